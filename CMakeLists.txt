@@ -1,0 +1,21 @@
+cmake_minimum_required(VERSION 3.25)
+project(tether VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TETHER_WERROR "Treat warnings as errors" OFF)
+option(TETHER_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
+option(TETHER_TESTS "Build the tests and benchmarks" OFF)
+
+include(GNUInstallDirs)
+include(cmake/Settings.cmake)
+include(cmake/Grpc.cmake)
+
+add_subdirectory(common)
+add_subdirectory(proto)
+add_subdirectory(daemon)
+add_subdirectory(server)
+add_subdirectory(client)
+
+if(TETHER_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

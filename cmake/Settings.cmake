@@ -1,0 +1,38 @@
+# Compiler and linker settings that all targets share.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
+endif()
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+
+include_directories("${PROJECT_SOURCE_DIR}")
+add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
+                    -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:--as-needed)
+
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+  # GCC 12 raises these inside std::string and std::optional, on correct code.
+  add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+endif()
+
+if(TETHER_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+if(TETHER_SANITIZE)
+  # NDEBUG stays: it changes the layout of types in Debian's gRPC and Abseil.
+  set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -DNDEBUG")
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()

@@ -1,0 +1,133 @@
+#include "common/home.h"
+
+#include <pwd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+#include <unistd.h>
+
+#include <array>
+#include <charconv>
+#include <climits>
+#include <cstdint>
+#include <cstdlib>
+#include <filesystem>
+#include <stdexcept>
+
+#include "common/fd.h"
+
+namespace tether::common {
+namespace {
+
+// Of the 107 bytes in a socket's path, this leaves enough for the longest name of a keeper's.
+constexpr std::size_t kLongestSocketFolder = 72;
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// FNV-1a. It names folders, so it must never change.
+std::string short_hash(std::string_view text) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
+  std::array<char, 16> digits;
+  return {digits.data(), std::to_chars(digits.begin(), digits.end(), hash, 16).ptr};
+}
+
+std::string short_sockets_root() { return "/tmp/tether-" + std::to_string(::geteuid()); }
+
+std::string xdg_folder(const char* name, const char* under_home) {
+  if (std::string folder = variable(name); folder.starts_with('/')) return folder;
+  if (const std::string home = variable("HOME"); !home.empty()) return home + under_home;
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> buffer;
+  ::getpwuid_r(::geteuid(), &entry, buffer.data(), buffer.size(), &found);
+  if (found == nullptr) {
+    throw std::runtime_error("cannot tell where to keep tether's state: set HOME or TETHER_HOME");
+  }
+  return std::string{entry.pw_dir} + under_home;
+}
+
+bool is_served(const Home& home) {
+  sockaddr_un address{.sun_family = AF_UNIX};
+  home.socket().copy(address.sun_path, sizeof address.sun_path - 1);
+  const Fd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
+  return ::connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
+}
+
+bool is_served_from_elsewhere(const Home& home, const std::string& our_tag) {
+  const std::string pid_file = read_file(home.pid_file()).value_or("");
+  return !pid_file.empty() && pid_file.find('\n' + our_tag) == std::string::npos && is_served(home);
+}
+
+void make_own_folder(const std::string& folder, bool may_be_link) {
+  if (!make_folders(folder, 0700)) throw_errno("cannot make the folder " + folder);
+  struct stat info {};
+  if ((may_be_link ? ::stat(folder.c_str(), &info) : ::lstat(folder.c_str(), &info)) != 0) {
+    throw_errno("cannot use the folder " + folder);
+  }
+  if (!S_ISDIR(info.st_mode)) throw std::runtime_error(folder + " is not a folder");
+  if (info.st_uid != ::geteuid()) {
+    throw std::runtime_error(folder + " belongs to another user (uid " +
+                             std::to_string(info.st_uid) +
+                             "); set TETHER_HOME to a folder of your own");
+  }
+}
+
+}  // namespace
+
+Home home_at(const std::string& folder) {
+  // Two spellings of one folder must come to one socket.
+  const std::filesystem::path absolute = std::filesystem::absolute(folder);
+  std::error_code error;
+  std::string path = std::filesystem::weakly_canonical(absolute, error);
+  if (error) path = absolute.lexically_normal();
+  if (path.size() > 1 && path.ends_with('/')) path.pop_back();
+  return {.folder = path,
+          .config = path + "/tetherd.toml",
+          .socket_folder = path.size() <= kLongestSocketFolder
+                               ? path
+                               : short_sockets_root() + "/" + short_hash(path)};
+}
+
+Home users_home() {
+  std::array<char, HOST_NAME_MAX + 1> host{};
+  ::gethostname(host.data(), host.size() - 1);
+  std::string folder = xdg_folder("XDG_STATE_HOME", "/.local/state") + "/tether/" + host.data();
+  if (const std::string job = variable("SLURM_JOB_ID"); !job.empty()) folder += ".job-" + job;
+
+  const std::string tag = namespace_tag();
+  Home home = home_at(folder);
+  if (Home apart = home_at(folder + ".ns-" + tag);
+      is_served(apart) || is_served_from_elsewhere(home, tag)) {
+    home = std::move(apart);
+  }
+  home.config = xdg_folder("XDG_CONFIG_HOME", "/.config") + "/tether/tetherd.toml";
+  return home;
+}
+
+Home default_home() {
+  const std::string folder = variable("TETHER_HOME");
+  return folder.empty() ? users_home() : home_at(folder);
+}
+
+void prepare_home(const Home& home) {
+  make_own_folder(home.folder, true);
+  if (home.socket_folder == home.folder) return;
+  make_own_folder(short_sockets_root(), false);
+  make_own_folder(home.socket_folder, false);
+}
+
+std::string namespace_tag() {
+  std::string inodes;
+  for (const char* kind : {"mnt", "pid", "net", "user"}) {
+    struct stat info {};
+    ::stat((std::string{"/proc/self/ns/"} + kind).c_str(), &info);
+    inodes += std::to_string(info.st_ino) + ' ';
+  }
+  return short_hash(inodes);
+}
+
+}  // namespace tether::common

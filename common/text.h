@@ -1,0 +1,26 @@
+// Turning users' bytes into text that is safe to send and to show.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tether::common {
+
+// `bytes`, with U+FFFD for each byte that is not part of a UTF-8 character.
+std::string to_utf8(std::string_view bytes);
+
+// As to_utf8, with control characters spelled out (\n, \x1b) so that a terminal shows them.
+std::string printable(std::string_view bytes);
+
+// printable(bytes), in double quotes.
+std::string in_quotes(std::string_view bytes);
+
+// At most `limit` bytes of `text`, cut between characters, and an ellipsis if any were left out.
+std::string shorten(std::string_view text, std::size_t limit);
+
+// `; did you mean "NAME"?` for the candidate that is a small slip away from `word`, else nothing.
+std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
+
+}  // namespace tether::common
