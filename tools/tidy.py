@@ -1,0 +1,96 @@
+"""Runs clang-tidy, but not again on a file that has passed with the same inputs."""
+
+import functools
+import hashlib
+import json
+import os
+import shlex
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tether" / "tidy"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A source file, and how it is compiled."""
+
+    source: Path
+    folder: Path
+    compiler: str
+    flags: list[str]
+
+    def inputs(self) -> list[Path]:
+        """The source and every header that it reads; only the source if it does not compile."""
+        command = [self.compiler, *self.flags, "-M", str(self.source)]
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True)
+        if result.returncode != 0:
+            return [self.source]
+        names = shlex.split(result.stdout.replace("\\\n", " "))[1:]
+        return [Path(os.path.normpath(self.folder / name)) for name in names]
+
+
+def read_units(root: Path, build: Path, files: list[Path]) -> list[Unit]:
+    """Our own sources in the build, and those of `files` that are built some other way."""
+    units = {}
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        source = Path(entry["file"])
+        if source.is_relative_to(root) and not source.is_relative_to(build):
+            compiler, *words = shlex.split(entry["command"])
+            flags = words[: words.index("-o")]
+            units[source] = Unit(source, Path(entry["directory"]), compiler, flags)
+    plain = ["-std=c++20", f"-I{root}", f"-I{root}/client/include"]
+    for file in files:
+        if file.suffix == ".cc":
+            units.setdefault(file, Unit(file, build, "c++", plain))
+    return list(units.values())
+
+
+@functools.cache
+def digest(file: Path) -> str:
+    return hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def tidy(root: Path, version: str, unit: Unit, inputs: list[Path]) -> bool:
+    # The compiler's own warnings are the build's business.
+    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags, "-w"]
+    configs = [folder / ".clang-tidy" for folder in unit.source.parents]
+    digests = [digest(file) for file in inputs + configs if file.exists()]
+    # Without the root in the key, all checkouts share their passes.
+    key = "\n".join([version, *command, *digests]).replace(str(root), "")
+    passed = CACHE / hashlib.sha256(key.encode()).hexdigest()
+    if passed.exists():
+        return True
+
+    result = subprocess.run(command, cwd=unit.folder, capture_output=True, text=True)
+    if result.returncode != 0:
+        print(result.stdout + result.stderr, end="", flush=True)
+        return False
+    print(f"clang-tidy: {unit.source.relative_to(root)} passed", flush=True)
+    passed.touch()
+    return True
+
+
+def check(root: Path, build: Path, files: list[Path]) -> bool:
+    """Checks the sources in `files`, and for each header in it, a source that includes it."""
+    CACHE.mkdir(parents=True, exist_ok=True)
+    version = subprocess.check_output(["clang-tidy", "--version"], text=True).partition("\n")[0]
+    units = read_units(root, build, files)
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        named = [unit for unit in units if unit.source in files]
+        work = list(zip(named, pool.map(Unit.inputs, named), strict=True))
+
+        unseen = set(files).difference(*(inputs for _, inputs in work))
+        others = [unit for unit in units if unit.source not in files]
+        others.sort(key=lambda unit: unit.source.with_suffix(".h") not in unseen)
+        for unit in others:
+            if unseen and not unseen.isdisjoint(inputs := unit.inputs()):
+                work.append((unit, inputs))
+                unseen.difference_update(inputs)
+
+        # The slowest first, so that no core is left idle at the end.
+        work.sort(key=lambda job: -len(job[1]))
+        results = list(pool.map(lambda job: tidy(root, version, *job), work))
+    return all(results)
