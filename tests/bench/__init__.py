@@ -1,0 +1,1 @@
+"""Measures tether beside its peers. `./dev bench` runs this package."""

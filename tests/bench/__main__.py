@@ -1,0 +1,39 @@
+"""Runs the rows that are named, or all. Each module of rows is listed in ROWS."""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from . import failure, startup
+from .harness import Bench, measure, report
+
+ROWS = {row.name: row for row in [*failure.ROWS, *startup.ROWS]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        prog="./dev bench", description="Measures tether and its peers."
+    )
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of: {', '.join(ROWS)}")
+    parser.add_argument("--rounds", type=int, help="how often each contender is measured")
+    parser.add_argument("--programs", type=Path, required=True, help="the folder that has tether")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.rows) - ROWS.keys():
+        parser.error(f"no row {', '.join(unknown)}; there are {', '.join(ROWS)}")
+    if arguments.rounds is not None and arguments.rounds < 2:
+        parser.error("--rounds must be at least 2")
+
+    print(f"{len(os.sched_getaffinity(0))} CPUs, load {os.getloadavg()[0]:.2f}")
+    for name in arguments.rows or ROWS:
+        row = ROWS[name]
+        with tempfile.TemporaryDirectory(prefix="tether-bench-") as folder:
+            bench = Bench(arguments.programs.resolve(), Path(folder))
+            try:
+                costs = measure(row, bench, arguments.rounds or row.rounds)
+            finally:
+                bench.run("tether", "daemon", "stop")
+        print(f"\n{report(row, costs)}", flush=True)
+
+
+main()

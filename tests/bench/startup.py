@@ -1,0 +1,27 @@
+"""What it costs to put tether around one command."""
+
+from .harness import Bench, Row
+
+
+def warm(bench: Bench) -> float:
+    return bench.run("tether", "run", "--", "true")
+
+
+def cold(bench: Bench) -> float:
+    bench.run("tether", "daemon", "stop")
+    return warm(bench)
+
+
+def parallel(bench: Bench) -> float:
+    return bench.run("parallel", "--will-cite", ":::", "true")
+
+
+def bare(bench: Bench) -> float:
+    return bench.run("true")
+
+
+PEERS = {"parallel": parallel, "bare": bare}
+ROWS = [
+    Row("warm", "`run -- true` with the daemon running", {"tether": warm} | PEERS),
+    Row("cold", "`run -- true` with no daemon running", {"tether": cold} | PEERS),
+]

@@ -1,0 +1,68 @@
+import os
+import signal
+
+import pytest
+
+from support.api import Api
+from support.disk import small_disk
+from support.sandbox import Tether
+
+
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=15, help="how often the chaos test kills tetherd")
+    parser.addoption("--seed", type=int, default=1, help="for the chaos test's random choices")
+
+
+def pytest_configure():
+    # The tests fork only to exec, so gRPC need not prepare for it.
+    os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
+    # Under `nohup` or `&` these are ignored, and what the tests start would inherit that.
+    for name in ("HUP", "INT", "QUIT", "TSTP", "TTIN", "TTOU"):
+        number = signal.Signals[f"SIG{name}"]
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport(item):
+    report = (yield).get_result()
+    tether = getattr(item, "funcargs", {}).get("tether")
+    if report.failed and tether:
+        for log in tether.scratch.rglob("tetherd.log"):
+            report.sections.append((str(log), log.read_text(errors="replace")[-4000:]))
+
+
+@pytest.fixture
+def tether():
+    """A fresh home with no daemon yet. The test fails if a process of it is left at the end."""
+    sandbox = Tether()
+    yield sandbox
+    sandbox.close()
+
+
+@pytest.fixture
+def connect(tether):
+    """Makes a gRPC client for the daemon that is running."""
+    clients = []
+
+    def make():
+        clients.append(Api(tether))
+        return clients[-1]
+
+    yield make
+    for client in clients:
+        client.channel.close()
+
+
+@pytest.fixture
+def api(tether, connect):
+    """A gRPC client for a daemon with the default settings."""
+    tether("daemon", "start")
+    return connect()
+
+
+@pytest.fixture
+def disk(tether):
+    """The 16 MiB disk that the home is on."""
+    with small_disk(tether, "16m") as disk:
+        yield disk
