@@ -1,0 +1,67 @@
+#include <cstdlib>
+
+#include "client/cli/command.h"
+#include "client/cli/foreground.h"
+#include "client/cli/group_options.h"
+
+namespace tether::cli {
+namespace {
+
+// The task that this process belongs to, if the group is going to that task's daemon.
+std::string enclosing_task(const Invocation& invocation) {
+  const char* address = std::getenv("TETHER_ADDRESS");
+  const char* group = std::getenv("TETHER_GROUP");
+  const char* task = std::getenv("TETHER_TASK");
+  for (const char* variable : {address, group, task}) {
+    if (variable == nullptr || *variable == '\0') return "";
+  }
+  if (invocation.has("private") || invocation.text("address").value_or(address) != address)
+    return "";
+  return std::string{group} + "/" + task;
+}
+
+int run(Invocation& invocation) {
+  GroupSpec spec = group_spec(invocation);
+  spec.tasks.front().open_stdin = invocation.has("stdin");
+  const bool is_private = invocation.has("private");
+  if (is_private && invocation.has("address")) {
+    throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
+  }
+  // Before anything is made that a failure here would leave behind.
+  spec.surroundings = Surroundings::current();
+  const Client& client =
+      invocation.client({.private_daemon = is_private, .patience = Patience::after_first_answer});
+  run_in_foreground(client, std::move(spec),
+                    {.parent = enclosing_task(invocation),
+                     .raw = invocation.has("raw"),
+                     .quiet = invocation.has("quiet"),
+                     .json = invocation.json(),
+                     .stop_daemon = is_private});
+}
+
+}  // namespace
+
+Command run_command() {
+  return {.name = "run",
+          .summary = "Run a group in the foreground, and stream its output",
+          .details =
+              "The first task to fail stops the rest. Ctrl-C interrupts the group, a second one\n"
+              "kills it, and Ctrl-Z pauses it. However `run` ends, no process is left.\n\n"
+              "Exits with the code of the task to blame, or 128+N for signal N; 124 on a timeout;\n"
+              "125 if tether fails; 126 or 127 if CMD cannot be run; 130 if it was interrupted.\n"
+              "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d.",
+          .takes_program = true,
+          .passes_exit_code = true,
+          .options =
+              with_group_options({{"stdin", 'i', "", "Pass stdin to the first task"},
+                                  {"raw", 0, "", "Pass output unchanged, without task names"},
+                                  {"quiet", 'q', "", "Print none of tether's own words but errors"},
+                                  {"private", 0, "", "Use a daemon of its own, gone afterwards"}}),
+          .examples = {{"tether run -n 4 -- python train.py", "Train on four ranks"},
+                       {"tether run --timeout 10m --log-dir logs -- make test",
+                        "Bound a test run, and keep its logs"},
+                       {"tether run -t -i -- python3", "Talk to a program on a terminal"}},
+          .run = run};
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,56 @@
+#include "client/cli/console.h"
+
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <string>
+
+#include "common/fd.h"
+#include "common/text.h"
+
+namespace tether::cli {
+
+bool write_fully(int fd, std::string_view data) {
+  while (!data.empty()) {
+    if (const ssize_t written = ::write(fd, data.data(), data.size()); written >= 0) {
+      data.remove_prefix(static_cast<std::size_t>(written));
+    } else if (errno == EAGAIN) {
+      pollfd writable{.fd = fd, .events = POLLOUT};
+      ::poll(&writable, 1, -1);
+    } else if (errno != EINTR) {
+      return false;
+    }
+  }
+  return true;
+}
+
+int descriptor_of(OutputStream stream) {
+  return stream == OutputStream::out ? STDOUT_FILENO : STDERR_FILENO;
+}
+
+std::string_view name_of(OutputStream stream) {
+  return stream == OutputStream::out ? "stdout" : "stderr";
+}
+
+void print(std::string_view data, OutputStream stream) {
+  if (!write_fully(descriptor_of(stream), data)) {
+    common::throw_errno("cannot write to " + std::string{name_of(stream)});
+  }
+}
+
+void say(std::string_view message) {
+  termios mode{};
+  const bool is_raw = ::tcgetattr(STDERR_FILENO, &mode) == 0 && (mode.c_oflag & OPOST) == 0;
+  write_fully(STDERR_FILENO, "tether: " + common::printable(message) + (is_raw ? "\r\n" : "\n"));
+}
+
+std::optional<std::size_t> stdout_width() {
+  winsize size{};
+  if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;
+  return size.ws_col;
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,28 @@
+// Writing to stdout and stderr. Nothing is buffered.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string_view>
+
+#include "tether/logs.h"
+
+namespace tether::cli {
+
+// Writes all of `data`, waiting even if the descriptor is non-blocking. False, with errno set, if
+// it cannot.
+bool write_fully(int fd, std::string_view data);
+
+int descriptor_of(OutputStream stream);
+std::string_view name_of(OutputStream stream);
+
+// Throws std::system_error if the stream cannot be written.
+void print(std::string_view data, OutputStream stream = OutputStream::out);
+
+// One line of tether's own, on stderr.
+void say(std::string_view message);
+
+// The width of the terminal on stdout. Empty if it is not one.
+std::optional<std::size_t> stdout_width();
+
+}  // namespace tether::cli

@@ -1,0 +1,42 @@
+// Facts put into words.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tether/logs.h"
+#include "tether/status.h"
+
+namespace tether::cli {
+
+// "2026-12-25T09:49:16.120Z".
+std::string utc_time(Time time);
+
+// "2026-12-25 10:49:16", in the caller's time zone.
+std::string local_time(Time time);
+
+// "1 task", "3 tasks".
+std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
+
+// As it could be typed to a shell.
+std::string command_line(const std::vector<std::string>& command);
+
+// "group 7", or "group 7 (train)".
+std::string group_label(const GroupStatus& group);
+
+// "rank.2: exited with code 1".
+std::string cause_line(const Cause& cause);
+
+// "2 succeeded, 1 failed".
+std::string counts_line(const TaskCounts& counts);
+
+// Tells of the output that is missing before `chunk`.
+std::string dropped_line(const LogChunk& chunk);
+
+// Says on stderr why a group that has ended did not succeed. If `quiet`, only where tether is alone
+// in knowing: a task could not start, was lost, or left something behind.
+void say_outcome(const GroupStatus& group, bool quiet);
+
+}  // namespace tether::cli

@@ -1,0 +1,23 @@
+// Stands in for a group as if it were this process: its output, input, signals and exit.
+#pragma once
+
+#include <string>
+
+#include "tether/client.h"
+
+namespace tether::cli {
+
+struct ForegroundOptions {
+  std::string parent;  // As in SubmitOptions.
+  bool raw = false;
+  bool quiet = false;
+  bool json = false;
+  bool stop_daemon = false;  // It is a private one.
+};
+
+// Submits the group and exits as it ends. The process must have no other thread yet, so `client`
+// must not have been used.
+[[noreturn]] void run_in_foreground(const Client& client, GroupSpec spec,
+                                    ForegroundOptions options);
+
+}  // namespace tether::cli

@@ -1,0 +1,15 @@
+// The text of --help.
+#pragma once
+
+#include <string>
+
+#include "client/cli/command.h"
+
+namespace tether::cli {
+
+// Lists the commands: all, or those whose first word is `family`.
+std::string overview(const std::string& family);
+
+std::string help(const Command& command);
+
+}  // namespace tether::cli

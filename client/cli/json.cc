@@ -1,0 +1,157 @@
+#include "client/cli/json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "client/cli/console.h"
+#include "client/cli/describe.h"
+#include "common/signals.h"
+#include "common/text.h"
+
+namespace tether::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string line_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+}
+
+template <typename T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
+Json or_null(const std::optional<Time>& time) { return time ? Json(utc_time(*time)) : Json(); }
+
+Json signal_or_null(std::optional<int> signal) {
+  return signal ? Json(common::signal_name(*signal)) : Json();
+}
+
+Json or_null(const std::optional<Cause>& cause) {
+  if (!cause) return nullptr;
+  return {{"kind", to_string(cause->kind)},
+          {"task", or_null(cause->task)},
+          {"exit_code", or_null(cause->exit_code)},
+          {"signal", signal_or_null(cause->signal)},
+          {"message", cause->message},
+          {"evidence", cause->evidence}};
+}
+
+Json task_object(const TaskStatus& task) {
+  return {{"name", task.name},
+          {"state", to_string(task.state)},
+          {"attempt", task.attempt},
+          {"pid", or_null(task.pid)},
+          {"ready", task.ready},
+          {"exit_code", or_null(task.exit_code)},
+          {"signal", signal_or_null(task.signal)},
+          {"victim", false},
+          {"status", nullptr},
+          {"gpus", Json::array()},
+          {"cpu_seconds", or_null(task.cpu_seconds)},
+          {"peak_rss_bytes", or_null(task.peak_rss_bytes)},
+          {"started_at", or_null(task.started_at)},
+          {"ended_at", or_null(task.ended_at)},
+          {"stragglers", task.stragglers},
+          {"dropped_bytes", task.dropped_bytes},
+          {"failure", or_null(task.failure)}};
+}
+
+Json resource_object(const ResourceStatus& resource) {
+  return {{"id", resource.id},
+          {"name", resource.name},
+          {"kind", to_string(resource.kind)},
+          {"state", to_string(resource.state)},
+          {"error", or_null(resource.error)}};
+}
+
+Json counts_object(const TaskCounts& counts) {
+  return {{"total", counts.total},     {"pending", counts.pending},
+          {"running", counts.running}, {"succeeded", counts.succeeded},
+          {"failed", counts.failed},   {"interrupted", counts.interrupted},
+          {"skipped", counts.skipped}};
+}
+
+Json summary_object(const GroupStatus& group) {
+  Json command = Json::array();
+  for (const std::string& word : group.command) command.push_back(common::to_utf8(word));
+  return {{"id", group.id},
+          {"name", or_null(group.name)},
+          {"state", to_string(group.state)},
+          {"attempt", group.attempt},
+          {"exit_code", or_null(group.exit_code)},
+          {"created_at", or_null(group.created_at)},
+          {"started_at", or_null(group.started_at)},
+          {"ended_at", or_null(group.ended_at)},
+          {"cause", or_null(group.cause)},
+          {"first_failure", or_null(group.first_failure)},
+          {"command", std::move(command)},
+          {"parent", or_null(group.parent)},
+          {"counts", counts_object(group.counts)},
+          {"stragglers", group.stragglers},
+          {"dropped_bytes", group.dropped_bytes}};
+}
+
+}  // namespace
+
+std::string group_json(const GroupStatus& group) {
+  Json object = summary_object(group);
+  Json& tasks = object["tasks"] = Json::array();
+  for (const TaskStatus& task : group.tasks) tasks.push_back(task_object(task));
+  Json& resources = object["resources"] = Json::array();
+  for (const ResourceStatus& resource : group.resources)
+    resources.push_back(resource_object(resource));
+  return line_of(object);
+}
+
+std::string groups_json(const std::vector<GroupStatus>& groups) {
+  Json array = Json::array();
+  for (const GroupStatus& group : groups) array.push_back(summary_object(group));
+  return line_of(array);
+}
+
+std::string event_json(const Event& event) {
+  return line_of({{"seq", event.seq},
+                  {"time", utc_time(event.time)},
+                  {"group", event.group},
+                  {"task", or_null(event.task)},
+                  {"type", event.type},
+                  {"state", or_null(event.state)},
+                  {"message", or_null(event.message)}});
+}
+
+std::string line_json(const Line& line) {
+  return line_of({{"time", utc_time(line.time)},
+                  {"task", line.task},
+                  {"attempt", line.attempt},
+                  {"stream", name_of(line.stream)},
+                  {"text", common::to_utf8(line.text)}});
+}
+
+std::string daemon_json(const DaemonStatus& daemon) {
+  return line_of({{"running", true},
+                  {"pid", daemon.pid},
+                  {"address", common::to_utf8(daemon.address)},
+                  {"home", common::to_utf8(daemon.home)},
+                  {"version", daemon.version},
+                  {"started_at", utc_time(daemon.started_at)},
+                  {"live_groups", daemon.live_groups},
+                  {"on_demand", daemon.on_demand},
+                  {"store_error", or_null(daemon.store_error)}});
+}
+
+std::string no_daemon_json(std::string_view address) {
+  return line_of({{"running", false}, {"pid", nullptr}, {"address", common::to_utf8(address)}});
+}
+
+std::string id_json(GroupId id) { return line_of({{"id", id}}); }
+
+std::string added_json(GroupId id, std::string_view task) {
+  return line_of({{"id", id}, {"task", task}});
+}
+
+std::string stopped_json(bool stopped) { return line_of({{"stopped", stopped}}); }
+
+}  // namespace tether::cli

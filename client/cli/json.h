@@ -1,0 +1,24 @@
+// All that --json prints. Each function returns one line of valid UTF-8, with its newline.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "client/cli/line_shaper.h"
+#include "tether/status.h"
+
+namespace tether::cli {
+
+std::string group_json(const GroupStatus& group);
+// An array of objects without the keys `tasks` and `resources`.
+std::string groups_json(const std::vector<GroupStatus>& groups);
+std::string event_json(const Event& event);
+std::string line_json(const Line& line);
+std::string daemon_json(const DaemonStatus& daemon);
+std::string no_daemon_json(std::string_view address);
+std::string id_json(GroupId id);
+std::string added_json(GroupId id, std::string_view task);
+std::string stopped_json(bool stopped);
+
+}  // namespace tether::cli

@@ -1,0 +1,33 @@
+#include <absl/synchronization/mutex.h>
+#include <fcntl.h>
+#include <grpc/support/log.h>
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "client/cli/command.h"
+
+namespace {
+
+// Otherwise the next descriptor to be opened would be taken for stdin, stdout or stderr. Each
+// stand-in is read-only, so that writing still fails as it would have.
+void fill_closed_stdio() {
+  for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
+}
+
+void tune_grpc() {
+  // Debian's Abseil has this on even in release builds, at a high price for each lock.
+  absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
+  // stderr belongs to the task. Every failure reaches us as a status anyway.
+  if (std::getenv("GRPC_TRACE") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  fill_closed_stdio();
+  tune_grpc();
+  tether::cli::execute({argv + (argc > 0 ? 1 : 0), argv + argc});
+}

@@ -1,0 +1,25 @@
+// Columns of text for people.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace tether::cli {
+
+class Table {
+ public:
+  // Cells may hold any bytes: control characters are spelled out.
+  void add(const std::vector<std::string>& cells);
+
+  // To fit `width`, the widest columns are cut, with an ellipsis.
+  std::string render(std::optional<std::size_t> width = std::nullopt) const;
+
+ private:
+  std::vector<std::size_t> column_widths(std::optional<std::size_t> width) const;
+
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace tether::cli

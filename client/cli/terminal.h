@@ -1,0 +1,34 @@
+// The terminal that the command was typed at.
+#pragma once
+
+#include <mutex>
+#include <optional>
+
+#include "tether/spec.h"
+
+namespace tether::cli {
+
+// Of the first of stdout, stderr and stdin that is a terminal.
+std::optional<TerminalSize> terminal_size();
+
+// Has the terminal on stdin pass on every key as it is typed. Does nothing if stdin is no terminal.
+// A process has at most one; any thread may call it. If a signal kills the process meanwhile, the
+// terminal is restored first.
+class RawTerminal {
+ public:
+  RawTerminal() = default;
+  RawTerminal(const RawTerminal&) = delete;
+  RawTerminal& operator=(const RawTerminal&) = delete;
+  ~RawTerminal() { close(); }
+
+  void enter();
+  void leave();
+  // Leaves, and ignores enter() from now on.
+  void close();
+
+ private:
+  std::mutex mutex_;
+  bool closed_ = false;
+};
+
+}  // namespace tether::cli

@@ -1,0 +1,106 @@
+// The way to a daemon.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tether/group.h"
+#include "tether/logs.h"
+#include "tether/spec.h"
+#include "tether/status.h"
+
+namespace tether {
+
+// Which calls wait, for as long as it takes, for a daemon that has gone away. Such a call replaces
+// a daemon that was killed, but never starts one in place of a daemon that was stopped on purpose.
+// Any other call starts a daemon if it may, and else gives up within seconds.
+enum class Patience {
+  blocking_calls,      // Waiting, following and writing input, once they have reached a daemon.
+  after_first_answer,  // Those, and every call once any has been answered.
+  always,
+};
+
+struct ClientOptions {
+  // unix:PATH. Default: the first of $TETHER_ADDRESS; the daemon of the folder $TETHER_HOME; the
+  // system's daemon, if the caller may use it; the user's own.
+  std::string address{};
+  // Start the daemon of $TETHER_HOME, or the user's own, when none runs. `tetherd` is looked for
+  // beside the running program, then in $PATH, then where it was to be installed.
+  bool start_daemon = true;
+  // Use a daemon of this client's own, in a temporary home, in place of any other. It goes, with
+  // its home, on stop_daemon(), or once this process has exited and no group is live.
+  bool private_daemon = false;
+  Patience patience = Patience::blocking_calls;
+  // Called, once for each absence, when a call has waited a second for a daemon. It runs on that
+  // call's thread, and gets a line that says what is wrong.
+  std::function<void(const std::string&)> on_waiting{};
+};
+
+struct SubmitOptions {
+  // Interrupt the group when this process dies.
+  bool attached = false;
+  // Never rotate away output that has not been delivered (see LogOptions::acknowledge): the task
+  // blocks instead, as on a pipe.
+  bool hold_output = false;
+  // GROUP/TASK. The new group is stopped and paused with that task, which awaits it.
+  std::string parent{};
+  // While the group is in the history, another submission with this id returns it and starts
+  // nothing. At most 128 bytes. Default: a random one, which covers the library's own retries.
+  std::string request_id{};
+};
+
+enum class GroupFilter { all, live, ended };
+
+struct ListOptions {
+  GroupFilter filter = GroupFilter::all;
+  std::optional<std::size_t> limit{};  // At most so many.
+};
+
+struct StopDaemonOptions {
+  // Leave the tasks running for the next daemon. Default: interrupt all groups and wait for them.
+  bool keep_tasks = false;
+};
+
+// Connects at its first call, and again whenever it must. Copies share one connection, which a
+// forked child cannot use.
+class Client {
+ public:
+  Client();
+  explicit Client(ClientOptions options);
+
+  // Starts a group, exactly once. Returns when it is on disk.
+  Group submit(const GroupSpec& spec, const SubmitOptions& options = {}) const;
+
+  // The handle's first use checks that the group exists.
+  Group group(GroupId id) const;
+  // By its id in decimal, or by a name. A name means the newest group that has it now, and the
+  // handle stays with that group.
+  Group group(std::string_view id_or_name) const;
+  // GROUP or GROUP/TASK.
+  Target target(std::string_view target) const;
+
+  // Summaries, newest first.
+  std::vector<GroupStatus> list(const ListOptions& options = {}) const;
+
+  // The events of all groups.
+  void read_events(const EventOptions& options, const EventHandler& handler) const;
+
+  // unix:PATH, whether or not a daemon is there.
+  std::string address() const;
+  // Describes the daemon, after starting it if need be, as any call would.
+  DaemonStatus start_daemon() const;
+  // Empty if none runs. Never starts one.
+  std::optional<DaemonStatus> daemon_status() const;
+  // Returns when the daemon's process has exited; false if none ran.
+  bool stop_daemon(const StopDaemonOptions& options = {}) const;
+
+ private:
+  std::shared_ptr<detail::Connection> connection_;
+};
+
+}  // namespace tether

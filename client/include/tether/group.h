@@ -1,0 +1,109 @@
+// Handles to groups and their tasks. They are cheap to copy, may outlive their Client, and do
+// nothing when destroyed.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <string_view>
+
+#include "tether/logs.h"
+#include "tether/spec.h"
+#include "tether/status.h"
+
+namespace tether {
+
+namespace detail {
+class Connection;
+}
+
+class Group;
+
+struct InterruptOptions {
+  // In place of each task's own grace. It can shorten a stop under way, never lengthen it.
+  std::optional<Duration> grace{};
+  bool force = false;  // Kill now.
+};
+
+struct SignalOptions {
+  bool all_processes = false;  // Not just the first of each task.
+};
+
+// A whole group, one of its tasks, or all the replicas of one.
+class Target {
+ public:
+  Group group() const;
+
+  // Begins to stop it; wait() tells when it is gone. Fine on what has already ended. The reason
+  // becomes the message of the cause.
+  void interrupt(std::string_view reason = {}, const InterruptOptions& options = {}) const;
+
+  // Blocks until it has ended, and describes its group. A group that failed is no exception.
+  // Throws ErrorCode::cancelled when `stop` is triggered.
+  GroupStatus wait(std::stop_token stop = {}) const;
+  // The same, but empty if `timeout` passes first.
+  std::optional<GroupStatus> wait_for(Duration timeout, std::stop_token stop = {}) const;
+
+  // Signals its running tasks. If the daemon dies during the call, this throws
+  // ErrorCode::unavailable, since to try again might deliver the signal twice.
+  void signal(int number, const SignalOptions& options = {}) const;
+
+  // Hands its output to `handler`, in time order. When following, returns a summary of the group
+  // as it was when the target had ended.
+  std::optional<GroupStatus> read_logs(const LogOptions& options, const LogHandler& handler) const;
+
+  // Writes to the stdin of a task that has `open_stdin` (for a group, the first such), and blocks
+  // until it is taken. `offset` is the number of bytes written before, so that none arrives twice.
+  // Returns false if the task takes no more input.
+  bool write_input(std::uint64_t offset, std::string_view data, std::stop_token stop = {}) const;
+  // Ends the input after `offset` bytes. On a terminal this types the end-of-file character.
+  void close_input(std::uint64_t offset, std::stop_token stop = {}) const;
+
+  // For tasks that run on a terminal.
+  void resize_terminal(TerminalSize size) const;
+
+ private:
+  friend class Group;
+
+  Target(std::shared_ptr<detail::Connection> connection, GroupId id, std::string task);
+  std::string wire_name() const;
+
+  std::shared_ptr<detail::Connection> connection_;
+  GroupId id_;
+  std::string task_;
+};
+
+class Group : public Target {
+ public:
+  GroupId id() const { return id_; }
+
+  // The task of that name, or all replicas: "rank.2", "rank". Its first use checks that it exists.
+  Target task(std::string_view name) const;
+
+  // With all its tasks and resources. Past 1,000 tasks, they are not all seen at the same moment.
+  GroupStatus status() const;
+  // Without them, and so as quick for a large group as for a small one.
+  GroupStatus summary() const;
+
+  // Adds a task, unless the group is stopping or has ended. Returns the task's name.
+  std::string add(const TaskSpec& task) const;
+
+  // Freezes every process and the timeouts. Returns once they stand still.
+  void pause() const;
+  void resume() const;
+
+  // Forgets the group, which must have ended, and deletes its logs.
+  void remove() const;
+
+  void read_events(const EventOptions& options, const EventHandler& handler) const;
+
+ private:
+  friend class Client;
+  friend class Target;
+
+  Group(std::shared_ptr<detail::Connection> connection, GroupId id);
+};
+
+}  // namespace tether

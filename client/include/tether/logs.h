@@ -1,0 +1,65 @@
+// Reading output and events. A reader gets them in order, with no gap and no repeat, however often
+// the daemon restarts. Its handler runs on the calling thread; an exception from it ends the call.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "tether/status.h"
+
+namespace tether {
+
+// stdout or stderr.
+enum class OutputStream { out, err };
+
+struct LogOptions {
+  bool follow = false;                   // Go on until the target has ended.
+  std::optional<unsigned> tail{};        // Begin with the last so many lines of each task.
+  std::optional<OutputStream> stream{};  // Default: both.
+  unsigned attempt = 0;                  // 0: the current one and, when following, later ones.
+  // Count output as delivered once the handler has returned. The reader of a group that was
+  // submitted with `hold_output` must set this.
+  bool acknowledge = false;
+  std::stop_token stop{};  // Ends the call with ErrorCode::cancelled.
+};
+
+// A piece of output. It may begin and end anywhere, even inside a character.
+struct LogChunk {
+  std::string task{};
+  unsigned task_index = 0;
+  unsigned attempt = 0;
+  std::uint64_t offset = 0;  // Bytes of both streams before this, from the attempt's start.
+  OutputStream stream = OutputStream::out;
+  Time time{};
+  std::string data{};         // Exactly as the task wrote it. May be empty.
+  std::uint64_t dropped = 0;  // Bytes missing just before: rotated away, or lost to a full disk.
+  bool last = false;          // This attempt has no more output.
+};
+
+// The first batch comes at once, even if there is no output yet.
+struct LogBatch {
+  std::vector<LogChunk> chunks{};
+  unsigned task_count = 0;  // How many tasks the target has now.
+};
+
+using LogHandler = std::function<void(const LogBatch&)>;
+
+struct EventOptions {
+  std::uint64_t since = 0;  // Only events whose number is greater.
+  bool follow = false;      // Go on until the group has ended; for all groups, for ever.
+  std::stop_token stop{};   // Ends the call with ErrorCode::cancelled.
+};
+
+// The first batch comes at once, even if there are no events yet.
+struct EventBatch {
+  std::vector<Event> events{};
+  std::uint64_t oldest_seq = 0;  // Of the oldest event in the history. 0 if it holds none.
+};
+
+using EventHandler = std::function<void(const EventBatch&)>;
+
+}  // namespace tether

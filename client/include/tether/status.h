@@ -1,0 +1,166 @@
+// What is known about groups, tasks and the daemon. An empty optional is not known, or not yet.
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tether {
+
+// Counts from 1, and is never reused by a daemon's home.
+using GroupId = std::uint64_t;
+using Time = std::chrono::system_clock::time_point;
+
+// In each of these enums, `unknown` stands for a value from a newer daemon.
+enum class GroupState {
+  unknown,
+  queued,
+  running,
+  paused,
+  stopping,
+  succeeded,
+  failed,
+  interrupted
+};
+
+enum class TaskState {
+  unknown,
+  pending,
+  running,
+  stopping,  // It was told to stop, or its first process has exited and others are left.
+  succeeded,
+  failed,
+  interrupted,  // It ended after it was told to. This is no error.
+  skipped,      // It never started.
+  lost,         // Its keeper was killed, or the machine restarted.
+};
+
+enum class CauseKind {
+  unknown,
+  exit,        // A task exited with a code other than 0.
+  signal,      // A task was killed by a signal that tether did not send.
+  oom,         // A task ran out of memory.
+  spawn,       // A task could not be started.
+  early_exit,  // A task exited with 0 while it was still needed.
+  stall,       // A task stopped showing signs of life.
+  timeout,     // A task or the group ran out of time.
+  reported,    // A process said that it had failed.
+  cleanup,     // A clean-up failed, or a process could not be killed.
+  lost,        // A task's outcome is unknown.
+  dependency,  // A group that this one waited for did not succeed.
+  interrupt,   // Someone asked for the stop.
+};
+
+enum class ResourceKind { unknown, path };
+enum class ResourceState { unknown, held, releasing, released, failed };
+
+// The enumerator's name, which is also what `tether status` shows.
+std::string_view to_string(GroupState state);
+std::string_view to_string(TaskState state);
+std::string_view to_string(CauseKind kind);
+std::string_view to_string(ResourceKind kind);
+std::string_view to_string(ResourceState state);
+
+// Whether all processes are gone, the output is on disk and the resources are released.
+bool has_ended(GroupState state);
+
+// Why a group, or a task, did not succeed.
+struct Cause {
+  CauseKind kind = CauseKind::unknown;
+  std::string task{};                   // The task to blame. Empty if there is none.
+  std::optional<int> exit_code{};       // That task's.
+  std::optional<int> signal{};          // The signal that killed that task.
+  std::string message{};                // One line. It does not repeat the task's name.
+  std::vector<std::string> evidence{};  // What led to this verdict, a sentence each.
+};
+
+// One command and every process descended from it. Its pid, exit code, signal and times are those
+// of its first process.
+struct TaskStatus {
+  std::string name{};
+  unsigned index = 0;  // Its place in the group, from 0.
+  TaskState state = TaskState::unknown;
+  unsigned attempt = 0;  // Counts from 1.
+  std::optional<int> pid{};
+  bool ready = false;
+  std::optional<int> exit_code{};
+  std::optional<int> signal{};
+  std::optional<Time> started_at{};
+  std::optional<Time> ended_at{};
+  std::optional<double> cpu_seconds{};            // Of all its processes, once it has ended.
+  std::optional<std::uint64_t> peak_rss_bytes{};  // Of its largest process, once it has ended.
+  std::uint64_t stragglers = 0;                   // As in GroupStatus.
+  std::uint64_t dropped_bytes = 0;                // As in GroupStatus.
+  std::optional<Cause> failure{};                 // If it failed or was lost.
+};
+
+// Something that is cleaned up when its group ends.
+struct ResourceStatus {
+  std::uint64_t id = 0;
+  std::string name{};
+  ResourceKind kind = ResourceKind::unknown;
+  ResourceState state = ResourceState::unknown;
+  std::string error{};  // Why its clean-up failed. Empty if it did not.
+};
+
+// The number of a group's tasks in each state.
+struct TaskCounts {
+  unsigned total = 0;
+  unsigned pending = 0;
+  unsigned running = 0;  // Or stopping.
+  unsigned succeeded = 0;
+  unsigned failed = 0;  // Or lost.
+  unsigned interrupted = 0;
+  unsigned skipped = 0;
+};
+
+// A group at one moment. A summary is one whose `tasks` and `resources` are left empty.
+struct GroupStatus {
+  GroupId id = 0;
+  std::string name{};
+  GroupState state = GroupState::unknown;
+  unsigned attempt = 0;            // Counts from 1.
+  std::optional<int> exit_code{};  // What `tether run` exits with.
+  std::optional<Time> created_at{};
+  std::optional<Time> started_at{};
+  std::optional<Time> ended_at{};
+  std::optional<Cause> cause{};  // If it failed or was interrupted. Provisional until the end.
+  std::string first_failure{};   // The task that was first seen to fail, if any.
+  std::vector<TaskStatus> tasks{};
+  std::vector<ResourceStatus> resources{};
+  TaskCounts counts{};
+  // Processes that had outlived their parents or their task's first process, and were ended.
+  std::uint64_t stragglers = 0;
+  std::uint64_t dropped_bytes = 0;     // Output that a full disk could not take.
+  std::vector<std::string> command{};  // Of its first task, cut to about 1,000 bytes.
+  std::optional<GroupId> parent{};     // The group from one of whose tasks it was run.
+  // The final state. It is known a moment before `state` takes it, while report.json is written.
+  std::optional<GroupState> outcome{};
+};
+
+// Something that happened.
+struct Event {
+  std::uint64_t seq = 0;  // Counts from 1 over all groups, without gaps.
+  Time time{};
+  GroupId group = 0;
+  std::string task{};     // Empty for the group as a whole.
+  std::string type{};     // "group_started", "task_ended" and so on.
+  std::string state{};    // Of the task, or else of the group, afterwards.
+  std::string message{};  // Details for a person. May be empty.
+};
+
+struct DaemonStatus {
+  int pid = 0;
+  std::string address{};  // unix:PATH.
+  std::string home{};     // The folder of its state and logs.
+  std::string version{};
+  Time started_at{};
+  unsigned live_groups = 0;
+  bool on_demand = false;     // A client started it: it exits when idle, and comes back if killed.
+  std::string store_error{};  // Why its store cannot be written. Empty if it can.
+};
+
+}  // namespace tether

@@ -1,0 +1,19 @@
+// The C++ client of tether.
+//
+//   tether::Client client;  // Finds the daemon, or starts one.
+//   tether::Group group = client.submit({
+//       .name = "train",
+//       .tasks = {{.name = "worker", .command = {"python3", "train.py"}, .replicas = 4}}});
+//   tether::GroupStatus status = group.wait();
+//   if (status.cause) std::cerr << status.cause->task << ": " << status.cause->message << '\n';
+//
+// Failures throw tether::Error. Any thread may call anything, on the same object too. Fields are
+// only ever appended to a struct, each with a default, and enumerators to an enum.
+#pragma once
+
+#include "tether/client.h"
+#include "tether/error.h"
+#include "tether/group.h"
+#include "tether/logs.h"
+#include "tether/spec.h"
+#include "tether/status.h"

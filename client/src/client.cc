@@ -1,0 +1,177 @@
+#include "tether/client.h"
+
+#include <poll.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <thread>
+
+#include "client/src/connection.h"
+#include "client/src/convert.h"
+#include "client/src/streams.h"
+#include "tether/error.h"
+
+namespace tether {
+namespace {
+
+using namespace std::chrono_literals;
+using detail::Connection;
+using detail::Link;
+using detail::Stub;
+
+constexpr std::size_t kLargestPage = 500;
+constexpr auto kAnswerTime = 15s;
+constexpr auto kRetryPause = 10ms;
+
+v1::ListGroupsRequest::Filter wire_filter(GroupFilter filter) {
+  switch (filter) {
+    case GroupFilter::all:
+      break;
+    case GroupFilter::live:
+      return v1::ListGroupsRequest::FILTER_LIVE;
+    case GroupFilter::ended:
+      return v1::ListGroupsRequest::FILTER_ENDED;
+  }
+  return v1::ListGroupsRequest::FILTER_UNSPECIFIED;
+}
+
+bool is_gone(const grpc::Status& status) {
+  return status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED;
+}
+
+struct RunningDaemon {
+  std::shared_ptr<Link> link;
+  DaemonStatus status;
+};
+
+// Asks whichever daemon runs now, and starts none. If none does, `error` is as in Dialled.
+std::optional<RunningDaemon> find_daemon(Connection& connection, int& error) {
+  const auto deadline = detail::Clock::now() + kAnswerTime;
+  for (; detail::Clock::now() < deadline; std::this_thread::sleep_for(kRetryPause)) {
+    const std::shared_ptr<Link> link = connection.link(error);
+    if (!link && error == EAGAIN) continue;
+    if (!link) return std::nullopt;
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kAnswerTime);
+    v1::GetDaemonResponse response;
+    const grpc::Status status = link->stub->GetDaemon(&context, {}, &response);
+    if (status.ok()) return RunningDaemon{link, detail::from_wire(response)};
+    if (!is_gone(status) && status.error_code() != grpc::DEADLINE_EXCEEDED) {
+      detail::throw_status(status);
+    }
+    connection.drop(link);
+  }
+  throw Error(ErrorCode::unavailable,
+              "the daemon at " + connection.endpoint().address() + " does not answer");
+}
+
+// Returns false if the daemon went away without saying that it had done as asked.
+bool shut_down(const RunningDaemon& daemon, const StopDaemonOptions& options) {
+  // From another pid namespace the daemon's pid means nothing, and its socket must tell instead.
+  const common::Fd process{daemon.link->pid == daemon.status.pid
+                               ? static_cast<int>(::syscall(SYS_pidfd_open, daemon.status.pid, 0))
+                               : -1};
+  v1::ShutdownRequest request;
+  request.set_keep_tasks(options.keep_tasks);
+  grpc::ClientContext context;
+  v1::ShutdownResponse response;
+  const grpc::Status status = daemon.link->stub->Shutdown(&context, request, &response);
+  if (!status.ok() && !is_gone(status)) detail::throw_status(status);
+
+  pollfd gone = process ? pollfd{.fd = process.get(), .events = POLLIN}
+                        : pollfd{.fd = daemon.link->socket.get(), .events = POLLRDHUP};
+  TEMP_FAILURE_RETRY(::poll(&gone, 1, status.ok() ? -1 : 1000));
+  return status.ok();
+}
+
+}  // namespace
+
+Client::Client() : Client(ClientOptions{}) {}
+
+Client::Client(ClientOptions options)
+    : connection_(std::make_shared<Connection>(std::move(options))) {}
+
+Group Client::submit(const GroupSpec& spec, const SubmitOptions& options) const {
+  v1::SubmitRequest request;
+  *request.mutable_spec() = detail::to_wire(spec);
+  request.set_request_id(options.request_id.empty()
+                             ? detail::random_request_id()
+                             : detail::checked_text(options.request_id, "the request id"));
+  request.set_attached(options.attached);
+  request.set_hold_output(options.hold_output);
+  request.set_parent(detail::checked_text(options.parent, "the parent task"));
+  return group(connection_->call(&Stub::Submit, request).id());
+}
+
+Group Client::group(GroupId id) const { return {connection_, id}; }
+
+Group Client::group(std::string_view id_or_name) const {
+  if (id_or_name.empty()) {
+    throw Error(ErrorCode::invalid_argument, "a group's id or name cannot be empty");
+  }
+  GroupId id = 0;
+  const auto [end, error] = std::from_chars(id_or_name.begin(), id_or_name.end(), id);
+  if (error == std::errc{} && end == id_or_name.end()) return group(id);
+
+  v1::GetGroupRequest request;
+  request.set_group(detail::checked_text(id_or_name, "the group name"));
+  request.set_page_size(1);
+  return group(connection_->call(&Stub::GetGroup, request).group().id());
+}
+
+Target Client::target(std::string_view target) const {
+  const std::size_t slash = target.find('/');
+  const Group whole = group(target.substr(0, slash));
+  if (slash == std::string_view::npos) return whole;
+  return whole.task(target.substr(slash + 1));
+}
+
+std::vector<GroupStatus> Client::list(const ListOptions& options) const {
+  const std::size_t limit = options.limit.value_or(SIZE_MAX);
+  v1::ListGroupsRequest request;
+  request.set_filter(wire_filter(options.filter));
+  std::vector<GroupStatus> groups;
+  while (groups.size() < limit) {
+    request.set_page_size(std::min(kLargestPage, limit - groups.size()));
+    const v1::ListGroupsResponse page = connection_->call(&Stub::ListGroups, request);
+    for (const v1::Group& wire : page.groups()) groups.push_back(detail::summary_from_wire(wire));
+    if (page.next_page_token().empty()) break;
+    request.set_page_token(page.next_page_token());
+  }
+  return groups;
+}
+
+void Client::read_events(const EventOptions& options, const EventHandler& handler) const {
+  detail::read_events(*connection_, std::nullopt, options, handler);
+}
+
+std::string Client::address() const { return connection_->endpoint().address(); }
+
+DaemonStatus Client::start_daemon() const {
+  return detail::from_wire(connection_->call(&Stub::GetDaemon, v1::GetDaemonRequest{}));
+}
+
+std::optional<DaemonStatus> Client::daemon_status() const {
+  int error = 0;
+  const std::optional<RunningDaemon> daemon = find_daemon(*connection_, error);
+  return daemon ? std::optional{daemon->status} : std::nullopt;
+}
+
+bool Client::stop_daemon(const StopDaemonOptions& options) const {
+  for (bool asked = false;; asked = true) {
+    int error = 0;
+    const std::optional<RunningDaemon> daemon = find_daemon(*connection_, error);
+    if (daemon) {
+      if (shut_down(*daemon, options)) return true;
+      connection_->drop(daemon->link);
+    } else if (asked && error == ECONNREFUSED && !options.keep_tasks) {
+      start_daemon();  // It was killed half way, and the next one must finish stopping the groups.
+    } else {
+      return asked;
+    }
+  }
+}
+
+}  // namespace tether

@@ -1,0 +1,181 @@
+#include "tether/group.h"
+
+#include <algorithm>
+
+#include "client/src/connection.h"
+#include "client/src/convert.h"
+#include "client/src/streams.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "tether/error.h"
+
+namespace tether {
+namespace {
+
+using detail::CallOptions;
+using detail::Connection;
+using detail::Stub;
+
+constexpr std::size_t kLargestInput = 1 << 20;
+
+template <typename Request>
+Request about_group(GroupId id) {
+  Request request;
+  request.set_group(std::to_string(id));
+  return request;
+}
+
+template <typename Request>
+Request about_target(const std::string& target) {
+  Request request;
+  request.set_target(target);
+  return request;
+}
+
+// Takes an answer that holds a group's first page of tasks, and fetches the rest.
+template <typename Response>
+GroupStatus with_all_tasks(Connection& connection, const Response& first) {
+  GroupStatus status = detail::from_wire(first.group());
+  auto request = about_group<v1::GetGroupRequest>(status.id);
+  request.set_page_token(first.next_page_token());
+  while (!request.page_token().empty()) {
+    const v1::GetGroupResponse page = connection.call(&Stub::GetGroup, request);
+    for (const v1::Task& task : page.group().tasks())
+      status.tasks.push_back(detail::from_wire(task));
+    request.set_page_token(page.next_page_token());
+  }
+  return status;
+}
+
+GroupStatus wait_for_target(Connection& connection, const std::string& target,
+                            const CallOptions& options) {
+  return with_all_tasks(
+      connection, connection.call(&Stub::Wait, about_target<v1::WaitRequest>(target), options));
+}
+
+}  // namespace
+
+Target::Target(std::shared_ptr<Connection> connection, GroupId id, std::string task)
+    : connection_(std::move(connection)), id_(id), task_(std::move(task)) {}
+
+std::string Target::wire_name() const {
+  return std::to_string(id_) + (task_.empty() ? "" : "/" + task_);
+}
+
+Group Target::group() const { return {connection_, id_}; }
+
+void Target::interrupt(std::string_view reason, const InterruptOptions& options) const {
+  auto request = about_target<v1::InterruptRequest>(wire_name());
+  request.set_reason(common::to_utf8(reason));
+  if (options.grace) *request.mutable_grace() = detail::to_wire(*options.grace);
+  request.set_force(options.force);
+  connection_->call(&Stub::Interrupt, request);
+}
+
+GroupStatus Target::wait(std::stop_token stop) const {
+  return wait_for_target(*connection_, wire_name(), {.blocking = true, .stop = std::move(stop)});
+}
+
+std::optional<GroupStatus> Target::wait_for(Duration timeout, std::stop_token stop) const {
+  const auto deadline =
+      detail::Clock::now() + std::clamp(timeout, Duration::zero(), common::kLongestDuration);
+  try {
+    return wait_for_target(*connection_, wire_name(),
+                           {.blocking = true, .deadline = deadline, .stop = std::move(stop)});
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::deadline_exceeded) throw;
+    return std::nullopt;
+  }
+}
+
+void Target::signal(int number, const SignalOptions& options) const {
+  auto request = about_target<v1::SignalRequest>(wire_name());
+  request.set_signal(number);
+  request.set_all_processes(options.all_processes);
+  connection_->call(&Stub::Signal, request, {.repeatable = false});
+}
+
+std::optional<GroupStatus> Target::read_logs(const LogOptions& options,
+                                             const LogHandler& handler) const {
+  return detail::read_logs(*connection_, id_, wire_name(), options, handler);
+}
+
+bool Target::write_input(std::uint64_t offset, std::string_view data, std::stop_token stop) const {
+  auto request = about_target<v1::WriteInputRequest>(wire_name());
+  const CallOptions options{.blocking = true, .stop = std::move(stop)};
+  for (std::size_t sent = 0; sent < data.size(); sent += kLargestInput) {
+    request.set_offset(offset + sent);
+    request.set_data(std::string{data.substr(sent, kLargestInput)});
+    if (connection_->call(&Stub::WriteInput, request, options).closed()) return false;
+  }
+  return true;
+}
+
+void Target::close_input(std::uint64_t offset, std::stop_token stop) const {
+  auto request = about_target<v1::WriteInputRequest>(wire_name());
+  request.set_offset(offset);
+  request.set_close(true);
+  connection_->call(&Stub::WriteInput, request, {.blocking = true, .stop = std::move(stop)});
+}
+
+void Target::resize_terminal(TerminalSize size) const {
+  auto request = about_target<v1::ResizeTerminalRequest>(wire_name());
+  *request.mutable_size() = detail::to_wire(size);
+  connection_->call(&Stub::ResizeTerminal, request);
+}
+
+Group::Group(std::shared_ptr<Connection> connection, GroupId id)
+    : Target(std::move(connection), id, "") {}
+
+Target Group::task(std::string_view name) const {
+  if (name.empty()) {
+    throw Error(ErrorCode::invalid_argument,
+                "the name of a task in group " + std::to_string(id_) + " is missing");
+  }
+  return {connection_, id_, detail::checked_text(name, "the task name")};
+}
+
+GroupStatus Group::status() const {
+  return with_all_tasks(*connection_,
+                        connection_->call(&Stub::GetGroup, about_group<v1::GetGroupRequest>(id_)));
+}
+
+GroupStatus Group::summary() const {
+  auto request = about_group<v1::GetGroupRequest>(id_);
+  request.set_page_size(1);
+  return detail::summary_from_wire(connection_->call(&Stub::GetGroup, request).group());
+}
+
+std::string Group::add(const TaskSpec& task) const {
+  auto request = about_group<v1::AddTaskRequest>(id_);
+  *request.mutable_task() = detail::to_wire(task);
+  if (!task.surroundings) {
+    *request.mutable_task()->mutable_surroundings() = detail::to_wire(Surroundings::current());
+  }
+  request.set_request_id(detail::random_request_id());
+  return connection_->call(&Stub::AddTask, request).task();
+}
+
+void Group::pause() const { connection_->call(&Stub::Pause, about_group<v1::PauseRequest>(id_)); }
+
+void Group::resume() const {
+  connection_->call(&Stub::Resume, about_group<v1::ResumeRequest>(id_));
+}
+
+void Group::remove() const {
+  bool repeated = false;
+  connection_->call({}, [&](Stub& stub, grpc::ClientContext& context) {
+    v1::RemoveResponse response;
+    const grpc::Status status =
+        stub.Remove(&context, about_group<v1::RemoveRequest>(id_), &response);
+    // The attempt whose answer was lost may have done the work.
+    const bool done = std::exchange(repeated, true) && status.error_code() == grpc::NOT_FOUND;
+    return done ? grpc::Status::OK : status;
+  });
+}
+
+void Group::read_events(const EventOptions& options, const EventHandler& handler) const {
+  detail::read_events(*connection_, id_, options, handler);
+}
+
+}  // namespace tether
