@@ -3,7 +3,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
-#include <algorithm>
+#include <span>
 
 #include "common/text.h"
 
@@ -75,6 +75,24 @@ std::vector<std::string> plain_words(const CLI::App& app, const Command& command
   return plain;
 }
 
+// CLI11 would take the word after a bare --name= for its value.
+void refuse_empty_values(const std::vector<Option>& options, std::span<const std::string> words) {
+  for (const std::string& word : words) {
+    if (word == "--") return;
+    for (const Option& option : options) {
+      if (word == "--" + option.name + "=")
+        throw UsageError("--" + option.name + " cannot be empty");
+    }
+  }
+}
+
+std::string reworded(const CLI::ArgumentMismatch& error) {
+  const std::string text = error.what();
+  if (text.ends_with("missing")) return text.substr(0, text.find(':')) + " needs a value";
+  if (text.ends_with("override")) return "--" + text.substr(0, text.find(' ')) + " takes no value";
+  return text;
+}
+
 void check_operands(const Command& command, const Arguments& arguments) {
   if (arguments.operands.size() < command.operands.fewest) {
     throw UsageError(command.name + " needs " + command.operands.usage);
@@ -129,9 +147,7 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
   try {
     app.parse(std::vector<std::string>{words.rbegin(), words.rend()});
   } catch (const CLI::ArgumentMismatch& error) {
-    const std::string text = error.what();
-    throw UsageError(text.ends_with("missing") ? text.substr(0, text.find(':')) + " needs a value"
-                                               : text);
+    throw UsageError(reworded(error));
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }
@@ -144,6 +160,7 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
   if (arguments.has("help")) return arguments;
   if (first_operand != nullptr) arguments.operands = first_operand->results();
   (command.takes_program ? arguments.program : arguments.operands) = plain_words(app, command);
+  refuse_empty_values(options, std::span{words}.first(words.size() - arguments.program.size()));
   check_operands(command, arguments);
   return arguments;
 }
