@@ -1,0 +1,12 @@
+tether_add_test(cli_test SOURCES line_shaper_test.cc parse_test.cc presentation_test.cc
+                LIBRARIES tether_cli tether_grpc_static)
+
+tether_add_test(client_test SOURCES client_test.cc
+                LIBRARIES tether_client tether_common tether_grpc_static)
+# The library finds tetherd beside the program, or else in PATH.
+target_compile_definitions(client_test PRIVATE TETHERD_FOLDER="${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+# As a user would compile it: leaving out fields of the public structs must raise no warning.
+target_compile_options(client_test PRIVATE -Wmissing-field-initializers)
+if(TARGET tetherd)
+  add_dependencies(client_test tetherd)
+endif()

@@ -1,0 +1,2 @@
+tether_add_test(common_test SOURCES fd_test.cc home_test.cc signals_test.cc text_test.cc units_test.cc
+                LIBRARIES tether_common)
