@@ -277,7 +277,7 @@ class Foreground {
   }
 
   Group submit() {
-    const Group group =
+    Group group =
         client_.submit(spec_, {.attached = true, .hold_output = true, .parent = options_.parent});
     submitted_.set_value(group);
     if (first_task().open_stdin) in_background([group] { feed_input(group); });

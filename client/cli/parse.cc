@@ -22,6 +22,7 @@ std::vector<Option> options_of(const Command& command) {
 
 [[noreturn]] void refuse_option(const std::string& word, const std::vector<Option>& known) {
   std::vector<std::string> names;
+  names.reserve(known.size());
   for (const Option& option : known) names.push_back("--" + option.name);
   const std::string name = word.substr(0, word.find('='));
   throw UsageError("there is no option " + in_quotes(name) + common::did_you_mean(name, names));
@@ -87,7 +88,7 @@ void refuse_empty_values(const std::vector<Option>& options, std::span<const std
 }
 
 std::string reworded(const CLI::ArgumentMismatch& error) {
-  const std::string text = error.what();
+  std::string text = error.what();
   if (text.ends_with("missing")) return text.substr(0, text.find(':')) + " needs a value";
   if (text.ends_with("override")) return "--" + text.substr(0, text.find(' ')) + " takes no value";
   return text;

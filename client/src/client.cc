@@ -123,7 +123,7 @@ Group Client::group(std::string_view id_or_name) const {
 
 Target Client::target(std::string_view target) const {
   const std::size_t slash = target.find('/');
-  const Group whole = group(target.substr(0, slash));
+  Group whole = group(target.substr(0, slash));
   if (slash == std::string_view::npos) return whole;
   return whole.task(target.substr(slash + 1));
 }

@@ -20,9 +20,10 @@ std::vector<GroupStatus> live_and_recent(const Client& client) {
   std::vector<GroupStatus> groups =
       client.list({.filter = GroupFilter::ended, .limit = kRecentGroups});
   groups.insert(groups.end(), live.begin(), live.end());
-  std::ranges::stable_sort(groups, std::greater{}, &GroupStatus::id);
-  const auto repeats = std::ranges::unique(groups, {}, &GroupStatus::id);
-  groups.erase(repeats.begin(), repeats.end());
+  const auto newer = [](const GroupStatus& a, const GroupStatus& b) { return a.id > b.id; };
+  const auto same = [](const GroupStatus& a, const GroupStatus& b) { return a.id == b.id; };
+  std::stable_sort(groups.begin(), groups.end(), newer);
+  groups.erase(std::unique(groups.begin(), groups.end(), same), groups.end());
   return groups;
 }
 
