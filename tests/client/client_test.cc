@@ -3,6 +3,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <csignal>
 #include <future>
 #include <set>
@@ -157,9 +158,9 @@ TEST_F(Library, APatientCallStartsNoDaemonAfterAStop) {
 }
 
 TEST_F(Library, ManyClientsAtOnceStartOneDaemon) {
-  std::vector<std::future<int>> starters;
-  for (int i = 0; i < 10; ++i) {
-    starters.push_back(std::async(std::launch::async, [] { return Client{}.start_daemon().pid; }));
+  std::array<std::future<int>, 10> starters;
+  for (auto& starter : starters) {
+    starter = std::async(std::launch::async, [] { return Client{}.start_daemon().pid; });
   }
   std::set<int> pids;
   for (auto& starter : starters) pids.insert(starter.get());
