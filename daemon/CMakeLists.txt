@@ -1,0 +1,10 @@
+# For programs that are started or forked often: each shared library makes both slower.
+add_library(tether_small_program INTERFACE)
+target_link_options(tether_small_program INTERFACE LINKER:-z,now)
+if(NOT TETHER_SANITIZE)
+  target_link_options(tether_small_program INTERFACE -static-libstdc++ -static-libgcc)
+endif()
+
+add_subdirectory(os)
+add_subdirectory(keeper)
+add_subdirectory(chore)

@@ -1,0 +1,134 @@
+#include "daemon/keeper/claim.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/file.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cerrno>
+
+#include "daemon/keeper/channel.h"
+#include "daemon/keeper/keeper.h"
+#include "daemon/keeper/last_words.h"
+#include "daemon/keeper/record.h"
+#include "daemon/keeper/undertaker.h"
+#include "daemon/os/clock.h"
+#include "daemon/os/socket.h"
+
+namespace tether::keeper {
+namespace {
+
+// True if the daemon is gone, now or within so many milliseconds.
+bool hangs_up(const Channel& daemon, int milliseconds) {
+  pollfd fd{daemon.fd(), POLLRDHUP};
+  return ::poll(&fd, 1, milliseconds) > 0;
+}
+
+bool receive(Channel& daemon, Launch& launch) {
+  while (!daemon.take(launch)) {
+    if (!daemon.is_open()) return false;
+    pollfd fd{daemon.fd(), POLLIN};
+    ::poll(&fd, 1, -1);
+    daemon.fill();
+  }
+  return true;
+}
+
+void answer(Channel& daemon, Report report) {
+  report.set_version(kProtocolVersion);
+  daemon.send(report);
+  while (daemon.has_unsent()) {
+    pollfd fd{daemon.fd(), POLLOUT};
+    ::poll(&fd, 1, -1);
+    daemon.flush();
+  }
+}
+
+common::Fd open_record(const std::string& path) {
+  const auto open = [&] { return ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); };
+  common::Fd record{open()};
+  if (!record && errno == ENOENT && common::make_folders(path.substr(0, path.rfind('/')), 0700)) {
+    record.reset(open());
+  }
+  return record;
+}
+
+// False if the connection has gone to the keeper that holds the lock, or the daemon has gone.
+bool take_lock(const Launch& launch, const Channel& daemon, const common::Fd& record) {
+  // The holder may have no socket yet, or none any more.
+  for (int pause = 1; ::flock(record.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+       pause = std::min(2 * pause, 500)) {
+    const std::optional<Report> holder = read_record(launch.record_path());
+    const common::Fd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+    if ((holder &&
+         os::send_message(socket.get(), kAttachMessage, daemon.fd(), holder->socket_path())) ||
+        hangs_up(daemon, pause)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+Report new_claim(const Launch& launch) {
+  Report claim;
+  claim.set_version(kProtocolVersion);
+  claim.set_boot_id(os::boot_id());
+  claim.mutable_keeper()->set_pid(::getpid());
+  claim.mutable_keeper()->set_start_ticks(
+      os::find_process(::getpid()).value_or(os::Process{}).id.start_ticks);
+  claim.set_spawner_pid(::getppid());
+  claim.set_socket_path(launch.socket_path());
+  claim.set_gone(!launch.may_start());
+  return claim;
+}
+
+Report conclude(const Launch& launch, const common::Fd& record) {
+  Report report = read_record(launch.record_path()).value_or(Report{});
+  if (!report.gone()) {
+    bury(launch.record_path(), report);
+    write_record(record.get(), report);
+  }
+  add_last_words(launch.record_path(), report);
+  return report;
+}
+
+}  // namespace
+
+void serve_launch(common::Fd connection) {
+  Channel daemon{std::move(connection)};
+  Launch launch;
+  if (!receive(daemon, launch)) return;
+
+  common::Fd record = open_record(launch.record_path());
+  if (record) {
+    if (!take_lock(launch, daemon, record)) return;
+    struct stat info {};
+    if (::fstat(record.get(), &info) != 0 || info.st_size > 0) {
+      return answer(daemon, conclude(launch, record));
+    }
+    // If our daemon has died, the next one may already have dealt with the attempt and forgotten it.
+    if (hangs_up(daemon, 0)) return;
+  }
+
+  const int open_error = errno;
+  Report claim = new_claim(launch);
+  errno = open_error;
+  if ((!record || !write_record(record.get(), claim)) && !launch.record_optional()) {
+    const int error = errno;
+    // A record that cannot be opened may still be there, and its keeper with it.
+    if (!record && ::access(launch.record_path().c_str(), F_OK) == 0) {
+      claim.set_unavailable("cannot open " + launch.record_path() + ": " +
+                            common::error_text(error));
+    } else if (launch.may_start()) {
+      claim.mutable_spawn_error()->set_message("cannot write " + launch.record_path() + ": " +
+                                               common::error_text(error));
+    }
+    claim.set_gone(true);
+  }
+  if (claim.gone()) return answer(daemon, claim);
+  Keeper{std::move(launch), std::move(daemon), std::move(record), std::move(claim)}.run();
+}
+
+}  // namespace tether::keeper

@@ -1,0 +1,291 @@
+#include "daemon/keeper/keeper.h"
+
+#include <poll.h>
+#include <sys/resource.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+
+#include "common/text.h"
+#include "daemon/keeper/last_words.h"
+#include "daemon/keeper/record.h"
+#include "daemon/os/clock.h"
+#include "daemon/os/socket.h"
+
+namespace tether::keeper {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How far a task may run ahead of whoever delivers its output.
+constexpr std::uint64_t kLargestWindow = 4 << 20;
+// Signs of life that nobody is waiting for are reported at most this often.
+constexpr auto kNewsInterval = 1s;
+constexpr int kMostSurvivorsNamed = 8;
+
+std::chrono::nanoseconds to_duration(timeval time) {
+  return std::chrono::seconds{time.tv_sec} + std::chrono::microseconds{time.tv_usec};
+}
+
+}  // namespace
+
+Keeper::Keeper(Launch launch, Channel daemon, common::Fd record, Report claim)
+    : launch_(std::move(launch)),
+      daemon_(std::move(daemon)),
+      record_(std::move(record)),
+      report_(std::move(claim)),
+      log_(launch_.record_path(), launch_.log_limit(), report_, [this] { return save(); }),
+      tree_({report_.keeper().pid(), report_.keeper().start_ticks()}) {
+  if (launch_.hold_output()) log_.keep_from(delivered_ = 0);
+}
+
+void Keeper::run() {
+  try {
+    start();
+  } catch (const SpawnError& error) {
+    report_.mutable_spawn_error()->set_message(common::shorten(error.what(), 1500));
+    report_.mutable_spawn_error()->set_not_found(error.not_found);
+    no_children_ = true;
+  }
+  while (!no_children_) {
+    send_report();
+    wait_and_serve();
+  }
+  finish();
+}
+
+void Keeper::start() {
+  sigset_t child;
+  ::sigemptyset(&child);
+  ::sigaddset(&child, SIGCHLD);
+  child_signals_.reset(::signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!child_signals_) fail_spawn("cannot watch its processes");
+  socket_ = os::bind_socket(launch_.socket_path(), SOCK_DGRAM);
+  if (!socket_ && !launch_.record_optional()) fail_spawn("cannot make " + launch_.socket_path());
+  if (!launch_.scratch_folder().empty() && !common::make_folders(launch_.scratch_folder(), 0700)) {
+    fail_spawn("cannot make the folder " + launch_.scratch_folder());
+  }
+  io_.emplace(launch_, log_, report_);
+
+  report_.set_started_at(os::monotonic_now().count());
+  report_.set_started_wall(os::wall_now().count());
+  const pid_t pid = start_first_process(launch_, io_->child_ends());
+  io_->close_child_ends();
+  const os::ProcessId first = os::find_process(pid).value_or(os::Process{.id = {pid}}).id;
+  tree_.set_first(first);
+  report_.mutable_first()->set_pid(first.pid);
+  report_.mutable_first()->set_start_ticks(first.start_ticks);
+  save();
+}
+
+void Keeper::wait_and_serve() {
+  enum Source { children, daemon, socket, out, err, in };
+  const bool held = output_is_held();
+  const auto daemon_events = static_cast<short>(POLLIN | (daemon_.has_unsent() ? POLLOUT : 0));
+  std::array<pollfd, 6> fds{{{child_signals_.get(), POLLIN},
+                             {daemon_.fd(), daemon_events},
+                             {socket_.get(), POLLIN},
+                             {held ? -1 : io_->output_fd(Stream::out), POLLIN},
+                             {held ? -1 : io_->output_fd(Stream::err), POLLIN},
+                             {io_->input_fd(), POLLOUT}}};
+  const Time wake = std::min(stop_ ? next_kill_ : Time::max(),
+                             has_news() && !daemon_.has_unsent() ? next_news_ : Time::max());
+  const Time left = std::max(wake - os::monotonic_now(), Time{});
+  const timespec timeout{left / 1s, (left % 1s).count()};
+  ::ppoll(fds.data(), fds.size(), wake == Time::max() ? nullptr : &timeout, nullptr);
+
+  if (fds[out].revents != 0) io_->read_output(Stream::out);
+  if (fds[err].revents != 0) io_->read_output(Stream::err);
+  if (fds[in].revents != 0) {
+    io_->write_input();
+    report_due_ = report_due_ || io_->input_fd() < 0;
+  }
+  // An exit is taken before a command, so that a task that failed by itself is not said to have
+  // been stopped.
+  if (fds[children].revents != 0) reap();
+  if (fds[socket].revents != 0) read_socket();
+  if (no_children_) return;
+  if (fds[daemon].revents != 0) read_commands();
+
+  if (report_.has_exit() && !daemon_.is_open() && !stop_) {
+    Command::Stop order;
+    order.set_signal(launch_.stop_signal());
+    order.set_kill_at(os::monotonic_now().count() + launch_.grace());
+    stop(order);
+  }
+  if (stop_ && (fds[children].revents != 0 || os::monotonic_now() >= next_kill_)) {
+    continue_stopping();
+  }
+}
+
+void Keeper::finish() {
+  if (io_) io_->drain();
+  rusage usage{};
+  ::getrusage(RUSAGE_CHILDREN, &usage);
+  report_.set_cpu_time((to_duration(usage.ru_utime) + to_duration(usage.ru_stime)).count());
+  report_.set_peak_rss(static_cast<std::uint64_t>(usage.ru_maxrss) * 1024);
+  report_.set_stragglers(tree_.stragglers());
+  report_.set_input_closed(true);
+  report_.set_gone(true);
+  report_.clear_survivors();
+  save();
+  if (socket_) ::unlink(launch_.socket_path().c_str());
+  // If this does not get through, the daemon asks again and is answered from the record.
+  report_due_ = true;
+  send_report();
+}
+
+void Keeper::read_commands() {
+  daemon_.flush();
+  daemon_.fill();
+  for (Command command; daemon_.take(command);) obey(command);
+  if (!daemon_.is_open()) daemon_ = Channel{};
+}
+
+void Keeper::obey(const Command& command) {
+  switch (command.command_case()) {
+    case Command::kStop:
+      return stop(command.stop());
+    case Command::kSignal:
+      return command.signal().all_processes() ? tree_.signal_all(command.signal().signal())
+                                              : tree_.signal_first(command.signal().signal());
+    case Command::kPaused:
+      return set_paused(command.paused() && !stop_);
+    case Command::kWatchOutput:
+      watched_output_ = command.watch_output();
+      return;
+    case Command::kDelivered:
+      return log_.keep_from(delivered_ = std::max(delivered_, command.delivered()));
+    case Command::kInput:
+      io_->add_input(command.input());
+      report_due_ = true;
+      return;
+    case Command::kResize:
+      return io_->resize(command.resize());
+    case Command::kQuery:
+      report_.set_query(command.query());
+      report_due_ = true;
+      return;
+    case Command::COMMAND_NOT_SET:  // From a newer daemon.
+      return;
+  }
+}
+
+void Keeper::read_socket() {
+  // Bounded, so that a task that floods the socket cannot keep us from stopping it.
+  for (int taken = 0; taken < 64; ++taken) {
+    std::optional<os::Message> message = os::receive_message(socket_.get());
+    if (!message) return;
+    if (message->data == kAttachMessage && message->passed.size() == 1) {
+      // What the last daemon said before it died still counts.
+      if (!no_children_) read_commands();
+      daemon_ = Channel{std::move(message->passed[0])};
+      report_.clear_query();
+      report_due_ = true;
+    }
+  }
+}
+
+void Keeper::reap() {
+  signalfd_siginfo ignored{};
+  while (::read(child_signals_.get(), &ignored, sizeof ignored) > 0) {
+  }
+  int status = 0;
+  pid_t pid = 0;
+  bool first_exited = false;
+  while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+    if (pid != report_.first().pid() || report_.has_exit()) continue;
+    report_.mutable_exit()->set_status(status);
+    report_.mutable_exit()->set_at(os::monotonic_now().count());
+    report_.mutable_exit()->set_wall(os::wall_now().count());
+    first_exited = true;
+  }
+  no_children_ = pid < 0;
+  if (!first_exited) return;
+  io_->drain();
+  add_last_words(launch_.record_path(), report_);
+  if (!no_children_) save();
+  report_due_ = true;
+}
+
+void Keeper::stop(const Command::Stop& order) {
+  const Time now = os::monotonic_now();
+  if (stop_) {
+    stop_->set_kill_at(std::min(stop_->kill_at(), order.kill_at()));
+  } else {
+    stop_ = order;
+    if (!report_.has_exit()) {
+      report_.set_stopped_at(now.count());
+      save();
+    }
+  }
+  next_kill_ = Time{stop_->kill_at()};
+  continue_stopping();
+  set_paused(false);
+}
+
+void Keeper::continue_stopping() {
+  const Time now = os::monotonic_now();
+  if (const Time overdue = now - Time{stop_->kill_at()}; overdue >= Time{}) {
+    // Each death brings another round. The timer is for a process that was missed while its parent
+    // cannot die, and slows down for one that nothing will end.
+    next_kill_ = now + std::clamp<Time>(overdue, 10ms, 10s);
+    report_.clear_survivors();
+    for (const os::Process& process : tree_.kill_all()) {
+      if (report_.survivors_size() == kMostSurvivorsNamed) break;
+      report_.add_survivors(process.name + " (pid " + std::to_string(process.id.pid) + ", state " +
+                            process.state + ")");
+    }
+    report_due_ = report_due_ || overdue > 100ms;
+  } else if (stop_->first_process_only() && !report_.has_exit()) {
+    tree_.ask_first_to_stop(stop_->signal());
+  } else if (!std::exchange(all_asked_, true)) {
+    tree_.ask_all_to_stop(stop_->signal());
+  } else {
+    tree_.ask_orphans_to_stop(stop_->signal());
+  }
+}
+
+void Keeper::set_paused(bool paused) {
+  if (std::exchange(paused_, paused) == paused) return;
+  if (paused) {
+    tree_.freeze();
+  } else {
+    tree_.thaw();
+  }
+}
+
+bool Keeper::output_is_held() const {
+  // With no daemon nothing can be delivered, so the task gets all the room that its log has.
+  const std::uint64_t half = std::max(launch_.log_limit() / 2, kSmallestWindow);
+  const std::uint64_t window = daemon_.is_open() ? std::min(half, kLargestWindow) : 2 * half;
+  return report_.output_bytes() > delivered_ && report_.output_bytes() - delivered_ >= window;
+}
+
+bool Keeper::save() { return record_ && write_record(record_.get(), report_); }
+
+bool Keeper::has_news() const {
+  return daemon_.is_open() && report_.output_bytes() != reported_output_;
+}
+
+void Keeper::send_report() {
+  const Time now = os::monotonic_now();
+  if (has_news() && now >= next_news_) report_due_ = true;
+  if (watched_output_ && report_.output_bytes() > *watched_output_) {
+    watched_output_.reset();
+    report_due_ = true;
+  }
+  // While the daemon is not reading, changes add up to one report, not to a queue of them.
+  if (!report_due_ || daemon_.has_unsent()) return;
+  daemon_.send(report_);
+  report_due_ = false;
+  reported_output_ = report_.output_bytes();
+  next_news_ = now + kNewsInterval;
+}
+
+}  // namespace tether::keeper

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+
+#include "common/fd.h"
+#include "daemon/keeper/channel.h"
+#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/log_writer.h"
+#include "daemon/keeper/task_io.h"
+#include "daemon/keeper/tree.h"
+
+namespace tether::keeper {
+
+// What a later daemon's stand-in sends to a keeper's socket, along with the new connection.
+inline constexpr std::string_view kAttachMessage = "TETHER_ATTACH=1";
+
+// Runs one attempt that the calling process has claimed. It decides nothing: it does what the
+// daemon says, tells it what happens, and goes on alone while there is no daemon.
+class Keeper {
+ public:
+  // `claim` is what `record` holds. All signals must be blocked.
+  Keeper(Launch launch, Channel daemon, common::Fd record, Report claim);
+
+  // Returns when no process of the task is left and the record says so.
+  void run();
+
+ private:
+  using Time = std::chrono::nanoseconds;
+
+  void start();
+  void wait_and_serve();
+  void finish();
+
+  void read_commands();
+  void obey(const Command& command);
+  void read_socket();
+  void reap();
+  void stop(const Command::Stop& order);
+  void continue_stopping();
+  void set_paused(bool paused);
+
+  bool output_is_held() const;
+  bool has_news() const;
+  bool save();
+  void send_report();
+
+  Launch launch_;
+  Channel daemon_;
+  common::Fd record_;
+  common::Fd socket_;
+  common::Fd child_signals_;
+  Report report_;
+  LogWriter log_;
+  std::optional<TaskIo> io_;
+  Tree tree_;
+
+  bool report_due_ = true;
+  std::uint64_t reported_output_ = 0;
+  Time next_news_{};
+  bool no_children_ = false;
+  bool paused_ = false;
+  std::optional<std::uint64_t> watched_output_;
+  std::uint64_t delivered_ = UINT64_MAX;
+
+  std::optional<Command::Stop> stop_;
+  bool all_asked_ = false;
+  Time next_kill_{};
+};
+
+}  // namespace tether::keeper

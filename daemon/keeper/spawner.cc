@@ -1,0 +1,111 @@
+#include "daemon/keeper/spawner.h"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <thread>
+#include <unordered_set>
+
+#include "daemon/keeper/channel.h"
+#include "daemon/keeper/claim.h"
+#include "daemon/keeper/keeper.pb.h"
+#include "daemon/os/clock.h"
+#include "daemon/os/process.h"
+#include "daemon/os/socket.h"
+
+namespace tether::keeper {
+namespace {
+
+using namespace std::chrono_literals;
+using Keepers = std::unordered_set<pid_t>;
+
+// Any child that is no keeper was adopted from one that was killed. Returns whether there was any.
+bool kill_adopted(const Keepers& keepers) {
+  bool any = false;
+  for (const pid_t pid : os::children_of(::getpid())) {
+    if (keepers.contains(pid)) continue;
+    any = true;
+    const std::optional<os::Process> child = os::find_process(pid);
+    const auto below = child ? os::descendants_of(child->id) : std::vector<os::Process>{};
+    ::kill(pid, SIGKILL);
+    for (const os::Process& process : below) os::send_signal(process.id, SIGKILL);
+    ::waitpid(pid, nullptr, WNOHANG | __WALL);
+  }
+  return any;
+}
+
+void reap(Keepers& keepers) {
+  while (true) {
+    siginfo_t child{};
+    if (::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) return;
+    if (child.si_pid == 0) return;
+    // The keeper stays a zombie meanwhile: that is how its undertaker knows to wait.
+    if (child.si_code != CLD_EXITED || child.si_status != 0) {
+      const auto give_up = os::monotonic_now() + 5s;
+      while (kill_adopted(keepers) && os::monotonic_now() < give_up) {
+        std::this_thread::sleep_for(1ms);
+      }
+    }
+    ::waitpid(child.si_pid, nullptr, WNOHANG | __WALL);
+    keepers.erase(child.si_pid);
+  }
+}
+
+void refuse(common::Fd connection, int error) {
+  Report report;
+  report.set_version(kProtocolVersion);
+  report.set_unavailable(
+      std::string{error == EAGAIN ? "cannot fork, as the limit on processes is reached: "
+                                  : "cannot fork: "} +
+      common::error_text(error));
+  Channel{std::move(connection)}.send(report);
+}
+
+// Returns a connection in each keeper, and nothing in the spawner itself.
+common::Fd fork_keepers(common::Fd daemon) {
+  sigset_t child;
+  ::sigemptyset(&child);
+  ::sigaddset(&child, SIGCHLD);
+  const common::Fd signals{::signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK)};
+  if (!signals) common::throw_errno("signalfd");
+  // Not freed in a keeper, which would copy every page of it to do so.
+  static auto& keepers = *new Keepers;
+  while (daemon || !keepers.empty()) {
+    std::array<pollfd, 2> fds{{{signals.get(), POLLIN}, {daemon.get(), POLLIN}}};
+    ::poll(fds.data(), fds.size(), -1);
+    if (signalfd_siginfo ignored{};
+        fds[0].revents != 0 && ::read(signals.get(), &ignored, sizeof ignored) > 0) {
+      reap(keepers);
+    }
+    if (fds[1].revents == 0) continue;
+    std::optional<os::Message> message = os::receive_message(daemon.get());
+    if (message ? message->data.empty() : errno != EAGAIN) daemon.reset();
+    if (!message || message->passed.empty()) continue;
+    const pid_t pid = ::fork();
+    if (pid == 0) return std::move(message->passed[0]);
+    if (pid > 0) keepers.insert(pid);
+    if (pid < 0) refuse(std::move(message->passed[0]), errno);
+  }
+  return {};
+}
+
+}  // namespace
+
+void run_spawner(common::Fd daemon) {
+  ::prctl(PR_SET_NAME, "tether-spawner");
+  ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  os::boot_id();  // Read once, for all keepers.
+  if (common::Fd connection = fork_keepers(std::move(daemon))) {
+    ::prctl(PR_SET_NAME, "tether-keeper");
+    ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+    serve_launch(std::move(connection));
+  }
+}
+
+}  // namespace tether::keeper

@@ -1,0 +1,169 @@
+#include "daemon/keeper/task_io.h"
+
+#include <fcntl.h>
+#include <sys/ioctl.h>
+#include <termios.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdlib>
+
+#include "common/text.h"
+#include "daemon/os/clock.h"
+
+namespace tether::keeper {
+namespace {
+
+// Twice what an unprivileged process can make a pipe hold.
+constexpr std::size_t kLongestDrain = 2 << 20;
+
+void make_pipe(common::Fd& read_end, common::Fd& write_end) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) fail_spawn("cannot make a pipe");
+  read_end.reset(ends[0]);
+  write_end.reset(ends[1]);
+}
+
+common::Fd open_plain_log(const Launch& launch) {
+  const std::string& path = launch.plain_log();
+  const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
+                    (launch.append_plain_log() ? O_APPEND : O_TRUNC);
+  common::Fd file;
+  if (common::make_folders(path.substr(0, path.rfind('/') + 1), 0700)) {
+    file.reset(::open(path.c_str(), flags, 0600));
+  }
+  if (!file) fail_spawn("cannot write the log " + common::in_quotes(path));
+  return file;
+}
+
+}  // namespace
+
+TaskIo::TaskIo(const Launch& launch, LogWriter& log, Report& report)
+    : log_(log), report_(report), is_terminal_(launch.has_terminal()) {
+  if (is_terminal_) {
+    open_terminal(launch.terminal());
+  } else {
+    open_pipes(launch.stdin_mode());
+  }
+  for (const common::Fd* ours : {&in_, &out_, &err_}) {
+    if (*ours) ::fcntl(ours->get(), F_SETFL, O_NONBLOCK);
+  }
+  if (!launch.plain_log().empty()) plain_log_ = open_plain_log(launch);
+  report_.set_input_closed(!in_);
+}
+
+void TaskIo::open_terminal(const Size& size) {
+  out_.reset(::posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC));
+  if (!out_ || ::unlockpt(out_.get()) != 0) fail_spawn("cannot open a terminal");
+  child_out_.reset(::ioctl(out_.get(), TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC));
+  in_.reset(::fcntl(out_.get(), F_DUPFD_CLOEXEC, 0));
+  if (!child_out_ || !in_) fail_spawn("cannot open a terminal");
+  if (termios mode{}; ::tcgetattr(child_out_.get(), &mode) == 0) {
+    mode.c_iflag |= IUTF8;
+    ::tcsetattr(child_out_.get(), TCSANOW, &mode);
+  }
+  resize(size);
+}
+
+void TaskIo::open_pipes(Stdin mode) {
+  if (mode == STDIN_PIPE) {
+    make_pipe(child_in_, in_);
+  } else {
+    child_in_.reset(::open("/dev/null", O_RDONLY | O_CLOEXEC));
+    if (!child_in_) fail_spawn("cannot open /dev/null");
+  }
+  make_pipe(out_, child_out_);
+  make_pipe(err_, child_err_);
+}
+
+ChildStdio TaskIo::child_ends() const {
+  if (is_terminal_) return {child_out_.get(), child_out_.get(), child_out_.get()};
+  return {child_in_.get(), child_out_.get(), child_err_.get()};
+}
+
+void TaskIo::close_child_ends() {
+  // With both ends of a terminal open until the keeper exits, it never hangs up on the task.
+  if (is_terminal_) return;
+  child_in_.reset();
+  child_out_.reset();
+  child_err_.reset();
+}
+
+int TaskIo::output_fd(Stream stream) const { return (stream == Stream::out ? out_ : err_).get(); }
+
+int TaskIo::input_fd() const { return unwritten_.empty() ? -1 : in_.get(); }
+
+std::size_t TaskIo::read_output(Stream stream) {
+  common::Fd& source = stream == Stream::out ? out_ : err_;
+  if (!source) return 0;
+  static std::array<char, kLargestFrame> buffer;  // Its pages cost nothing until they are used.
+  const ssize_t got = ::read(source.get(), buffer.data(), log_.largest_frame());
+  if (got <= 0) {
+    if (got == 0 || errno != EAGAIN) source.reset();
+    return 0;
+  }
+  const std::string_view data{buffer.data(), static_cast<std::size_t>(got)};
+  const std::uint64_t dropped = report_.dropped_bytes();
+  log_.append(stream, os::wall_now(), data);
+  if (plain_log_ && !common::write_all(plain_log_.get(), data)) {
+    report_.set_dropped_bytes(dropped + data.size());
+  }
+  return data.size();
+}
+
+void TaskIo::drain() {
+  for (const Stream stream : {Stream::out, Stream::err}) {
+    std::size_t moved = 0;
+    while (const std::size_t size = moved < kLongestDrain ? read_output(stream) : 0) moved += size;
+  }
+}
+
+void TaskIo::add_input(const Command::Input& input) {
+  if (report_.input_closed()) return;
+  const std::uint64_t have = report_.input_offset() + unwritten_.size();
+  if (input.offset() > have) report_.set_input_offset(input.offset() - unwritten_.size());
+  const std::uint64_t repeated = have - std::min(have, input.offset());
+  if (repeated < input.data().size()) unwritten_.append(input.data(), repeated);
+  close_when_written_ = close_when_written_ || input.close();
+  write_input();
+}
+
+void TaskIo::write_input() {
+  if (!unwritten_.empty()) {
+    const ssize_t written = ::write(in_.get(), unwritten_.data(), unwritten_.size());
+    if (written < 0 && errno != EAGAIN) return end_input();
+    if (written > 0) {
+      const auto size = static_cast<std::size_t>(written);
+      at_line_start_ = unwritten_[size - 1] == '\n';
+      unwritten_.erase(0, size);
+      report_.set_input_offset(report_.input_offset() + size);
+    }
+  }
+  if (!unwritten_.empty() || !close_when_written_) return;
+  if (is_terminal_) {
+    // Inside a line, the first Ctrl-D only hands that line over.
+    unwritten_.assign(at_line_start_ ? 1 : 2, '\x04');
+    close_when_written_ = false;
+    report_.set_input_closed(true);
+  } else {
+    end_input();
+  }
+}
+
+void TaskIo::end_input() {
+  in_.reset();
+  unwritten_.clear();
+  report_.set_input_closed(true);
+}
+
+void TaskIo::resize(const Size& size) const {
+  const auto fit = [](std::uint32_t wanted, std::uint32_t otherwise) {
+    return static_cast<unsigned short>(wanted == 0 ? otherwise : std::min(wanted, 0xffffU));
+  };
+  const winsize window{.ws_row = fit(size.rows(), 24), .ws_col = fit(size.columns(), 80)};
+  if (is_terminal_) ::ioctl(out_.get(), TIOCSWINSZ, &window);
+}
+
+}  // namespace tether::keeper

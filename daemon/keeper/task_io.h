@@ -1,0 +1,52 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "common/fd.h"
+#include "daemon/keeper/exec.h"
+#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/log_writer.h"
+
+namespace tether::keeper {
+
+// The keeper's ends of a task's stdin, stdout and stderr: pipes, or one terminal.
+class TaskIo {
+ public:
+  // Keeps the figures in `report` up to date. Throws SpawnError.
+  TaskIo(const Launch& launch, LogWriter& log, Report& report);
+
+  ChildStdio child_ends() const;
+  void close_child_ends();
+
+  // Negative when there is nothing to wait for.
+  int output_fd(Stream stream) const;
+  int input_fd() const;
+
+  // Moves one frame to the log. Returns its size, or 0 if nothing was waiting.
+  std::size_t read_output(Stream stream);
+
+  // Moves what is waiting now. Bounded, since a process outside the task may hold a pipe too.
+  void drain();
+
+  void add_input(const Command::Input& input);
+  void write_input();
+  void resize(const Size& size) const;
+
+ private:
+  void open_terminal(const Size& size);
+  void open_pipes(Stdin mode);
+  void end_input();
+
+  LogWriter& log_;
+  Report& report_;
+  bool is_terminal_;
+  common::Fd in_, out_, err_;
+  common::Fd child_in_, child_out_, child_err_;
+  common::Fd plain_log_;
+  std::string unwritten_;
+  bool close_when_written_ = false;
+  bool at_line_start_ = true;
+};
+
+}  // namespace tether::keeper

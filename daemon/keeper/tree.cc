@@ -1,0 +1,100 @@
+#include "daemon/keeper/tree.h"
+
+#include <csignal>
+#include <map>
+#include <thread>
+
+#include "daemon/os/clock.h"
+
+namespace tether::keeper {
+namespace {
+
+using namespace std::chrono_literals;
+
+void ask_to_stop(os::ProcessId id, int signal) {
+  // A stopped process would not see the signal until it was continued.
+  if (os::send_signal(id, signal) && signal != SIGKILL) os::send_signal(id, SIGCONT);
+}
+
+}  // namespace
+
+std::vector<Tree::Member> Tree::members() const {
+  std::vector<Member> found;
+  std::map<pid_t, os::ProcessId> tops;
+  for (os::Process& process : os::descendants_of(keeper_)) {
+    const os::ProcessId top = process.parent == keeper_.pid ? process.id : tops[process.parent];
+    tops[process.id.pid] = top;
+    found.push_back({std::move(process), top});
+  }
+  return found;
+}
+
+bool Tree::is_new(const Member& member) {
+  if (!told_.insert(member.process.id).second) return false;
+  if (member.top != first_ && !member.process.is_zombie()) ++stragglers_;
+  return true;
+}
+
+void Tree::signal_first(int signal) const { os::send_signal(first_, signal); }
+
+void Tree::signal_all(int signal) const {
+  for (const os::Process& process : os::descendants_of(keeper_)) {
+    os::send_signal(process.id, signal);
+  }
+}
+
+void Tree::ask_first_to_stop(int signal) {
+  if (told_.insert(first_).second) ask_to_stop(first_, signal);
+}
+
+void Tree::ask_all_to_stop(int signal) {
+  for (const Member& member : members()) {
+    if (is_new(member)) ask_to_stop(member.process.id, signal);
+  }
+}
+
+void Tree::ask_orphans_to_stop(int signal) {
+  std::set<os::ProcessId> new_orphans;
+  for (const Member& member : members()) {
+    if (!told_.contains(member.top)) new_orphans.insert(member.top);
+    if (new_orphans.contains(member.top) && is_new(member)) ask_to_stop(member.process.id, signal);
+  }
+}
+
+std::vector<os::Process> Tree::kill_all() {
+  std::vector<Member> found = members();
+  // A process that forks and exits at once is gone before a careful walk gets to it. Our own
+  // children need no care: their pids are ours until we reap them.
+  for (const pid_t child : os::children_of(keeper_.pid)) ::kill(child, SIGKILL);
+  std::vector<os::Process> alive;
+  for (Member& member : found) {
+    is_new(member);
+    os::send_signal(member.process.id, SIGKILL);
+    if (!member.process.is_zombie()) alive.push_back(std::move(member.process));
+  }
+  return alive;
+}
+
+void Tree::freeze() const {
+  std::set<os::ProcessId> signalled;
+  const auto give_up = os::monotonic_now() + 2s;
+  for (auto pause = 100us; os::monotonic_now() < give_up; pause *= 2) {
+    bool still = true;
+    // Parents first, so that a shell does not see its job stop and take that for a Ctrl-Z.
+    for (const os::Process& process : os::descendants_of(keeper_)) {
+      const bool first_sight = signalled.insert(process.id).second;
+      const bool moving = process.state == 'R' || process.state == 'S';
+      if ((first_sight || moving) && os::send_signal(process.id, SIGSTOP)) still = false;
+    }
+    if (still) return;
+    std::this_thread::sleep_for(std::min<std::chrono::microseconds>(pause, 20ms));
+  }
+}
+
+void Tree::thaw() const {
+  for (auto all = os::descendants_of(keeper_); !all.empty(); all.pop_back()) {
+    os::send_signal(all.back().id, SIGCONT);
+  }
+}
+
+}  // namespace tether::keeper

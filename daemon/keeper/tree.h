@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "daemon/os/process.h"
+
+namespace tether::keeper {
+
+// A task's processes: everything below the calling process, which is their subreaper.
+class Tree {
+ public:
+  explicit Tree(os::ProcessId keeper) : keeper_(keeper) {}
+
+  void set_first(os::ProcessId first) { first_ = first; }
+
+  void signal_first(int signal) const;
+  void signal_all(int signal) const;
+
+  // Sends `signal` and SIGCONT to the first process, or to all, but to none a second time.
+  void ask_first_to_stop(int signal);
+  void ask_all_to_stop(int signal);
+
+  // The same for orphans that have not had it, and for what is below them. Such a one was being
+  // forked while the others were asked. What a living process starts later on is left alone: it
+  // may be how that process cleans up.
+  void ask_orphans_to_stop(int signal);
+
+  // One round of SIGKILL. Returns those that it found alive.
+  std::vector<os::Process> kill_all();
+
+  // Returns when they all stand still, or after two seconds.
+  void freeze() const;
+  void thaw() const;
+
+  // How many of those asked or killed were no longer below the first process.
+  std::uint32_t stragglers() const { return stragglers_; }
+
+ private:
+  struct Member {
+    os::Process process;
+    os::ProcessId top;  // The keeper's child that it is, or descends from.
+  };
+
+  std::vector<Member> members() const;
+  bool is_new(const Member& member);
+
+  os::ProcessId keeper_;
+  os::ProcessId first_;
+  std::set<os::ProcessId> told_;
+  std::uint32_t stragglers_ = 0;
+};
+
+}  // namespace tether::keeper

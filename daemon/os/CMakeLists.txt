@@ -1,0 +1,2 @@
+add_library(tether_os STATIC clock.cc process.cc remove_tree.cc socket.cc)
+target_link_libraries(tether_os PUBLIC tether_common)

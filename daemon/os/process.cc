@@ -1,0 +1,182 @@
+#include "daemon/os/process.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <charconv>
+#include <csignal>
+#include <memory>
+#include <unordered_set>
+
+namespace tether::os {
+namespace {
+
+constexpr std::size_t kLargestProcFile = 64 << 20;
+
+std::string proc_path(pid_t pid) { return "/proc/" + std::to_string(pid); }
+
+template <typename Number>
+Number to_number(std::string_view text) {
+  Number number = 0;
+  std::from_chars(text.begin(), text.end(), number);
+  return number;
+}
+
+std::string_view take_word(std::string_view& text) {
+  const std::string_view word = text.substr(0, text.find(' '));
+  text.remove_prefix(std::min(text.size(), word.size() + 1));
+  return word;
+}
+
+std::vector<pid_t> numbered_entries(const std::string& folder) {
+  std::vector<pid_t> numbers;
+  const std::unique_ptr<DIR, int (*)(DIR*)> dir{::opendir(folder.c_str()), ::closedir};
+  while (const dirent* entry = dir ? ::readdir(dir.get()) : nullptr) {
+    if (const auto number = to_number<pid_t>(entry->d_name); number > 0) numbers.push_back(number);
+  }
+  return numbers;
+}
+
+// For a kernel built without CONFIG_PROC_CHILDREN.
+std::vector<pid_t> children_by_scan(pid_t parent) {
+  std::vector<pid_t> children = numbered_entries("/proc");
+  std::erase_if(children, [&](pid_t pid) {
+    const std::optional<Process> process = find_process(pid);
+    return !process || process->parent != parent;
+  });
+  return children;
+}
+
+// Appends the children of `parent` that are not in `seen`.
+void add_children(ProcessId parent, std::unordered_set<pid_t>& seen, std::vector<Process>& found) {
+  std::vector<Process> children;
+  for (const pid_t pid : children_of(parent.pid)) {
+    if (seen.contains(pid)) continue;
+    std::optional<Process> child = find_process(pid);
+    if (child && child->parent == parent.pid) children.push_back(std::move(*child));
+  }
+  // If the parent's pid has passed to a stranger meanwhile, these are the stranger's.
+  if (children.empty() || (parent.pid != ::getpid() && !find_process(parent))) return;
+  for (Process& child : children) {
+    seen.insert(child.id.pid);
+    found.push_back(std::move(child));
+  }
+}
+
+}  // namespace
+
+std::optional<Process> find_process(pid_t pid) {
+  const std::optional<std::string> stat = common::read_file(proc_path(pid) + "/stat");
+  // The name is in parentheses, and may itself hold any character.
+  const std::size_t close = stat ? stat->rfind(") ") : std::string::npos;
+  if (close == std::string::npos) return std::nullopt;
+  const std::size_t open = stat->find('(');
+  Process process{.id = {.pid = pid}, .name = stat->substr(open + 1, close - open - 1)};
+  std::string_view fields = std::string_view{*stat}.substr(close + 2);
+  process.state = take_word(fields).front();
+  process.parent = to_number<pid_t>(take_word(fields));
+  for (int field = 5; field < 22; ++field) take_word(fields);
+  process.id.start_ticks = to_number<std::uint64_t>(take_word(fields));
+  return process;
+}
+
+std::optional<Process> find_process(ProcessId id) {
+  std::optional<Process> process = find_process(id.pid);
+  if (process && process->id != id) {
+    errno = ESRCH;
+    return std::nullopt;
+  }
+  return process;
+}
+
+common::Fd open_process(ProcessId id) {
+  common::Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, id.pid, 0))};
+  // Checked after the open, so that the pid cannot change hands in between.
+  if (pidfd && !find_process(id)) pidfd.reset();
+  if (!pidfd && errno != EMFILE && errno != ENFILE && errno != ENOMEM) errno = ESRCH;
+  return pidfd;
+}
+
+bool send_signal(ProcessId id, int signal) {
+  const common::Fd pidfd = open_process(id);
+  return pidfd && ::syscall(SYS_pidfd_send_signal, pidfd.get(), signal, nullptr, 0) == 0;
+}
+
+std::vector<pid_t> children_of(pid_t pid) {
+  static const bool listed = ::access("/proc/thread-self/children", R_OK) == 0;
+  if (!listed) return children_by_scan(pid);
+  std::vector<pid_t> children;
+  const std::string threads = proc_path(pid) + "/task/";
+  for (const pid_t thread : numbered_entries(threads)) {
+    const std::string list =
+        common::read_file(threads + std::to_string(thread) + "/children", kLargestProcFile)
+            .value_or("");
+    for (std::string_view rest = list; !rest.empty();) {
+      children.push_back(to_number<pid_t>(take_word(rest)));
+    }
+  }
+  return children;
+}
+
+std::vector<Process> descendants_of(ProcessId root) {
+  std::vector<Process> found;
+  std::unordered_set<pid_t> seen;
+  std::size_t next = 0;
+  // A process whose parent dies during the walk moves up to a subreaper, so look there twice.
+  for (int round = 0; round < 2; ++round) {
+    add_children(root, seen, found);
+    for (; next < found.size(); ++next) add_children(found[next].id, seen, found);
+  }
+  return found;
+}
+
+std::vector<Process> processes_with_variable(std::string_view entry) {
+  const std::string needle = '\0' + std::string{entry} + '\0';
+  std::vector<Process> found;
+  for (const pid_t pid : numbered_entries("/proc")) {
+    struct stat info {};
+    if (::stat(proc_path(pid).c_str(), &info) != 0 || info.st_uid != ::geteuid()) continue;
+    const std::optional<Process> process = find_process(pid);
+    const std::string environment =
+        '\0' + common::read_file(proc_path(pid) + "/environ", kLargestProcFile).value_or("");
+    if (process && environment.find(needle) != std::string::npos && find_process(process->id)) {
+      found.push_back(*process);
+    }
+  }
+  return found;
+}
+
+pid_t spawn_helper(const std::vector<std::string>& argv, int passed) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_adddup2(&actions, passed, kPassedFd);
+  ::posix_spawn_file_actions_addclosefrom_np(&actions, kPassedFd + 1);
+  for (int fd = 0; fd < kPassedFd; ++fd) {
+    ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
+  }
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  ::posix_spawnattr_setsigmask(&attributes, &signals);
+  ::sigfillset(&signals);
+  ::posix_spawnattr_setsigdefault(&attributes, &signals);
+  // In a session of its own, a Ctrl-C or a hang-up meant for the daemon does not reach it.
+  ::posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
+  pid_t pid = 0;
+  const int error =
+      ::posix_spawn(&pid, argv[0].c_str(), &actions, &attributes, c_strings(argv).data(), environ);
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  errno = error;
+  if (error != 0) common::throw_errno("cannot start " + argv[0]);
+  return pid;
+}
+
+}  // namespace tether::os

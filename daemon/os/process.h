@@ -1,0 +1,68 @@
+// Finding processes through /proc, and signalling exactly the one that was found.
+#pragma once
+
+#include <sys/types.h>
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/fd.h"
+
+namespace tether::os {
+
+// A pid is reused. Within one boot, a pid and a start time are not.
+struct ProcessId {
+  pid_t pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  auto operator<=>(const ProcessId&) const = default;
+};
+
+struct Process {
+  ProcessId id;
+  pid_t parent = 0;
+  char state = '?';  // As in proc(5): R, S, D, T, Z…
+  std::string name;
+
+  bool is_zombie() const { return state == 'Z' || state == 'X'; }
+};
+
+std::optional<Process> find_process(pid_t pid);
+std::optional<Process> find_process(ProcessId id);
+
+// A pidfd for that very process. Empty if it is gone (errno is ESRCH) or no descriptor is to be had.
+common::Fd open_process(ProcessId id);
+
+// False if the process is gone or may not be signalled.
+bool send_signal(ProcessId id, int signal);
+
+// The children of all its threads.
+std::vector<pid_t> children_of(pid_t pid);
+
+// Everything below `root`, each parent before its children. A process that is being forked during
+// the walk may be missed.
+std::vector<Process> descendants_of(ProcessId root);
+
+// The caller's processes that were started with this KEY=VALUE entry.
+std::vector<Process> processes_with_variable(std::string_view entry);
+
+// Starts a program with default signal handling and /dev/null as its stdio. `passed` becomes its
+// descriptor kPassedFd; it gets no other. Throws std::system_error.
+inline constexpr int kPassedFd = 3;
+pid_t spawn_helper(const std::vector<std::string>& argv, int passed);
+
+// Pointers to the strings, and then a null one, as execve(2) wants them.
+template <typename Strings>
+std::vector<char*> c_strings(const Strings& strings) {
+  std::vector<char*> pointers;
+  pointers.reserve(strings.size() + 1);
+  for (const std::string& text : strings) pointers.push_back(const_cast<char*>(text.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+}  // namespace tether::os
