@@ -5,6 +5,8 @@ if(NOT TETHER_SANITIZE)
   target_link_options(tether_small_program INTERFACE -static-libstdc++ -static-libgcc)
 endif()
 
+add_subdirectory(core)
+add_subdirectory(store)
 add_subdirectory(os)
 add_subdirectory(keeper)
 add_subdirectory(chore)

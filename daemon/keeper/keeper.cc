@@ -221,6 +221,7 @@ void Keeper::stop(const Command::Stop& order) {
     stop_ = order;
     if (!report_.has_exit()) {
       report_.set_stopped_at(now.count());
+      report_.set_stopped_with_group(order.with_group());
       save();
     }
   }

@@ -1,0 +1,104 @@
+#include "daemon/core/recovery.h"
+
+#include <algorithm>
+
+#include "daemon/core/cleanup.h"
+#include "daemon/core/program.h"
+#include "daemon/core/progress.h"
+#include "daemon/core/stopping.h"
+#include "daemon/core/tasks.h"
+
+namespace tether::core {
+namespace {
+
+// Asks again for all that the last daemon may or may not have done.
+void find_tasks(State& state, Group& group) {
+  for (const TaskIndex task : group.active) {
+    const Task& current = group.tasks[task];
+    state.arm(group, task);
+    if (current.gone) continue;
+    const AttemptKey key = group.attempt_of(task);
+    Launch launch{.key = key, .recovered = true};
+    if (!current.pid && current.state == TaskState::running) {
+      launch.program = task_program(state.settings, group, task);
+    }
+    state.effects.emplace_back(std::move(launch));
+    state.effects.emplace_back(SetPaused{key, group.run.state == GroupState::paused});
+    if (current.kill_at) state.effects.emplace_back(stop_order(group, task));
+  }
+}
+
+// No process of the last boot is left, and none of its pids or monotonic times means anything.
+void lose_group(State& state, Group& group) {
+  GroupRun& run = group.run;
+  if (run.decided_at) run.decided_at = Time::min();
+  run.paused_since.reset();
+  const bool had_owner = std::exchange(run.owner, std::nullopt).has_value();
+  if (run.state == GroupState::queued) {
+    if (had_owner) interrupt_group(state, group, "the machine restarted", {});
+    return;
+  }
+  for (const TaskIndex task : group.active) lose_task(state, group, task);
+  if (run.state != GroupState::stopping) {
+    blame(state, group, {.kind = CauseKind::lost, .message = "the machine restarted while it ran"},
+          state.now.time);
+  }
+  stop_group(state, group, {});
+  for (const TaskIndex task : std::set{group.active}) finish_task(state, group, task);
+}
+
+// An attempt that is still running comes after all that have ended.
+Time time_of(const AttemptReport& report, Time now) {
+  return report.exit ? std::min(report.exit->at, now) : now;
+}
+
+}  // namespace
+
+void restore(State& state, Restored restored) {
+  const bool rebooted = restored.snapshot.boot_id != restored.boot_id;
+  state.recovering = true;
+  state.counters = state.saved_counters = restored.snapshot.counters;
+  if (rebooted) state.changes.boot_id = restored.boot_id;
+  for (StoredGroup& stored : restored.snapshot.live_groups) {
+    state.insert(assemble(std::move(stored)));
+  }
+  for (auto& [id, group] : state.groups) {
+    if (rebooted) {
+      lose_group(state, group);
+    } else {
+      find_tasks(state, group);
+    }
+    find_chores(state, group, rebooted);
+    state.arm(group);
+  }
+}
+
+void recover(State& state, Recovered recovered) {
+  const Time now = state.now.time;
+  std::vector<AttemptReport>& reports = recovered.reports;
+  // Starts first, because a task's deadline counts from its start.
+  for (const AttemptReport& report : reports) {
+    if (!report.pid) continue;
+    on_report(state, {.key = report.key,
+                      .pid = report.pid,
+                      .started_at = report.started_at,
+                      .started_wall = report.started_wall,
+                      .survivors = report.survivors});
+  }
+  std::stable_sort(reports.begin(), reports.end(), [&](const auto& a, const auto& b) {
+    return time_of(a, now) < time_of(b, now);
+  });
+  for (const AttemptReport& report : reports) {
+    fire_timers(state, time_of(report, now));
+    on_report(state, report);
+    advance_groups(state);
+  }
+  fire_timers(state, now);
+  state.recovering = false;
+  for (const auto& [id, group] : state.groups) {
+    state.to_advance.insert(id);
+    if (group.run.owner) state.effects.emplace_back(WatchOwner{id, *group.run.owner});
+  }
+}
+
+}  // namespace tether::core

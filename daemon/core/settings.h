@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "daemon/core/types.h"
+
+namespace tether::core {
+
+// docs/configuration.md explains each.
+struct Limits {
+  std::uint64_t tasks_per_group = 1'000'000;
+  std::uint64_t running_tasks_per_group = 10'000;
+  std::uint64_t live_groups = 10'000;
+  Duration unkillable_after = std::chrono::seconds{30};
+  Duration cleanup_timeout = std::chrono::minutes{10};
+};
+
+// What the core is told about the daemon around it.
+struct Settings {
+  Limits limits;
+  std::string address;
+  std::string scratch_root;
+  std::string program_folder;  // Holds tether and tether-chore.
+};
+
+}  // namespace tether::core

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <utility>
+
+#include "daemon/core/types.h"
+
+namespace tether::core {
+
+enum class TimerKind : std::uint8_t {
+  group_timeout,
+  task_timeout,  // `index` is the task's.
+  unkillable,    // The same.
+  cleanup,       // `index` is the resource's id.
+  report,
+};
+
+struct TimerKey {
+  GroupId group{};
+  TimerKind kind = TimerKind::group_timeout;
+  std::uint64_t index = 0;
+
+  auto operator<=>(const TimerKey&) const = default;
+};
+
+// Every deadline that the core has, in one queue. None is stored: each follows from a group's state.
+class Timers {
+ public:
+  struct Due {
+    Time at;
+    TimerKey key;
+
+    auto operator<=>(const Due&) const = default;
+  };
+
+  // Sets the timer, moves it, or cancels it.
+  void set(TimerKey key, std::optional<Time> at);
+  void cancel_all(GroupId group);
+
+  std::optional<Time> earliest() const;
+  std::optional<Due> take_due(Time until);
+
+ private:
+  std::set<Due> queue_;
+  std::map<TimerKey, Time> times_;
+};
+
+}  // namespace tether::core

@@ -1,0 +1,117 @@
+#include "daemon/store/reader.h"
+
+#include "daemon/store/rows.h"
+
+namespace tether::store {
+namespace {
+
+std::optional<core::GroupId> first_id(Query rows) {
+  if (!rows.next()) return std::nullopt;
+  return core::GroupId{static_cast<std::uint64_t>(rows.integer(0))};
+}
+
+}  // namespace
+
+core::Snapshot Reader::snapshot() {
+  core::Snapshot snapshot;
+  if (Query row = database_.query("SELECT value FROM meta WHERE key = 'counters'"); row.next()) {
+    snapshot.counters = decode_column<core::Counters>(database_, row, 0);
+  }
+  if (Query row = database_.query("SELECT value FROM meta WHERE key = 'boot_id'"); row.next()) {
+    snapshot.boot_id = row.bytes(0);
+  }
+  Query live = database_.query(
+      "SELECT id FROM groups INDEXED BY groups_by_end WHERE ended_at IS NULL ORDER BY id");
+  while (live.next()) {
+    if (auto group = load_rows(core::GroupId{static_cast<std::uint64_t>(live.integer(0))})) {
+      snapshot.live_groups.push_back(std::move(*group));
+    }
+  }
+  return snapshot;
+}
+
+std::optional<core::GroupId> Reader::find(const core::Target& target) {
+  return first_id(target.id
+                      ? database_.query("SELECT id FROM groups WHERE id = ?", key(*target.id))
+                      : database_.query(
+                            "SELECT id FROM groups WHERE name = ? ORDER BY id DESC LIMIT 1",
+                            target.name));
+}
+
+std::optional<core::GroupId> Reader::find_request(const std::string& request_id) {
+  return first_id(database_.query("SELECT id FROM groups WHERE request_id = ?", request_id));
+}
+
+std::optional<core::StoredGroup> Reader::load(core::GroupId id) {
+  std::optional<core::StoredGroup> group;
+  database_.transact([&] { group = load_rows(id); });
+  return group;
+}
+
+std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
+  core::StoredGroup group;
+  Query head = database_.query(
+      "SELECT run, spec FROM groups LEFT JOIN group_specs ON group_id = id WHERE id = ?", key(id));
+  if (!head.next()) return std::nullopt;
+  group.run = decode_column<core::GroupRun>(database_, head, 0);
+  group.spec = decode_column<core::GroupSpec>(database_, head, 1);
+
+  std::uint64_t task_count = 0;
+  for (Query rows = database_.query(
+           "SELECT spec FROM task_specs WHERE group_id = ? ORDER BY place", key(id));
+       rows.next();) {
+    group.task_specs.push_back(decode_column<core::TaskSpec>(database_, rows, 0));
+    task_count += group.task_specs.back().count();
+  }
+  bool consistent = group.run.id == id && task_count > 0 && task_count == group.run.counts.total();
+  for (Query rows = database_.query("SELECT place, task FROM tasks WHERE group_id = ?", key(id));
+       rows.next();) {
+    consistent = consistent && static_cast<std::uint64_t>(rows.integer(0)) < task_count;
+    group.tasks.emplace_back(static_cast<core::TaskIndex>(rows.integer(0)),
+                             decode_column<core::Task>(database_, rows, 1));
+  }
+  if (!consistent) database_.fail_damaged("the rows of group " + std::to_string(key(id)) + " disagree");
+  for (Query rows = database_.query("SELECT resource FROM resources WHERE group_id = ?", key(id));
+       rows.next();) {
+    group.resources.push_back(decode_column<core::Resource>(database_, rows, 0));
+  }
+  return group;
+}
+
+std::vector<core::GroupRun> Reader::ended_groups(core::GroupId before, std::size_t limit) {
+  std::vector<core::GroupRun> runs;
+  for (Query rows = database_.query("SELECT run FROM groups NOT INDEXED"
+                                    " WHERE id < ? AND ended_at IS NOT NULL ORDER BY id DESC LIMIT ?",
+                                    key(before), key(limit));
+       rows.next();) {
+    runs.push_back(decode_column<core::GroupRun>(database_, rows, 0));
+  }
+  return runs;
+}
+
+std::vector<core::LoggedEvent> Reader::events(std::optional<core::GroupId> group,
+                                              std::uint64_t since, std::size_t limit) {
+  Query rows =
+      group ? database_.query("SELECT * FROM events WHERE group_id = ? AND seq > ?"
+                              " ORDER BY seq LIMIT ?",
+                              key(*group), key(since), key(limit))
+            : database_.query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?", key(since),
+                              key(limit));
+  std::vector<core::LoggedEvent> events;
+  while (rows.next()) {
+    events.push_back({.seq = static_cast<std::uint64_t>(rows.integer(0)),
+                      .time = core::WallTime{core::Duration{rows.integer(1)}},
+                      .group = core::GroupId{static_cast<std::uint64_t>(rows.integer(2))},
+                      .task = std::string{rows.bytes(3)},
+                      .type = std::string{rows.bytes(4)},
+                      .state = std::string{rows.bytes(5)},
+                      .message = std::string{rows.bytes(6)}});
+  }
+  return events;
+}
+
+std::uint64_t Reader::oldest_event() {
+  return static_cast<std::uint64_t>(database_.integer("SELECT min(seq) FROM events"));
+}
+
+}  // namespace tether::store

@@ -1,0 +1,180 @@
+#include "daemon/store/store.h"
+
+#include "daemon/store/rows.h"
+#include "daemon/store/schema.h"
+
+namespace tether::store {
+namespace {
+
+constexpr std::size_t kMostPrunedGroups = 200;
+constexpr std::int64_t kMostPrunedEvents = 10'000;
+// Near enough for a limit: the blocks of a record and of a log's end, and the task's rows.
+constexpr std::int64_t kBytesPerTask = 8 << 10;
+
+}  // namespace
+
+Store::Store(std::string path) : Reader(std::move(path)), never_synced_(open_schema(database())) {
+  database().allow_checkpoint_on_close(true);
+}
+
+template <typename Work>
+void Store::write(bool sync, Work&& work) {
+  if (damage_) throw core::Refusal{*damage_};
+  try {
+    if (sync != syncing_) {
+      database().run_script(sync ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL");
+      syncing_ = sync;
+    }
+    if (sync && never_synced_) {
+      // A commit syncs only the WAL, which is worth nothing without the file that it belongs to.
+      database().run_script("PRAGMA wal_checkpoint");
+      never_synced_ = false;
+    }
+    database().transact(std::forward<Work>(work));
+  } catch (const core::Refusal& refusal) {
+    if (refusal.code == core::Refusal::Code::damaged) {
+      damage_ = refusal;
+      database().allow_checkpoint_on_close(false);
+    }
+    throw;
+  }
+}
+
+void Store::commit(const core::Changes& changes) {
+  Database& db = database();
+  write(changes.needs_sync, [&] {
+    for (const auto& [id, group] : changes.groups) write_group(group);
+    for (const core::LoggedEvent& event : changes.events) {
+      db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", key(event.time),
+                 key(event.group), event.task, event.type, event.state, event.message);
+    }
+    if (changes.counters) {
+      db.execute("REPLACE INTO meta VALUES ('counters', ?)", Blob{encode(*changes.counters)});
+    }
+    if (changes.boot_id) db.execute("REPLACE INTO meta VALUES ('boot_id', ?)", *changes.boot_id);
+  });
+}
+
+void Store::write_group(const core::GroupChanges& group) {
+  Database& db = database();
+  const std::int64_t id = key(group.run.id);
+  if (group.spec) {
+    db.execute(
+        "INSERT INTO groups (id, name, request_id, run) VALUES (?, nullif(?, ''), nullif(?, ''), ?)",
+        id, group.spec->name, group.spec->request_id, Blob{encode(group.run)});
+    db.execute("INSERT INTO group_specs VALUES (?, ?)", id, Blob{encode(*group.spec)});
+  } else {
+    db.execute("UPDATE groups SET run = ? WHERE id = ?", Blob{encode(group.run)}, id);
+  }
+  for (const auto& [place, spec] : group.task_specs) {
+    db.execute("REPLACE INTO task_specs VALUES (?, ?, ?)", id, key(place), Blob{encode(spec)});
+  }
+  for (const auto& [place, task] : group.tasks) {
+    db.execute("REPLACE INTO tasks VALUES (?, ?, ?)", id, key(place), Blob{encode(task)});
+  }
+  for (const auto& [resource_id, resource] : group.resources) {
+    db.execute("REPLACE INTO resources VALUES (?, ?, ?)", id, key(resource_id),
+               Blob{encode(resource)});
+  }
+  if (has_ended(group.run.state)) {
+    note_end(group.run, group.run.ended_at.value_or(group.run.created_at));
+  }
+}
+
+void Store::note_end(const core::GroupRun& run, core::WallTime ended_at) {
+  Database& db = database();
+  const std::int64_t id = key(run.id);
+  if (db.integer("SELECT ended_at IS NULL FROM groups WHERE id = ?", id) == 0) return;
+  const std::int64_t bytes =
+      key(run.disk_bytes) + kBytesPerTask * (run.counts.total() - run.counts.skipped) +
+      db.integer("SELECT length(spec) FROM group_specs WHERE group_id = ?", id) +
+      db.integer("SELECT sum(length(spec)) FROM task_specs WHERE group_id = ?", id);
+  db.execute("UPDATE groups SET ended_at = ?, bytes = ? WHERE id = ?", key(ended_at), bytes, id);
+  db.execute("UPDATE meta SET value = value + ? WHERE key = 'history_bytes'", bytes);
+}
+
+bool Store::remove(core::GroupId id) {
+  bool removed = false;
+  write(false, [&] { removed = forget(id); });
+  return removed;
+}
+
+bool Store::forget(core::GroupId group) {
+  Database& db = database();
+  const std::int64_t id = key(group);
+  if (db.integer("SELECT ended_at IS NOT NULL FROM groups WHERE id = ?", id) == 0) return false;
+  db.execute("UPDATE meta SET value = value - ? WHERE key = 'history_bytes'",
+             db.integer("SELECT bytes FROM groups WHERE id = ?", id));
+  for (const char* sql :
+       {"DELETE FROM groups WHERE id = ?", "DELETE FROM group_specs WHERE group_id = ?",
+        "DELETE FROM task_specs WHERE group_id = ?", "DELETE FROM tasks WHERE group_id = ?",
+        "DELETE FROM resources WHERE group_id = ?", "REPLACE INTO trash VALUES (?)"}) {
+    db.execute(sql, id);
+  }
+  return true;
+}
+
+Store::Pruned Store::prune(const HistoryLimits& limits, core::WallTime now,
+                           const std::set<core::GroupId>& spared) {
+  Database& db = database();
+  Pruned pruned;
+  write(false, [&] {
+    std::int64_t excess =
+        db.integer("SELECT value FROM meta WHERE key = 'history_bytes'") - key(limits.max_size);
+    std::vector<core::GroupId> doomed;
+    for (Query rows = db.query(
+             "SELECT id, ended_at, bytes FROM groups WHERE ended_at IS NOT NULL ORDER BY ended_at");
+         !pruned.again_at && rows.next();) {
+      const core::GroupId id{static_cast<std::uint64_t>(rows.integer(0))};
+      const core::WallTime expiry{core::Duration{rows.integer(1)} + limits.max_age};
+      if (expiry > now && excess <= 0) {
+        pruned.again_at = expiry;
+      } else if (doomed.size() == kMostPrunedGroups) {
+        pruned.again_at = now;
+      } else {
+        // One that is spared will go soon, so no newer one goes in its place.
+        if (!spared.contains(id)) doomed.push_back(id);
+        excess -= rows.integer(2);
+      }
+    }
+    for (const core::GroupId id : doomed) forget(id);
+    pruned.groups = doomed.size();
+    if (prune_events(limits, now - limits.max_age)) pruned.again_at = now;
+  });
+  return pruned;
+}
+
+// Returns whether there may be more to do.
+bool Store::prune_events(const HistoryLimits& limits, core::WallTime too_old) {
+  Database& db = database();
+  const std::int64_t oldest = key(oldest_event());
+  const std::int64_t newest = db.integer("SELECT max(seq) FROM events");
+  const std::int64_t bound = std::min(oldest + kMostPrunedEvents, newest);
+  // Age takes nothing from the story of a group that is still there.
+  const std::int64_t first_wanted = db.integer(
+      "SELECT seq FROM events WHERE time >= ? OR seq >= ? OR group_id IN (SELECT id FROM groups)"
+      " ORDER BY seq LIMIT 1",
+      key(too_old), bound);
+  const std::int64_t keep_from =
+      std::min(bound, std::max(first_wanted, newest - key(limits.max_events) + 1));
+  if (keep_from > oldest) db.execute("DELETE FROM events WHERE seq < ?", keep_from);
+  return keep_from == oldest + kMostPrunedEvents;
+}
+
+std::vector<core::GroupId> Store::trash() {
+  std::vector<core::GroupId> ids;
+  for (Query rows = database().query("SELECT group_id FROM trash"); rows.next();) {
+    ids.push_back(core::GroupId{static_cast<std::uint64_t>(rows.integer(0))});
+  }
+  return ids;
+}
+
+void Store::take_out(const std::vector<core::GroupId>& deleted) {
+  write(false, [&] {
+    for (const core::GroupId id : deleted) {
+      database().execute("DELETE FROM trash WHERE group_id = ?", key(id));
+    }
+  });
+}
+
+}  // namespace tether::store
