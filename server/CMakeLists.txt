@@ -1,0 +1,11 @@
+# The health service is compiled in so that reflection can describe it.
+find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
+tether_add_proto(tether_health_proto ROOT "${GRPC_PROTO_ROOT}" SERVICES grpc/health/v1/health.proto)
+
+add_executable(tetherd
+               daemon.cc events.cc from_proto.cc groups.cc input.cc listener.cc logs.cc main.cc
+               queries.cc startup.cc to_proto.cc transport.cc)
+tether_prefer_static(reflection grpc++_reflection)
+target_link_libraries(tetherd PRIVATE tether_runtime tether_proto tether_health_proto ${reflection}
+                                      tether_grpc_static)
+install(TARGETS tetherd)

@@ -89,8 +89,9 @@ class ChoreRef {
     touch();
     if (error.empty()) return;
     const std::string message =
-        (resource_ != nullptr ? "the clean-up of " + common::in_quotes(resource_->name) + " failed: "
-                              : "report.json was not written: ") +
+        (resource_ != nullptr
+             ? "the clean-up of " + common::in_quotes(resource_->name) + " failed: "
+             : "report.json was not written: ") +
         error;
     state_.log(group_, "resource_failed", message);
     spoil(state_, group_, {.kind = CauseKind::cleanup, .message = message});

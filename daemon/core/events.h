@@ -64,7 +64,7 @@ struct AttemptReport {
   WallTime started_wall;
   std::optional<SpawnFailure> spawn_failure;
   std::optional<Exit> exit;
-  std::optional<Time> stopped_at;  // When a stop found its first process alive.
+  std::optional<Time> stopped_at;   // When a stop found its first process alive.
   bool stopped_with_group = false;  // As in that Stop.
   bool gone = false;  // With no spawn_failure, no exit and not lost: it was never started.
   bool lost = false;

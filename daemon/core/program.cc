@@ -35,7 +35,9 @@ class Environment {
   bool has(const std::string& key) const { return places_.contains(key); }
 
  private:
-  static std::string_view key_of(std::string_view entry) { return entry.substr(0, entry.find('=')); }
+  static std::string_view key_of(std::string_view entry) {
+    return entry.substr(0, entry.find('='));
+  }
 
   std::vector<std::string>& entries_;
   std::map<std::string, std::size_t, std::less<>> places_;

@@ -53,8 +53,9 @@ void close_group(State& state, Group& group) {
   run.outcome = outcome_of(run);
   state.set_state(group, outcome_of(run));
   state.log(group, "group_ended",
-            !run.cause ? "" : (run.cause->task.empty() ? "" : run.cause->task + ": ") +
-                                  run.cause->message);
+            !run.cause
+                ? ""
+                : (run.cause->task.empty() ? "" : run.cause->task + ": ") + run.cause->message);
   leave_parent(state, group);
 }
 

@@ -85,9 +85,8 @@ void recover(State& state, Recovered recovered) {
                       .started_wall = report.started_wall,
                       .survivors = report.survivors});
   }
-  std::stable_sort(reports.begin(), reports.end(), [&](const auto& a, const auto& b) {
-    return time_of(a, now) < time_of(b, now);
-  });
+  std::stable_sort(reports.begin(), reports.end(),
+                   [&](const auto& a, const auto& b) { return time_of(a, now) < time_of(b, now); });
   for (const AttemptReport& report : reports) {
     fire_timers(state, time_of(report, now));
     on_report(state, report);

@@ -206,7 +206,8 @@ Answer pause(State& state, const Pause& request) {
 
 void shut_down(State& state) {
   state.shutting_down = true;
-  for (auto& [id, group] : state.groups) interrupt_group(state, group, "the daemon was stopped", {});
+  for (auto& [id, group] : state.groups)
+    interrupt_group(state, group, "the daemon was stopped", {});
 }
 
 }  // namespace tether::core

@@ -122,7 +122,7 @@ Stop stop_order(const Group& group, TaskIndex task) {
   return {.key = group.attempt_of(task),
           .signal = group.spec_of(task).stop_signal,
           .kill_at = group.tasks[task].kill_at.value_or(Time{}),
-.with_group = group.run.state == GroupState::stopping};
+          .with_group = group.run.state == GroupState::stopping};
 }
 
 }  // namespace tether::core

@@ -19,7 +19,8 @@ void note_usage(State& state, Group& group, TaskIndex task, const Usage& usage) 
   group.run.stragglers += usage.stragglers - known.stragglers;
   group.run.dropped_bytes += usage.dropped_bytes - known.dropped_bytes;
   // Output alone is not worth a commit. If the totals are saved, though, their parts must be too.
-  const bool in_totals = usage.stragglers != known.stragglers || usage.dropped_bytes != known.dropped_bytes;
+  const bool in_totals =
+      usage.stragglers != known.stragglers || usage.dropped_bytes != known.dropped_bytes;
   known = usage;
   if (in_totals) state.touch(group, task);
 }
@@ -170,9 +171,7 @@ void finish_task(State& state, Group& group, TaskIndex task) {
                             : "");
   if (current.state == TaskState::interrupted || current.state == TaskState::skipped) {
     spoil(state, group,
-          {.kind = CauseKind::interrupt,
-           .task = group.task_name(task),
-           .message = kUnstoredStop});
+          {.kind = CauseKind::interrupt, .task = group.task_name(task), .message = kUnstoredStop});
   }
 }
 

@@ -27,7 +27,8 @@ struct TimerKey {
   auto operator<=>(const TimerKey&) const = default;
 };
 
-// Every deadline that the core has, in one queue. None is stored: each follows from a group's state.
+// Every deadline that the core has, in one queue. None is stored: each follows from a group's
+// state.
 class Timers {
  public:
   struct Due {

@@ -108,7 +108,8 @@ void serve_launch(common::Fd connection) {
     if (::fstat(record.get(), &info) != 0 || info.st_size > 0) {
       return answer(daemon, conclude(launch, record));
     }
-    // If our daemon has died, the next one may already have dealt with the attempt and forgotten it.
+    // If our daemon has died, the next one may already have dealt with the attempt and forgotten
+    // it.
     if (hangs_up(daemon, 0)) return;
   }
 

@@ -12,7 +12,8 @@ namespace tether::keeper {
 //   says "gone"       a reader of that record
 //   anything else     the undertaker of a keeper that was killed
 //
-// So the daemon does the same thing to start a task and to find it again, and to do so twice is safe.
+// So the daemon does the same thing to start a task and to find it again, and to do so twice is
+// safe.
 void serve_launch(common::Fd connection);
 
 }  // namespace tether::keeper

@@ -1,10 +1,12 @@
-// An attempt's log: numbered segment files, RECORD.0, RECORD.1 and so on, that are only appended to.
+// An attempt's log: numbered segment files, RECORD.0, RECORD.1 and so on, that are only appended
+// to.
 //
 //   segment   "TLOG", version (32 bits), the offset of its first frame (64), then frames
 //   frame     size (32), stream (32), wall time in ns (64), offset (64), then that many bytes
 //
-// An offset counts all the bytes that the task has written, on both streams. Output that was rotated
-// away, or lost to a full disk, therefore shows as a jump in the offsets. Numbers are little-endian.
+// An offset counts all the bytes that the task has written, on both streams. Output that was
+// rotated away, or lost to a full disk, therefore shows as a jump in the offsets. Numbers are
+// little-endian.
 #pragma once
 
 #include <chrono>

@@ -29,11 +29,12 @@ std::size_t frame_size(std::string_view bytes) {
 std::optional<Frame> parse_frame(std::string_view bytes) {
   const std::size_t size = frame_size(bytes);
   if (size == 0 || size > bytes.size()) return std::nullopt;
-  return Frame{.stream = static_cast<Stream>(read_number<std::uint32_t>(bytes, 4)),
-               .wall = std::chrono::nanoseconds{
-                   static_cast<std::int64_t>(read_number<std::uint64_t>(bytes, 8))},
-               .offset = read_number<std::uint64_t>(bytes, 16),
-               .data = bytes.substr(kFrameHeaderSize, size - kFrameHeaderSize)};
+  return Frame{
+      .stream = static_cast<Stream>(read_number<std::uint32_t>(bytes, 4)),
+      .wall =
+          std::chrono::nanoseconds{static_cast<std::int64_t>(read_number<std::uint64_t>(bytes, 8))},
+      .offset = read_number<std::uint64_t>(bytes, 16),
+      .data = bytes.substr(kFrameHeaderSize, size - kFrameHeaderSize)};
 }
 
 class SegmentFile {

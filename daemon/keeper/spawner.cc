@@ -60,10 +60,10 @@ void reap(Keepers& keepers) {
 void refuse(common::Fd connection, int error) {
   Report report;
   report.set_version(kProtocolVersion);
-  report.set_unavailable(
-      std::string{error == EAGAIN ? "cannot fork, as the limit on processes is reached: "
-                                  : "cannot fork: "} +
-      common::error_text(error));
+  report.set_unavailable(std::string{error == EAGAIN
+                                         ? "cannot fork, as the limit on processes is reached: "
+                                         : "cannot fork: "} +
+                         common::error_text(error));
   Channel{std::move(connection)}.send(report);
 }
 

@@ -34,7 +34,8 @@ struct Process {
 std::optional<Process> find_process(pid_t pid);
 std::optional<Process> find_process(ProcessId id);
 
-// A pidfd for that very process. Empty if it is gone (errno is ESRCH) or no descriptor is to be had.
+// A pidfd for that very process. Empty if it is gone (errno is ESRCH) or no descriptor is to be
+// had.
 common::Fd open_process(ProcessId id);
 
 // False if the process is gone or may not be signalled.

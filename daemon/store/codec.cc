@@ -15,12 +15,12 @@ template <typename T>
 struct Fields;
 
 #define TETHER_FIELD(field) visit(#field, row.field);
-#define TETHER_STORED(Type, ...)                              \
-  template <>                                                 \
-  struct Fields<core::Type> {                                 \
-    static void each(auto& row, auto visit) {                 \
+#define TETHER_STORED(Type, ...)                                           \
+  template <>                                                              \
+  struct Fields<core::Type> {                                              \
+    static void each(auto& row, auto visit) {                              \
       NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(TETHER_FIELD, __VA_ARGS__)) \
-    }                                                         \
+    }                                                                      \
   }
 
 TETHER_STORED(ProcessId, pid, start_ticks);
@@ -34,8 +34,8 @@ TETHER_STORED(GroupSpec, name, surroundings, keep_going, timeout, max_parallel, 
 TETHER_STORED(Cause, kind, task, exit_code, signal, message, evidence);
 TETHER_STORED(Exit, code, signal, at, wall);
 TETHER_STORED(Usage, cpu_time, peak_rss, stragglers, output_bytes, dropped_bytes, disk_bytes);
-TETHER_STORED(Task, state, attempt, pid, started_at, deadline, told_at, kill_at, exit, failure, gone,
-              usage);
+TETHER_STORED(Task, state, attempt, pid, started_at, deadline, told_at, kill_at, exit, failure,
+              gone, usage);
 TETHER_STORED(Chore, attempt, deadline, overdue);
 TETHER_STORED(Resource, id, name, kind, path, is_scratch, state, error, chore);
 TETHER_STORED(TaskCounts, pending, running, succeeded, failed, interrupted, skipped);
@@ -120,7 +120,7 @@ std::optional<Row> decode(std::string_view bytes) {
   }
 }
 
-#define TETHER_ROW(Type)                             \
+#define TETHER_ROW(Type)                          \
   template std::string encode(const core::Type&); \
   template std::optional<core::Type> decode(std::string_view)
 

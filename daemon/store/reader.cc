@@ -31,11 +31,10 @@ core::Snapshot Reader::snapshot() {
 }
 
 std::optional<core::GroupId> Reader::find(const core::Target& target) {
-  return first_id(target.id
-                      ? database_.query("SELECT id FROM groups WHERE id = ?", key(*target.id))
-                      : database_.query(
-                            "SELECT id FROM groups WHERE name = ? ORDER BY id DESC LIMIT 1",
-                            target.name));
+  return first_id(
+      target.id ? database_.query("SELECT id FROM groups WHERE id = ?", key(*target.id))
+                : database_.query("SELECT id FROM groups WHERE name = ? ORDER BY id DESC LIMIT 1",
+                                  target.name));
 }
 
 std::optional<core::GroupId> Reader::find_request(const std::string& request_id) {
@@ -57,8 +56,8 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
   group.spec = decode_column<core::GroupSpec>(database_, head, 1);
 
   std::uint64_t task_count = 0;
-  for (Query rows = database_.query(
-           "SELECT spec FROM task_specs WHERE group_id = ? ORDER BY place", key(id));
+  for (Query rows = database_.query("SELECT spec FROM task_specs WHERE group_id = ? ORDER BY place",
+                                    key(id));
        rows.next();) {
     group.task_specs.push_back(decode_column<core::TaskSpec>(database_, rows, 0));
     task_count += group.task_specs.back().count();
@@ -70,7 +69,8 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
     group.tasks.emplace_back(static_cast<core::TaskIndex>(rows.integer(0)),
                              decode_column<core::Task>(database_, rows, 1));
   }
-  if (!consistent) database_.fail_damaged("the rows of group " + std::to_string(key(id)) + " disagree");
+  if (!consistent)
+    database_.fail_damaged("the rows of group " + std::to_string(key(id)) + " disagree");
   for (Query rows = database_.query("SELECT resource FROM resources WHERE group_id = ?", key(id));
        rows.next();) {
     group.resources.push_back(decode_column<core::Resource>(database_, rows, 0));
@@ -80,9 +80,10 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
 
 std::vector<core::GroupRun> Reader::ended_groups(core::GroupId before, std::size_t limit) {
   std::vector<core::GroupRun> runs;
-  for (Query rows = database_.query("SELECT run FROM groups NOT INDEXED"
-                                    " WHERE id < ? AND ended_at IS NOT NULL ORDER BY id DESC LIMIT ?",
-                                    key(before), key(limit));
+  for (Query rows =
+           database_.query("SELECT run FROM groups NOT INDEXED"
+                           " WHERE id < ? AND ended_at IS NOT NULL ORDER BY id DESC LIMIT ?",
+                           key(before), key(limit));
        rows.next();) {
     runs.push_back(decode_column<core::GroupRun>(database_, rows, 0));
   }
@@ -91,12 +92,12 @@ std::vector<core::GroupRun> Reader::ended_groups(core::GroupId before, std::size
 
 std::vector<core::LoggedEvent> Reader::events(std::optional<core::GroupId> group,
                                               std::uint64_t since, std::size_t limit) {
-  Query rows =
-      group ? database_.query("SELECT * FROM events WHERE group_id = ? AND seq > ?"
-                              " ORDER BY seq LIMIT ?",
-                              key(*group), key(since), key(limit))
-            : database_.query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?", key(since),
-                              key(limit));
+  Query rows = group ? database_.query(
+                           "SELECT * FROM events WHERE group_id = ? AND seq > ?"
+                           " ORDER BY seq LIMIT ?",
+                           key(*group), key(since), key(limit))
+                     : database_.query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?",
+                                       key(since), key(limit));
   std::vector<core::LoggedEvent> events;
   while (rows.next()) {
     events.push_back({.seq = static_cast<std::uint64_t>(rows.integer(0)),

@@ -67,9 +67,10 @@ bool open_schema(Database& database) {
   const auto ours = static_cast<std::int64_t>(kMigrations.size());
   if (version > ours) {
     throw core::Refusal{core::Refusal::Code::wrong_state,
-                        "the database " + database.path() + " is from a newer tether (schema version " +
-                            std::to_string(version) + "; this one knows up to " +
-                            std::to_string(ours) + "). It is left as it is: run the newer tetherd"};
+                        "the database " + database.path() +
+                            " is from a newer tether (schema version " + std::to_string(version) +
+                            "; this one knows up to " + std::to_string(ours) +
+                            "). It is left as it is: run the newer tetherd"};
   }
   if (version < 0 || (version == 0 && database.integer("SELECT count(*) FROM sqlite_schema") > 0)) {
     database.fail_damaged("it is not a tether database");

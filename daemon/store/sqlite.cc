@@ -47,9 +47,9 @@ Database::Database(std::string path) : path_(std::move(path)), connection_(nullp
   // "unix-excl" locks the file for this process and keeps the WAL's index in memory. So a daemon
   // needs no new disk space to start, and the file may be on NFS.
   sqlite3* opened = nullptr;
-  const int code =
-      sqlite3_open_v2(path_.c_str(), &opened,
-                      SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX, "unix-excl");
+  const int code = sqlite3_open_v2(path_.c_str(), &opened,
+                                   SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE | SQLITE_OPEN_NOMUTEX,
+                                   "unix-excl");
   connection_.reset(opened);
   if (code != SQLITE_OK) fail(code);
   sqlite3_busy_timeout(opened, 2000);
@@ -76,7 +76,9 @@ void Database::run_script(const std::string& sql) {
   if (code != SQLITE_OK) fail(code);
 }
 
-void Database::roll_back() { sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr); }
+void Database::roll_back() {
+  sqlite3_exec(connection_.get(), "ROLLBACK", nullptr, nullptr, nullptr);
+}
 
 void Database::allow_checkpoint_on_close(bool allow) {
   sqlite3_db_config(connection_.get(), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, allow ? 0 : 1, nullptr);

@@ -60,7 +60,8 @@ void Store::write_group(const core::GroupChanges& group) {
   const std::int64_t id = key(group.run.id);
   if (group.spec) {
     db.execute(
-        "INSERT INTO groups (id, name, request_id, run) VALUES (?, nullif(?, ''), nullif(?, ''), ?)",
+        "INSERT INTO groups (id, name, request_id, run) VALUES (?, nullif(?, ''), nullif(?, ''), "
+        "?)",
         id, group.spec->name, group.spec->request_id, Blob{encode(group.run)});
     db.execute("INSERT INTO group_specs VALUES (?, ?)", id, Blob{encode(*group.spec)});
   } else {

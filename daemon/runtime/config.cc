@@ -1,0 +1,151 @@
+#include "daemon/runtime/config.h"
+
+#include <toml++/toml.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <functional>
+#include <map>
+
+#include "common/fd.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "daemon/keeper/log_format.h"
+
+namespace tether::runtime {
+namespace {
+
+constexpr std::size_t kLargestFile = 1 << 20;
+
+// Takes one key's value. Throws std::invalid_argument, saying what it should have been.
+using Setter = std::function<void(const toml::node&)>;
+using Setters = std::map<std::string, Setter>;
+
+// Durations and sizes may be written as text or as numbers.
+std::string text_of(const toml::node& node) {
+  if (const auto* integer = node.as_integer()) return std::to_string(integer->get());
+  if (const auto* real = node.as_floating_point()) return std::to_string(real->get());
+  return node.value_or(std::string{});
+}
+
+Setter duration(core::Duration& field) {
+  return [&field](const toml::node& node) {
+    field = common::parse_duration(text_of(node)).value_or(core::Duration{});
+    if (field == core::Duration{}) {
+      throw std::invalid_argument{R"(must be a duration above 0, such as "30s", "1h30m" or "7d")"};
+    }
+  };
+}
+
+Setter size(std::uint64_t& field, std::uint64_t least, std::uint64_t most) {
+  return [=, &field](const toml::node& node) {
+    const std::optional<std::uint64_t> bytes = common::parse_size(text_of(node));
+    if (!bytes || *bytes < least || *bytes > most) {
+      throw std::invalid_argument{R"(must be a size such as "64M", from )" +
+                                  common::format_size(least) + " to " + common::format_size(most)};
+    }
+    field = *bytes;
+  };
+}
+
+Setter count(std::uint64_t& field, std::int64_t most) {
+  return [most, &field](const toml::node& node) {
+    const std::int64_t number = node.value_exact<std::int64_t>().value_or(0);
+    if (number < 1 || number > most) {
+      throw std::invalid_argument{"must be a whole number from 1 to " + std::to_string(most)};
+    }
+    field = static_cast<std::uint64_t>(number);
+  };
+}
+
+Setter level(LogLevel& field) {
+  return [&field](const toml::node& node) {
+    const std::map<std::string, LogLevel> levels{{"debug", LogLevel::debug},
+                                                 {"info", LogLevel::info},
+                                                 {"warning", LogLevel::warning},
+                                                 {"error", LogLevel::error}};
+    const auto found = levels.find(text_of(node));
+    if (found == levels.end()) {
+      throw std::invalid_argument{R"(must be "debug", "info", "warning" or "error")"};
+    }
+    field = found->second;
+  };
+}
+
+Setters setters_for(Config& config) {
+  constexpr std::uint64_t kHugeSize = std::uint64_t{1000} << 40;
+  core::Limits& limits = config.limits;
+  return {{"idle_exit", duration(config.idle_exit)},
+          {"log_level", level(config.log_level)},
+          {"limits.tasks_per_group", count(limits.tasks_per_group, 100'000'000)},
+          {"limits.running_tasks_per_group", count(limits.running_tasks_per_group, 1'000'000)},
+          {"limits.live_groups", count(limits.live_groups, 10'000'000)},
+          {"limits.request_size", size(config.request_size, 16 << 10, 1 << 30)},
+          {"limits.log_size", size(config.log_size, keeper::kSmallestLogLimit, kHugeSize)},
+          {"limits.unkillable_after", duration(limits.unkillable_after)},
+          {"limits.cleanup_timeout", duration(limits.cleanup_timeout)},
+          {"history.max_age", duration(config.history.max_age)},
+          {"history.max_size", size(config.history.max_size, 1, kHugeSize)},
+          {"history.max_events", count(config.history.max_events, 1'000'000'000)}};
+}
+
+std::string place(const std::string& path, const toml::source_region& source) {
+  return path + ":" + std::to_string(source.begin.line) + ": ";
+}
+
+std::string suggestion(const std::string& name, const Setters& setters) {
+  std::vector<std::string> known;
+  for (const auto& [key, setter] : setters) {
+    const std::string section = key.substr(0, key.find('.'));
+    // The right key under the wrong heading.
+    if (key.substr(key.find('.') + 1) == name.substr(name.rfind('.') + 1)) {
+      return "; it belongs " + (section == key ? "above all sections" : "under [" + section + "]");
+    }
+    known.push_back(key);
+    known.push_back(section);
+  }
+  return common::did_you_mean(name, known);
+}
+
+void apply(const std::string& path, const toml::table& table, const std::string& prefix,
+           const Setters& setters) {
+  for (const auto& [key, node] : table) {
+    const std::string name = prefix + std::string{key.str()};
+    const auto next = setters.lower_bound(name);
+    if (next != setters.end() && next->first == name) {
+      try {
+        next->second(node);
+      } catch (const std::invalid_argument& error) {
+        throw BadConfig{place(path, node.source()) + name + " " + error.what()};
+      }
+    } else if (next != setters.end() && next->first.starts_with(name + ".")) {
+      if (!node.is_table()) {
+        throw BadConfig{place(path, key.source()) + name + " must be a section"};
+      }
+      apply(path, *node.as_table(), name + ".", setters);
+    } else {
+      throw BadConfig{place(path, key.source()) + "unknown key " + common::in_quotes(name) +
+                      suggestion(name, setters)};
+    }
+  }
+}
+
+}  // namespace
+
+Config load_config(const std::string& path) {
+  const std::optional<std::string> text = common::read_file(path, kLargestFile + 1);
+  if (!text) throw BadConfig{"cannot read " + path + ": " + common::error_text(errno)};
+  if (text->size() > kLargestFile) throw BadConfig{path + " is larger than 1 MiB"};
+  if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF")) {
+    throw BadConfig{path + ":1: the file is UTF-16; save it as UTF-8"};
+  }
+  Config config;
+  try {
+    apply(path, toml::parse(*text), "", setters_for(config));
+  } catch (const toml::parse_error& error) {
+    throw BadConfig{place(path, error.source()) + std::string{error.description()}};
+  }
+  return config;
+}
+
+}  // namespace tether::runtime

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "daemon/core/settings.h"
+#include "daemon/runtime/log.h"
+#include "daemon/store/store.h"
+
+namespace tether::runtime {
+
+// tetherd.toml. docs/configuration.md explains each key.
+struct Config {
+  core::Duration idle_exit = std::chrono::minutes{30};
+  LogLevel log_level = LogLevel::info;
+  core::Limits limits;
+  std::uint64_t request_size = 64 << 20;
+  std::uint64_t log_size = 1 << 30;
+  store::HistoryLimits history;
+};
+
+// Names FILE:LINE and the key.
+class BadConfig : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Throws BadConfig.
+Config load_config(const std::string& path);
+
+}  // namespace tether::runtime

@@ -1,0 +1,125 @@
+#include "daemon/runtime/history.h"
+
+#include "daemon/os/remove_tree.h"
+#include "daemon/runtime/log.h"
+
+namespace tether::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+
+// Groups that end close together are pruned together.
+constexpr auto kPruneDelay = 500ms;
+
+// Work that no client asked for.
+class Errand : public Call {
+ public:
+  explicit Errand(Action then) : then_(std::move(then)) {}
+
+ private:
+  void on_end(const std::optional<core::Refusal>& refusal) override {
+    if (refusal)
+      log(LogLevel::warning, std::string{"cannot prune the history: "} + refusal->what());
+    then_();
+  }
+
+  Action then_;
+};
+
+}  // namespace
+
+History::History(Loop& loop, Journal& journal, Layout layout, store::HistoryLimits limits,
+                 std::function<std::set<core::GroupId>()> in_use)
+    : loop_(loop),
+      journal_(journal),
+      layout_(std::move(layout)),
+      limits_(limits),
+      in_use_(std::move(in_use)),
+      prune_timer_(loop) {}
+
+store::Reader& History::reader() {
+  if (!reader_) reader_.emplace(layout_.database());
+  return *reader_;
+}
+
+void History::load(Call& call, const core::Target& target,
+                   std::function<void(std::shared_ptr<const core::Group>)> done) {
+  const auto work = [this, target](store::Reader& reader) {
+    const std::optional<core::GroupId> id = reader.find(target);
+    if (id && last_loaded_ && last_loaded_->id() == id && has_ended(last_loaded_->run.state)) {
+      return last_loaded_;
+    }
+    std::optional<core::StoredGroup> stored = id ? reader.load(*id) : std::nullopt;
+    if (!stored) throw target.not_found();
+    return last_loaded_ = std::make_shared<const core::Group>(assemble(std::move(*stored)));
+  };
+  read(call, work, std::move(done));
+}
+
+void History::remove(Call& call, core::GroupId id, Action done) {
+  journal_.use_store(
+      call, [id](store::Store& store) { return store.remove(id); },
+      [this, &call, id, done = std::move(done)](bool removed) {
+        if (!removed) throw core::Target{.id = id}.not_found();
+        empty_trash(call, done);
+      });
+}
+
+void History::empty_trash(Call& call, Action done) {
+  const auto delete_logs = [this](const std::vector<core::GroupId>& ids) {
+    for (const core::GroupId id : ids) {
+      if (auto error = os::remove_tree(layout_.group_folder(id))) log(LogLevel::warning, *error);
+    }
+    return ids;
+  };
+  const auto take_out = [this, &call, done](const std::vector<core::GroupId>& ids) {
+    if (ids.empty()) return done();
+    journal_.use_store(
+        call,
+        [ids](store::Store& store) {
+          store.take_out(ids);
+          return true;
+        },
+        [done](bool) { done(); });
+  };
+  journal_.use_store(
+      call, [](store::Store& store) { return store.trash(); },
+      [this, &call, delete_logs, take_out](const std::vector<core::GroupId>& ids) {
+        offload(
+            loop_, deleting_, call, [delete_logs, ids] { return delete_logs(ids); }, take_out);
+      });
+}
+
+void History::prune_soon() {
+  grown_ = true;
+  const core::Time soon = now().time + kPruneDelay;
+  if (!pruning_ && prune_timer_.due().value_or(core::Time::max()) > soon) {
+    prune_timer_.start(soon, [this] { prune(); });
+  }
+}
+
+void History::prune() {
+  pruning_ = true;
+  grown_ = false;
+  auto again_at = std::make_shared<std::optional<core::WallTime>>();
+  const auto errand = std::make_shared<Errand>([this, again_at] {
+    pruning_ = false;
+    if (*again_at) {
+      // The wall clock may be set meanwhile, so no wait is very long.
+      prune_timer_.start(std::min<core::Duration>(**again_at - now().wall, 24h),
+                         [this] { prune(); });
+    }
+    if (grown_) prune_soon();
+  });
+  journal_.use_store(
+      *errand,
+      [this, spared = in_use_()](store::Store& store) {
+        return store.prune(limits_, now().wall, spared);
+      },
+      [this, &call = *errand, again_at](const store::Store::Pruned& pruned) {
+        *again_at = pruned.again_at;
+        empty_trash(call, [&call] { call.finish(); });
+      });
+}
+
+}  // namespace tether::runtime

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <set>
+
+#include "daemon/runtime/call.h"
+#include "daemon/runtime/journal.h"
+#include "daemon/runtime/layout.h"
+#include "daemon/store/store.h"
+
+namespace tether::runtime {
+
+// Groups that have ended: reading them back, and deleting them when asked to or past the limits.
+class History {
+ public:
+  // `in_use` names the groups whose logs someone is still to read.
+  History(Loop& loop, Journal& journal, Layout layout, store::HistoryLimits limits,
+          std::function<std::set<core::GroupId>()> in_use);
+
+  // Runs `work` with a store::Reader off the loop, and `done` with its result on it.
+  template <typename Work, typename Done>
+  void read(Call& call, Work work, Done done) {
+    offload(
+        loop_, reading_, call, [this, work = std::move(work)] { return work(reader()); },
+        std::move(done));
+  }
+
+  // Refuses the call if the store has no such group. The group may be a live one, as last stored.
+  void load(Call& call, const core::Target& target,
+            std::function<void(std::shared_ptr<const core::Group>)> done);
+
+  // `done` is called when its logs are gone too.
+  void remove(Call& call, core::GroupId id, Action done);
+
+  // To be called when the history may have grown.
+  void prune_soon();
+
+ private:
+  store::Reader& reader();
+  void prune();
+  void empty_trash(Call& call, Action done);
+
+  Loop& loop_;
+  Journal& journal_;
+  Layout layout_;
+  store::HistoryLimits limits_;
+  std::function<std::set<core::GroupId>()> in_use_;
+  Timer prune_timer_;
+  bool pruning_ = false;
+  bool grown_ = false;
+
+  // These two belong to `reading_`. A client that pages through a large group loads it only once.
+  std::optional<store::Reader> reader_;
+  std::shared_ptr<const core::Group> last_loaded_;
+
+  Workers reading_{1};
+  Workers deleting_{1};
+};
+
+}  // namespace tether::runtime

@@ -1,0 +1,20 @@
+// Between the core's effects and events, and what keepers say.
+#pragma once
+
+#include <cstdint>
+
+#include "daemon/core/effects.h"
+#include "daemon/core/events.h"
+#include "daemon/keeper/keeper.pb.h"
+#include "daemon/runtime/layout.h"
+
+namespace tether::runtime {
+
+keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
+                          std::uint64_t log_limit);
+keeper::Command to_message(const core::Stop& stop);
+keeper::Command to_message(const core::SendSignal& signal);
+
+core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& report);
+
+}  // namespace tether::runtime

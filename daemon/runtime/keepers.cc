@@ -1,0 +1,280 @@
+#include "daemon/runtime/keepers.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "daemon/keeper/channel.h"
+#include "daemon/runtime/keeper_messages.h"
+#include "daemon/runtime/log.h"
+
+namespace tether::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using keeper::Command;
+
+// So many keepers in a row may vanish before their first word; then something is wrong with them.
+constexpr int kMostSilentTries = 8;
+
+}  // namespace
+
+struct Keepers::Link {
+  Link(Loop& loop, core::Launch what) : launch(std::move(what)), retry(loop) {}
+
+  // Says it now if the keeper is listening, and again on each later connection. A later command of
+  // the same kind takes its place.
+  void order(const Command& command) {
+    orders[command.command_case()] = command;
+    if (heard) channel.send(command);
+  }
+
+  void on_report(const keeper::Report& report) {
+    if (!std::exchange(heard, true)) {
+      launch.program.reset();
+      launch.recovered = true;
+      failures = 0;
+      for (const Command& signal : std::exchange(signals, {})) channel.send(signal);
+      for (const auto& [kind, command] : orders) channel.send(command);
+    }
+    output_bytes = report.output_bytes();
+    if (const auto watched = orders.find(Command::kWatchOutput);
+        watched != orders.end() && watched->second.watch_output() < output_bytes) {
+      orders.erase(watched);
+    }
+    if (const auto pending = orders.find(Command::kInput); pending != orders.end()) {
+      const Command::Input& input = pending->second.input();
+      const bool taken = report.input_offset() >= input.offset() + input.data().size();
+      if (report.input_closed() || (taken && !input.close())) end_input(report.input_closed());
+    }
+  }
+
+  void end_input(bool closed) {
+    orders.erase(Command::kInput);
+    if (input_done) std::exchange(input_done, nullptr)(closed);
+  }
+
+  core::Launch launch;
+  bool stored = false;         // It has been given the go-ahead.
+  bool sent = false;           // A keeper may have had the launch.
+  bool heard = false;          // On this connection.
+  bool maybe_started = false;  // By a keeper on an earlier connection.
+  int failures = 0;
+  keeper::Channel channel;
+  std::optional<Watch> watch;
+  Timer retry;
+
+  std::map<Command::CommandCase, Command> orders;
+  std::vector<Command> signals;  // Not yet sent. Unlike the orders, each is sent only once.
+  std::uint64_t output_bytes = 0;
+  std::function<void(bool)> input_done;
+  std::map<std::uint64_t, Hold> queries;
+};
+
+Keepers::Keepers(Loop& loop, Layout layout, const std::string& program_folder,
+                 std::uint64_t log_limit, OnReport on_report)
+    : loop_(loop),
+      layout_(std::move(layout)),
+      log_limit_(log_limit),
+      on_report_(std::move(on_report)),
+      spawner_(loop, program_folder + "/tether-keeper", [this] { connect_queued(); }) {}
+
+Keepers::~Keepers() = default;
+
+Keepers::Link* Keepers::find(const core::AttemptKey& key) {
+  const auto found = links_.find(key);
+  return found != links_.end() ? found->second.get() : nullptr;
+}
+
+void Keepers::prepare(core::Launch launch) {
+  const core::AttemptKey key = launch.key;
+  links_.emplace(key, std::make_unique<Link>(loop_, std::move(launch)));
+}
+
+void Keepers::go_ahead(const core::AttemptKey& key) {
+  Link* link = find(key);
+  if (link == nullptr || std::exchange(link->stored, true)) return;
+  queued_.push_back(key);
+  if (queued_.size() == 1) connect_queued();
+}
+
+void Keepers::skip(const core::AttemptKey& key) {
+  if (find(key) != nullptr) end(key, {.exit = core::Exit{.code = 0}});
+}
+
+void Keepers::stop(const core::Stop& stop) {
+  Link* link = find(stop.key);
+  if (link == nullptr) return;
+  link->launch.program.reset();
+  if (!link->sent && !link->launch.recovered) return end(stop.key, {});
+  order(stop.key, to_message(stop));
+  // With no program it can only find and stop, so it need not wait for a disk that may be full.
+  go_ahead(stop.key);
+}
+
+void Keepers::signal(const core::SendSignal& signal) {
+  Link* link = find(signal.key);
+  if (link == nullptr) return;
+  if (!link->heard) return link->signals.push_back(to_message(signal));
+  link->channel.send(to_message(signal));
+  flush(*link);
+}
+
+void Keepers::set_paused(const core::AttemptKey& key, bool paused) {
+  Command command;
+  command.set_paused(paused);
+  order(key, command);
+}
+
+void Keepers::resize(const core::AttemptKey& key, core::TerminalSize size) {
+  Command command;
+  command.mutable_resize()->set_rows(size.rows);
+  command.mutable_resize()->set_columns(size.columns);
+  order(key, command);
+}
+
+void Keepers::acknowledge(const core::AttemptKey& key, std::uint64_t delivered) {
+  Command command;
+  command.set_delivered(delivered);
+  order(key, command);
+}
+
+void Keepers::watch_output(const core::AttemptKey& key) {
+  const Link* link = find(key);
+  if (link == nullptr || link->orders.contains(Command::kWatchOutput)) return;
+  Command command;
+  command.set_watch_output(link->output_bytes);
+  order(key, command);
+}
+
+void Keepers::write_input(const core::AttemptKey& key, std::uint64_t offset, std::string data,
+                          bool close, std::function<void(bool)> done) {
+  Link* link = find(key);
+  if (link == nullptr) return done(true);
+  link->end_input(false);
+  link->input_done = std::move(done);
+  Command command;
+  command.mutable_input()->set_offset(offset);
+  command.mutable_input()->set_data(std::move(data));
+  command.mutable_input()->set_close(close);
+  order(key, command);
+}
+
+void Keepers::catch_up(core::GroupId group, Action done) {
+  auto once = std::make_shared<Action>(std::move(done));
+  const Action finish = [once] {
+    if (*once) std::exchange(*once, nullptr)();
+  };
+  auto patience = std::make_shared<Timer>(loop_);
+  patience->start(3s, finish);
+  const Hold answered = hold_until([&loop = loop_, finish, patience] { loop.post(finish); });
+  Command command;
+  command.set_query(++last_query_);
+  for (auto link = links_.lower_bound({.group = group, .attempt = 0});
+       link != links_.end() && link->first.group == group; ++link) {
+    link->second->queries.emplace(last_query_, answered);
+    order(link->first, command);
+  }
+}
+
+void Keepers::order(const core::AttemptKey& key, const Command& command) {
+  if (Link* link = find(key)) {
+    link->order(command);
+    flush(*link);
+  }
+}
+
+void Keepers::connect_queued() {
+  for (; !queued_.empty(); queued_.pop_front()) {
+    Link* link = find(queued_.front());
+    if (link != nullptr && !connect(*link)) return;
+  }
+}
+
+// False if the spawner has no room now.
+bool Keepers::connect(Link& link) {
+  try {
+    common::Fd connection = spawner_.fork_keeper();
+    if (!connection) return false;
+    link.channel = keeper::Channel{std::move(connection)};
+  } catch (const std::system_error& error) {
+    on_broken(link, error.what(), false);
+    return true;
+  }
+  link.watch.emplace(loop_, link.channel.fd());
+  link.sent = true;
+  link.channel.send(to_message(link.launch, layout_, log_limit_));
+  flush(link);
+  link.watch->when_readable([this, key = link.launch.key] { receive(key); });
+  return true;
+}
+
+void Keepers::flush(Link& link) {
+  if (!link.channel.has_unsent()) return;
+  link.watch->when_writable([this, &link] {
+    link.channel.flush();
+    flush(link);
+  });
+}
+
+void Keepers::receive(const core::AttemptKey& key) {
+  Link* link = find(key);
+  link->channel.fill();
+  // Each report is the whole state, so the last one is enough.
+  std::optional<keeper::Report> latest;
+  for (keeper::Report report; link->channel.take(report);) latest = std::move(report);
+  if (latest && !latest->unavailable().empty()) {
+    return on_broken(*link, latest->unavailable(), false);
+  }
+  if (latest && latest->gone()) {
+    // Those who wait for the link learn of its end after the core has.
+    const auto ended = links_.extract(key);
+    on_report_(to_event(key, *latest));
+    return link->end_input(true);
+  }
+  if (latest) {
+    link->on_report(*latest);
+    link->queries.erase(link->queries.begin(), link->queries.upper_bound(latest->query()));
+  }
+  if (link->channel.is_open()) {
+    flush(*link);
+    link->watch->when_readable([this, key] { receive(key); });
+  } else {
+    on_broken(*link, "its keeper exits without a word", true);
+  }
+  if (latest) on_report_(to_event(key, *latest));
+}
+
+// The record knows what became of the attempt, so the cure for any break is to launch again.
+void Keepers::on_broken(Link& link, const std::string& reason, bool reached_keeper) {
+  const core::AttemptKey key = link.launch.key;
+  link.watch.reset();
+  link.channel = {};
+  link.heard = false;
+  link.maybe_started = link.maybe_started || reached_keeper || link.launch.recovered;
+  ++link.failures;
+  if (!link.maybe_started || (!link.launch.recovered && link.failures == kMostSilentTries)) {
+    return end(key, {.spawn_failure = core::SpawnFailure{reason}});
+  }
+  if (link.failures == kMostSilentTries) {
+    log(LogLevel::warning, "cannot reach " + layout_.record(key) + ": " + reason);
+  }
+  const core::Duration delay =
+      std::min<core::Duration>(1ms * (1 << std::min(link.failures, 12)), 2s);
+  link.retry.start(delay, [this, &link, key] {
+    link.stored = false;
+    go_ahead(key);
+  });
+}
+
+// Ends an attempt that no keeper will report on.
+void Keepers::end(const core::AttemptKey& key, core::AttemptReport report) {
+  report.key = key;
+  report.gone = true;
+  loop_.post([this, report = std::move(report),
+              link = std::shared_ptr{std::move(links_.extract(key).mapped())}] {
+    on_report_(report);
+    link->end_input(true);
+  });
+}
+
+}  // namespace tether::runtime

@@ -1,0 +1,98 @@
+#include "daemon/runtime/lifetime.h"
+
+#include "daemon/keeper/warden.h"
+#include "daemon/runtime/log.h"
+#include "daemon/runtime/process_watch.h"
+
+namespace tether::runtime {
+namespace {
+
+constexpr auto kLongestDrain = std::chrono::seconds{3};
+
+}  // namespace
+
+Lifetime::Lifetime(Supervisor& supervisor, Options options, Action on_exit)
+    : supervisor_(supervisor),
+      options_(std::move(options)),
+      on_exit_(std::move(on_exit)),
+      timer_(supervisor.loop()),
+      steps_(supervisor.watch_steps([this] { review(); })) {
+  if (options_.owner) {
+    owner_ = watch_process(supervisor.loop(), *options_.owner, [this] { stop(false); });
+  }
+  review();
+}
+
+Hold Lifetime::hold_busy() {
+  ++busy_;
+  review();
+  return hold_until([this] {
+    --busy_;
+    review();
+  });
+}
+
+Hold Lifetime::hold_reading() {
+  ++reading_;
+  return hold_until([this] {
+    --reading_;
+    review();
+  });
+}
+
+void Lifetime::stop(bool keep_tasks, Action done) {
+  if (phase_ == Phase::over) return done ? done() : void();
+  if (done) waiting_.push_back(std::move(done));
+  if (keep_tasks) return exit();
+  if (phase_ != Phase::serving) return;
+  log(LogLevel::info, "stopping all groups");
+  phase_ = Phase::interrupting;
+  timer_.cancel();
+  supervisor_.step(core::ShutDown{});
+}
+
+void Lifetime::review() {
+  const bool has_live_groups = supervisor_.core().live_groups() > 0;
+  switch (phase_) {
+    case Phase::serving:
+      // A private daemon must come back in any case, to clear its home away.
+      tell_warden(has_live_groups || options_.owner);
+      if (has_live_groups || busy_ > 0 || options_.owner) {
+        timer_.cancel();
+      } else if (options_.idle_exit && !timer_.due()) {
+        timer_.start(*options_.idle_exit, [this] {
+          log(LogLevel::info, "idle");
+          exit();
+        });
+      }
+      return;
+    case Phase::interrupting:
+      if (has_live_groups) return;
+      phase_ = Phase::draining;
+      timer_.start(kLongestDrain, [this] { exit(); });
+      [[fallthrough]];
+    case Phase::draining:
+      if (reading_ == 0) timer_.start(core::Duration{}, [this] { exit(); });
+      return;
+    case Phase::over:
+      return;
+  }
+}
+
+void Lifetime::tell_warden(bool needed) {
+  if (!options_.warden || std::exchange(needed_, needed) == needed) return;
+  common::write_all(options_.warden.get(),
+                    std::string{needed ? keeper::kNeeded : keeper::kNotNeeded});
+}
+
+void Lifetime::exit() {
+  phase_ = Phase::over;
+  timer_.cancel();
+  tell_warden(false);
+  supervisor_.journal().when_tried([this] {
+    for (const Action& done : std::exchange(waiting_, {})) done();
+    on_exit_();
+  });
+}
+
+}  // namespace tether::runtime

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+#include "daemon/runtime/supervisor.h"
+
+namespace tether::runtime {
+
+// When the daemon goes, and whether it comes back.
+class Lifetime {
+ public:
+  struct Options {
+    // For a daemon that a client started.
+    std::optional<core::Duration> idle_exit;
+    common::Fd warden;
+    // For a private daemon: it goes when this process has.
+    std::optional<core::ProcessId> owner;
+  };
+
+  // `on_exit` is called once, when it is time to go.
+  Lifetime(Supervisor& supervisor, Options options, Action on_exit);
+
+  // The daemon is not idle while one of these is held.
+  Hold hold_busy();
+  // It waits a moment for these before it goes: they are for clients that are reading logs.
+  Hold hold_reading();
+
+  // Begins to go. `done`, if given, is called just before `on_exit`. Without `keep_tasks` all
+  // groups are interrupted and waited for.
+  void stop(bool keep_tasks, Action done = nullptr);
+
+  bool is_on_demand() const { return options_.idle_exit.has_value(); }
+
+ private:
+  enum class Phase { serving, interrupting, draining, over };
+
+  void review();
+  void tell_warden(bool needed);
+  void exit();
+
+  Supervisor& supervisor_;
+  Options options_;
+  Action on_exit_;
+  Phase phase_ = Phase::serving;
+  std::vector<Action> waiting_;
+  std::size_t busy_ = 0;
+  std::size_t reading_ = 0;
+  bool needed_ = true;
+  Timer timer_;
+  Hold steps_;
+  Hold owner_;
+};
+
+}  // namespace tether::runtime

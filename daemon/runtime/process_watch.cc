@@ -1,0 +1,47 @@
+#include "daemon/runtime/process_watch.h"
+
+#include <cerrno>
+
+#include "daemon/os/process.h"
+
+namespace tether::runtime {
+namespace {
+
+class ProcessWatch {
+ public:
+  ProcessWatch(Loop& loop, core::ProcessId process, Action on_death)
+      : loop_(loop),
+        process_{process.pid, process.start_ticks},
+        on_death_(std::move(on_death)),
+        later_(loop) {
+    open();
+  }
+
+ private:
+  void open() {
+    pidfd_ = os::open_process(process_);
+    if (pidfd_) {
+      watch_.emplace(loop_, pidfd_.get()).when_readable(on_death_);
+    } else if (errno == ESRCH) {
+      later_.start(core::Duration{}, on_death_);
+    } else {
+      // To be out of descriptors is no proof of death.
+      later_.start(std::chrono::seconds{1}, [this] { open(); });
+    }
+  }
+
+  Loop& loop_;
+  os::ProcessId process_;
+  Action on_death_;
+  Timer later_;
+  common::Fd pidfd_;
+  std::optional<Watch> watch_;
+};
+
+}  // namespace
+
+Hold watch_process(Loop& loop, core::ProcessId process, Action on_death) {
+  return std::make_shared<ProcessWatch>(loop, process, std::move(on_death));
+}
+
+}  // namespace tether::runtime

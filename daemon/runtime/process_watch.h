@@ -1,0 +1,13 @@
+#pragma once
+
+#include "daemon/core/types.h"
+#include "daemon/runtime/call.h"
+#include "daemon/runtime/loop.h"
+
+namespace tether::runtime {
+
+// Calls `on_death` on the loop when the process has died, or soon if it already has, unless the
+// result has been let go by then.
+Hold watch_process(Loop& loop, core::ProcessId process, Action on_death);
+
+}  // namespace tether::runtime

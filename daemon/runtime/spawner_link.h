@@ -1,0 +1,32 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "common/fd.h"
+#include "daemon/runtime/loop.h"
+
+namespace tether::runtime {
+
+// The daemon's end of its spawner, which is started when first needed and again if it dies.
+class SpawnerLink {
+ public:
+  // `on_room` is called when fork_keeper() is worth trying again.
+  SpawnerLink(Loop& loop, std::string program, Action on_room)
+      : loop_(loop), program_(std::move(program)), on_room_(std::move(on_room)) {}
+
+  // A connection to a new keeper; empty if the spawner is too far behind to take one more. Throws
+  // std::system_error when the daemon is out of descriptors or processes.
+  common::Fd fork_keeper();
+
+ private:
+  void start();
+
+  Loop& loop_;
+  std::string program_;
+  Action on_room_;
+  common::Fd socket_;
+  std::optional<Watch> watch_;
+};
+
+}  // namespace tether::runtime

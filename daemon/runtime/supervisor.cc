@@ -1,0 +1,240 @@
+#include "daemon/runtime/supervisor.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <filesystem>
+
+#include "daemon/os/clock.h"
+#include "daemon/runtime/log.h"
+#include "daemon/runtime/ports.h"
+#include "daemon/runtime/process_watch.h"
+
+namespace tether::runtime {
+namespace {
+
+// How long recovery waits when no keeper at all has anything more to say. One may be stopped.
+constexpr auto kRecoveryPatience = std::chrono::seconds{2};
+
+// The highest id that has a folder of logs; 0 if none has.
+std::uint64_t highest_id_on_disk(const Layout& layout) {
+  std::uint64_t highest = 0;
+  std::error_code ignored;
+  for (const auto& entry : std::filesystem::directory_iterator{layout.groups_root(), ignored}) {
+    highest = std::max<std::uint64_t>(highest,
+                                      std::strtoull(entry.path().filename().c_str(), nullptr, 10));
+  }
+  return highest;
+}
+
+// To SQLite an empty file is a new database.
+std::string checked_database(const Layout& layout) {
+  struct stat info {};
+  if (::stat(layout.database().c_str(), &info) == 0 && info.st_size == 0 &&
+      highest_id_on_disk(layout) > 0) {
+    throw std::runtime_error{"the database " + layout.database() +
+                             " is damaged (it is empty, though groups have run). It is left as it "
+                             "is: restore a copy, or remove it to start with an empty history"};
+  }
+  return layout.database();
+}
+
+}  // namespace
+
+Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
+    : loop_(loop),
+      layout_(layout),
+      store_(checked_database(layout)),
+      core_({.limits = config.limits,
+             .address = layout.home.address(),
+             .scratch_root = layout.scratch_root(),
+             .program_folder = common::program_folder()}),
+      journal_(loop, core_, store_, [this](auto& batch, auto& error) { on_tried(batch, error); }),
+      keepers_(loop, layout, common::program_folder(), config.log_size,
+               [this](core::AttemptReport report) { on_report(std::move(report)); }),
+      history_(loop, journal_, layout, config.history,
+               [this] {
+                 std::set<core::GroupId> in_use = groups_.keys();
+                 for (const auto& [id, hold] : owners_) in_use.insert(id);
+                 return in_use;
+               }),
+      tick_(loop) {}
+
+void Supervisor::recover(Action done) {
+  core::Snapshot snapshot = store_.snapshot();
+  if (snapshot.boot_id != os::boot_id()) {
+    // The store may have lost its last commits, or be a new one beside old logs.
+    snapshot.counters.group = std::max(snapshot.counters.group, highest_id_on_disk(layout_) + 1);
+  }
+  if (!snapshot.live_groups.empty()) {
+    log(LogLevel::info, "taking over " + std::to_string(snapshot.live_groups.size()) + " group(s)");
+  }
+  recovery_ = {.done = std::move(done)};
+  step(core::Restored{std::move(snapshot), os::boot_id()});
+  tick_.start(recovery_->unheard.empty() ? core::Duration{} : kRecoveryPatience,
+              [this] { finish_recovery(); });
+}
+
+void Supervisor::finish_recovery() {
+  Recovery recovery = std::move(*recovery_);
+  recovery_.reset();
+  tick_.cancel();
+  core::Recovered recovered;
+  for (auto& [key, report] : recovery.reports) recovered.reports.push_back(std::move(report));
+  step(std::move(recovered));
+  history_.prune_soon();
+  recovery.done();
+}
+
+void Supervisor::on_report(core::AttemptReport report) {
+  const core::AttemptKey key = report.key;
+  if (!recovery_) {
+    step(std::move(report));
+    if (key.role == core::Role::task) groups_.tell(key.group, key.index);
+    return;
+  }
+  recovery_->reports.insert_or_assign(key, std::move(report));
+  if (recovery_->unheard.erase(key) == 0) return;
+  if (recovery_->unheard.empty()) return finish_recovery();
+  tick_.start(kRecoveryPatience, [this] { finish_recovery(); });
+}
+
+core::Answer Supervisor::step(core::Event event) {
+  core::Step step = core_.step(std::move(event), now());
+  steps_.tell({});
+  for (core::Effect& effect : step.effects) {
+    std::visit([this](auto& what) { perform(what); }, effect);
+  }
+  journal_.commit_soon();
+  if (const std::optional<core::Time> deadline = core_.next_deadline();
+      deadline && deadline != tick_.due()) {
+    tick_.start(*deadline, [this] { this->step(core::Tick{}); });
+  }
+  return step.answer;
+}
+
+void Supervisor::perform(core::Launch& launch) {
+  const core::AttemptKey key = launch.key;
+  const bool recovered = launch.recovered;
+  const std::string shortcut = launch.program ? launch.program->shortcut_rmdir : "";
+  keepers_.prepare(std::move(launch));
+  const Action go_ahead = [this, key] { keepers_.go_ahead(key); };
+  if (recovered) {
+    if (recovery_) recovery_->unheard.insert(key);
+    go_ahead();
+  } else if (key.role == core::Role::task) {
+    journal_.when_stored(go_ahead);
+  } else if (shortcut.empty()) {
+    journal_.when_tried(go_ahead);
+  } else {
+    file_workers_.post([this, key, shortcut] {
+      const bool removed = ::rmdir(shortcut.c_str()) == 0 || errno == ENOENT;
+      loop_.post([this, key, removed] {
+        if (removed) return keepers_.skip(key);
+        journal_.when_tried([this, key] { keepers_.go_ahead(key); });
+      });
+    });
+  }
+}
+
+void Supervisor::perform(const core::Stop& stop) { keepers_.stop(stop); }
+
+void Supervisor::perform(const core::SendSignal& signal) { keepers_.signal(signal); }
+
+void Supervisor::perform(const core::SetPaused& pause) {
+  keepers_.set_paused(pause.key, pause.paused);
+}
+
+void Supervisor::perform(const core::ReleaseOutput& release) {
+  keepers_.acknowledge(release.key, UINT64_MAX);
+}
+
+void Supervisor::perform(const core::WatchOwner& watch) {
+  owners_[watch.group] = watch_process(loop_, watch.owner, [this, id = watch.group] {
+    forget_owner(id);
+    step(core::OwnerDied{id});
+  });
+}
+
+void Supervisor::perform(const core::AllocatePorts& request) {
+  loop_.post([this, request] { step(allocate_ports(request, core_)); });
+}
+
+void Supervisor::perform(const core::Changed& changed) {
+  groups_.tell(changed.group, changed.task);
+}
+
+void Supervisor::forget_owner(core::GroupId id) {
+  if (owners_.erase(id) > 0) history_.prune_soon();
+}
+
+void Supervisor::on_tried(core::Changes& batch, const std::optional<core::Refusal>& error) {
+  std::vector<core::GroupId> failed;
+  for (const auto& [id, rows] : batch.groups) {
+    if (error && rows.spec) failed.push_back(id);
+    if (error || !has_ended(rows.run.state)) continue;
+    log(LogLevel::debug,
+        "group " + std::to_string(number(id)) + " " + std::string{name_of(rows.run.state)});
+    const core::Group* group = core_.find(id);
+    if (group == nullptr) continue;
+    if (!group->spec.hold_output) owners_.erase(id);
+    step(core::Archived{id});
+  }
+  for (const core::GroupId id : failed) {
+    batch.forget(id);
+    owners_.erase(id);
+    submissions_.tell(id, *error);
+    step(core::SubmissionFailed{id});
+  }
+  if (error) return;
+  history_.prune_soon();
+  commits_.tell({});
+}
+
+void Supervisor::submit(Call& call, core::Submit request, std::function<void(core::GroupId)> done) {
+  const std::string request_id = request.spec.request_id;
+  auto admit = [this, &call, request = std::move(request),
+                done = std::move(done)](std::optional<core::GroupId> known) mutable {
+    if (known) return done(*known);
+    const core::GroupId id = step(std::move(request)).group;
+    call.keep(submissions_.add(id, call.guard([](const core::Refusal& error) {
+      throw core::Refusal{error.code, std::string{"cannot store the group: "} + error.what()};
+    })));
+    journal_.when_tried(call.guard([done, id] { done(id); }));
+  };
+  if (request_id.empty()) return admit(std::nullopt);
+  // Asked in turn with the commits, so that a group cannot be missed on its way out of the core.
+  journal_.use_store(
+      call, [request_id](store::Store& store) { return store.find_request(request_id); },
+      std::move(admit));
+}
+
+void Supervisor::with_group(Call& call, const core::Target& target,
+                            std::function<void(const core::Group&)> use) {
+  if (const core::Group* group = core_.find(target)) return use(*group);
+  history_.load(call, target, [this, &call, use](const std::shared_ptr<const core::Group>& stored) {
+    if (has_ended(stored->run.state)) return use(*stored);
+    // It was submitted while we looked.
+    with_group(call, {.id = stored->id()}, use);
+  });
+}
+
+void Supervisor::watch(
+    Call& call, core::GroupId id,
+    std::function<void(const core::Group&, std::optional<core::TaskIndex>)> on_change) {
+  call.keep(submissions_.add(
+      id, call.guard([id](const core::Refusal&) { throw core::Target{.id = id}.not_found(); })));
+  call.keep(groups_.add(id, call.guard([this, id, on_change = std::move(on_change)](
+                                           std::optional<core::TaskIndex> task) {
+    if (const core::Group* group = core_.find(id)) on_change(*group, task);
+  })));
+}
+
+Hold Supervisor::watch_commits(Action on_commit) { return commits_.add({}, std::move(on_commit)); }
+
+Hold Supervisor::watch_steps(Action on_step) { return steps_.add({}, std::move(on_step)); }
+
+}  // namespace tether::runtime

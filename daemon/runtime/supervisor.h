@@ -1,0 +1,98 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <variant>
+
+#include "daemon/core/core.h"
+#include "daemon/runtime/config.h"
+#include "daemon/runtime/history.h"
+#include "daemon/runtime/journal.h"
+#include "daemon/runtime/keepers.h"
+#include "daemon/runtime/layout.h"
+#include "daemon/runtime/watchers.h"
+
+namespace tether::runtime {
+
+// Feeds the core its events, and carries out its effects.
+class Supervisor {
+ public:
+  // Opens the store. Throws if it cannot be used.
+  Supervisor(Loop& loop, const Layout& layout, const Config& config);
+
+  // Takes over from the last daemon. No request may come before `done`.
+  void recover(Action done);
+
+  // Throws core::Refusal for a request that cannot be met.
+  core::Answer step(core::Event event);
+
+  // `done` gets the group's id once that is stored. A request that was met before gets its id
+  // again.
+  void submit(Call& call, core::Submit request, std::function<void(core::GroupId)> done);
+
+  // Finds a group, live or ended. The reference is good only until `use` returns.
+  void with_group(Call& call, const core::Target& target,
+                  std::function<void(const core::Group&)> use);
+
+  // For a group that has not ended: `on_change` is called when its state changes, or the state or
+  // the output of one of its tasks. The group is not pruned meanwhile.
+  void watch(Call& call, core::GroupId id,
+             std::function<void(const core::Group&, std::optional<core::TaskIndex>)> on_change);
+  // `on_commit` is called after each commit, when ended groups have left the core.
+  Hold watch_commits(Action on_commit);
+  // `on_step` is called after each step.
+  Hold watch_steps(Action on_step);
+
+  // A group's output has been delivered to its owner, who need no longer be waited for.
+  void forget_owner(core::GroupId id);
+
+  Loop& loop() { return loop_; }
+  const Layout& layout() const { return layout_; }
+  const core::Core& core() const { return core_; }
+  Journal& journal() { return journal_; }
+  History& history() { return history_; }
+  Keepers& keepers() { return keepers_; }
+  Workers& file_workers() { return file_workers_; }
+
+ private:
+  void perform(core::Launch& launch);
+  void perform(const core::Stop& stop);
+  void perform(const core::SendSignal& signal);
+  void perform(const core::SetPaused& pause);
+  void perform(const core::ReleaseOutput& release);
+  void perform(const core::WatchOwner& watch);
+  void perform(const core::AllocatePorts& request);
+  void perform(const core::Changed& changed);
+
+  void on_report(core::AttemptReport report);
+  void on_tried(core::Changes& batch, const std::optional<core::Refusal>& error);
+  void finish_recovery();
+
+  struct Recovery {
+    std::set<core::AttemptKey> unheard;
+    std::map<core::AttemptKey, core::AttemptReport> reports;
+    Action done;
+  };
+
+  Loop& loop_;
+  Layout layout_;
+  store::Store store_;
+  core::Core core_;
+  Journal journal_;
+  Keepers keepers_;
+  History history_;
+  Timer tick_;
+  std::optional<Recovery> recovery_;
+  std::map<core::GroupId, Hold> owners_;
+  // Those who wait for a submission learn here why it is not in the core any more.
+  Watchers<core::GroupId, core::Refusal> submissions_;
+  Watchers<core::GroupId, std::optional<core::TaskIndex>> groups_;
+  Watchers<std::monostate> commits_;
+  Watchers<std::monostate> steps_;
+  Workers file_workers_{2};
+};
+
+}  // namespace tether::runtime

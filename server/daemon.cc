@@ -1,0 +1,33 @@
+// RPCs about the daemon itself.
+
+#include <unistd.h>
+
+#include "common/text.h"
+#include "common/version.h"
+#include "server/handlers.h"
+#include "server/to_proto.h"
+
+namespace tether::server {
+
+void serve(const Daemon& daemon, GetDaemonCall& call) {
+  const common::Home& home = daemon.supervisor.layout().home;
+  v1::GetDaemonResponse& response = call.response;
+  response.set_pid(::getpid());
+  response.set_address(home.address());
+  response.set_home(home.folder);
+  response.set_version(common::version());
+  to_proto(daemon.started_at, *response.mutable_started_at());
+  response.set_live_groups(static_cast<std::uint32_t>(daemon.supervisor.core().live_groups()));
+  response.set_on_demand(daemon.lifetime.is_on_demand());
+  if (const auto& error = daemon.supervisor.journal().error()) {
+    response.set_store_error(common::to_utf8(error->what()));
+  }
+  call.finish();
+}
+
+void serve(const Daemon& daemon, ShutdownCall& call) {
+  call.response.set_pid(::getpid());
+  daemon.lifetime.stop(call.request.keep_tasks(), call.guard([&] { call.finish(); }));
+}
+
+}  // namespace tether::server

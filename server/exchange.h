@@ -1,0 +1,44 @@
+// A gRPC call as its handler sees it. Handlers run on the loop, and may throw core::Refusal.
+#pragma once
+
+#include <memory>
+
+#include "daemon/os/socket.h"
+#include "daemon/runtime/call.h"
+#include "daemon/runtime/lifetime.h"
+#include "daemon/runtime/supervisor.h"
+
+namespace tether::server {
+
+// finish() sends `response` and ends the call. Whatever the call guards keeps it alive, so a
+// guarded closure may refer to it by reference.
+template <typename Request, typename Response>
+class Unary : public runtime::Call {
+ public:
+  Request request;
+  Response response;
+  os::Credentials peer;
+};
+
+// finish() sends `response` as the last message.
+template <typename Request, typename Response>
+class Streaming : public Unary<Request, Response> {
+ public:
+  // Sends `response` and clears it. `then` is called, guarded, once the client has made room for
+  // more; no other message may be sent before that.
+  virtual void write(runtime::Action then) = 0;
+};
+
+// What handlers work with.
+struct Daemon {
+  runtime::Supervisor& supervisor;
+  runtime::Lifetime& lifetime;
+  core::WallTime started_at;
+
+  // Finishes the call when all that it has changed or seen is committed.
+  void finish_when_stored(runtime::Call& call) const {
+    supervisor.journal().when_tried(call.guard([&call] { call.finish(); }));
+  }
+};
+
+}  // namespace tether::server

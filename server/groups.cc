@@ -1,0 +1,124 @@
+// RPCs that change a group.
+
+#include "daemon/os/process.h"
+#include "server/from_proto.h"
+#include "server/handlers.h"
+
+namespace tether::server {
+namespace {
+
+using core::Refusal;
+using core::Target;
+
+Refusal has_ended_refusal(const core::Group& group, const std::string& action) {
+  return {Refusal::Code::wrong_state,
+          "cannot " + action + " group " + std::to_string(number(group.id())) + ": it has ended"};
+}
+
+core::ProcessId caller_of(const SubmitCall& call) {
+  const std::optional<os::Process> caller = os::find_process(call.peer.pid);
+  if (!caller) {
+    throw Refusal{Refusal::Code::wrong_state,
+                  "the daemon cannot watch the calling process, which may be in another pid "
+                  "namespace; use `tether run --private`, or `tether submit`"};
+  }
+  return {caller->id.pid, caller->id.start_ticks};
+}
+
+// Steps a live group, and answers when its keepers have acted.
+template <typename Call, typename Event>
+void command(const Daemon& daemon, Call& call, const Target& target, const std::string& action,
+             Event event) {
+  daemon.supervisor.with_group(call, target, [&, action, event](const core::Group& group) mutable {
+    if (has_ended(group.run.state)) throw has_ended_refusal(group, action);
+    event.group = group.id();
+    call.response.set_id(number(daemon.supervisor.step(event).group));
+    daemon.supervisor.keepers().catch_up(event.group,
+                                         call.guard([&] { daemon.finish_when_stored(call); }));
+  });
+}
+
+}  // namespace
+
+void serve(const Daemon& daemon, SubmitCall& call) {
+  const v1::SubmitRequest& request = call.request;
+  core::Submit submit{.spec = from_proto(request.spec()), .parent = request.parent()};
+  submit.spec.request_id = request.request_id();
+  submit.spec.hold_output = request.hold_output();
+  for (const v1::TaskSpec& task : request.spec().tasks()) submit.tasks.push_back(from_proto(task));
+  if (request.attached()) submit.owner = caller_of(call);
+  daemon.supervisor.submit(call, std::move(submit), [&call](core::GroupId id) {
+    call.response.set_id(number(id));
+    call.finish();
+  });
+}
+
+void serve(const Daemon& daemon, AddTaskCall& call) {
+  runtime::Supervisor& supervisor = daemon.supervisor;
+  const Target target = Target::parse_group(call.request.group());
+  supervisor.with_group(call, target, [&](const core::Group& group) {
+    call.response.set_id(number(group.id()));
+    if (const core::TaskSpec* known = group.added_by(call.request.request_id())) {
+      call.response.set_task(known->name);
+    } else if (has_ended(group.run.state)) {
+      throw has_ended_refusal(group, "add a task to");
+    } else if (const std::optional<Refusal>& error = supervisor.journal().error()) {
+      throw Refusal{error->code, std::string{"cannot store the task: "} + error->what()};
+    } else {
+      core::AddTask add{group.id(), from_proto(call.request.task())};
+      add.task.request_id = call.request.request_id();
+      call.response.set_task(supervisor.step(std::move(add)).task);
+    }
+    supervisor.journal().when_stored(call.guard([&] { call.finish(); }));
+  });
+}
+
+void serve(const Daemon& daemon, InterruptCall& call) {
+  const v1::InterruptRequest& request = call.request;
+  const Target target = Target::parse(request.target());
+  core::Interrupt interrupt{.task = target.task,
+                            .reason = request.reason(),
+                            .grace = from_proto_if(request.has_grace(), request.grace()),
+                            .force = request.force()};
+  daemon.supervisor.with_group(call, target, [&, interrupt](const core::Group& group) mutable {
+    group.select(interrupt.task);
+    interrupt.group = group.id();
+    call.response.set_id(number(group.id()));
+    if (!has_ended(group.run.state)) daemon.supervisor.step(std::move(interrupt));
+    daemon.finish_when_stored(call);
+  });
+}
+
+void serve(const Daemon& daemon, SignalCall& call) {
+  const Target target = Target::parse(call.request.target());
+  command(daemon, call, target, "signal",
+          core::Signal{.task = target.task,
+                       .signal = call.request.signal(),
+                       .all_processes = call.request.all_processes()});
+}
+
+void serve(const Daemon& daemon, PauseCall& call) {
+  command(daemon, call, Target::parse_group(call.request.group()), "pause",
+          core::Pause{.paused = true});
+}
+
+void serve(const Daemon& daemon, ResumeCall& call) {
+  command(daemon, call, Target::parse_group(call.request.group()), "resume",
+          core::Pause{.paused = false});
+}
+
+void serve(const Daemon& daemon, RemoveCall& call) {
+  runtime::Supervisor& supervisor = daemon.supervisor;
+  const Target target = Target::parse_group(call.request.group());
+  supervisor.with_group(call, target, [&](const core::Group& group) {
+    if (!has_ended(group.run.state)) {
+      throw Refusal{Refusal::Code::wrong_state, "cannot remove group " +
+                                                    std::to_string(number(group.id())) +
+                                                    ": it has not ended; interrupt it first"};
+    }
+    call.response.set_id(number(group.id()));
+    supervisor.history().remove(call, group.id(), [&] { call.finish(); });
+  });
+}
+
+}  // namespace tether::server

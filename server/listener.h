@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "common/fd.h"
+#include "daemon/runtime/loop.h"
+
+namespace tether::server {
+
+// The daemon's Unix socket. It admits the daemon's own user and root, as the kernel names them.
+class Listener {
+ public:
+  // Clients can connect from now on, and wait until start(). Throws std::system_error.
+  Listener(runtime::Loop& loop, std::string path);
+  Listener(const Listener&) = delete;
+  Listener& operator=(const Listener&) = delete;
+  // Removes the socket, which tells clients that the daemon was stopped and not killed.
+  ~Listener();
+
+  void start(std::function<void(common::Fd)> on_connection);
+
+ private:
+  void accept_waiting();
+
+  std::string path_;
+  common::Fd socket_;
+  runtime::Watch watch_;
+  runtime::Timer pause_;
+  std::function<void(common::Fd)> on_connection_;
+};
+
+}  // namespace tether::server

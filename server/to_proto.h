@@ -1,0 +1,24 @@
+// From the core's types to what clients get.
+#pragma once
+
+#include <string>
+
+#include "daemon/core/changes.h"
+#include "daemon/core/group.h"
+#include "tether/v1/status.pb.h"
+
+namespace tether::server {
+
+inline constexpr core::TaskIndex kLargestTaskPage = 1000;
+
+void to_proto(core::WallTime time, google::protobuf::Timestamp& message);
+void to_proto(const core::LoggedEvent& event, v1::Event& message);
+
+// Without tasks and resources.
+void to_proto(const core::GroupRun& run, v1::Group& message);
+
+// With a page of its tasks. Returns the token of the next page, if there is one.
+std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first = 0,
+                     core::TaskIndex count = kLargestTaskPage);
+
+}  // namespace tether::server
