@@ -1,6 +1,7 @@
 #include "daemon/runtime/log_merge.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tether::runtime {
 namespace {
