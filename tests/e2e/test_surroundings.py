@@ -21,6 +21,7 @@ def replica_environments(tether, count, *options, **keywords):
 def test_the_environment_is_the_submitters_plus_tethers_own(tether):
     tether("daemon", "start", env={"A": "1"})
     variables = environment(tether, env={"B": "2"})
+    assert variables.pop("TETHER_KEEPER")
     assert variables == tether.env | {
         "B": "2",
         "TETHER_ADDRESS": tether("daemon", "status", "--json").json["address"],
