@@ -1,13 +1,12 @@
 find_package(GTest REQUIRED)
 
-# Only the product's programs belong in bin/.
-unset(CMAKE_RUNTIME_OUTPUT_DIRECTORY)
-
 # tether_add_test(NAME SOURCES FILES... [LIBRARIES TARGETS...])
 # A GoogleTest program that CTest runs as one test. Its own code is not optimised, to build quickly.
 function(tether_add_test name)
   cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
   add_executable(${name} ${arg_SOURCES})
+  # Only the product's programs belong in bin/.
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gmock_main)
   add_test(NAME ${name} COMMAND ${name} --gtest_brief=1)
