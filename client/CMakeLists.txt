@@ -1,6 +1,6 @@
 add_library(tether_client STATIC
-            src/client.cc src/connection.cc src/convert.cc src/endpoint.cc src/group.cc
-            src/status.cc src/streams.cc src/surroundings.cc)
+            src/client.cc src/connection.cc src/endpoint.cc src/from_wire.cc src/group.cc
+            src/status.cc src/streams.cc src/surroundings.cc src/to_wire.cc)
 add_library(tether::client ALIAS tether_client)
 target_compile_features(tether_client PUBLIC cxx_std_20)
 target_include_directories(tether_client PUBLIC

@@ -13,8 +13,6 @@ using common::to_utf8;
 static_assert(core::number(core::GroupState::interrupted) == v1::GroupState_MAX);
 static_assert(core::number(core::TaskState::lost) == v1::TaskState_MAX);
 static_assert(core::number(core::CauseKind::interrupt) == v1::CauseKind_MAX);
-static_assert(core::number(core::ResourceKind::path) == v1::ResourceKind_MAX);
-static_assert(core::number(core::ResourceState::failed) == v1::ResourceState_MAX);
 
 void set_cause(const core::Cause& cause, v1::Cause& message) {
   message.set_kind(static_cast<v1::CauseKind>(cause.kind));

@@ -39,6 +39,20 @@ Json or_null(const std::optional<Cause>& cause) {
           {"evidence", cause->evidence}};
 }
 
+Json attempts_array(const std::vector<Attempt>& attempts) {
+  Json array = Json::array();
+  for (const Attempt& attempt : attempts) {
+    array.push_back({{"attempt", attempt.attempt},
+                     {"cause", or_null(attempt.cause)},
+                     {"ended_at", utc_time(attempt.ended_at)}});
+  }
+  return array;
+}
+
+Json seconds_or_null(std::optional<Duration> duration) {
+  return duration ? Json(std::chrono::duration<double>{*duration}.count()) : Json();
+}
+
 Json task_object(const TaskStatus& task) {
   return {{"name", task.name},
           {"state", to_string(task.state)},
@@ -47,16 +61,22 @@ Json task_object(const TaskStatus& task) {
           {"ready", task.ready},
           {"exit_code", or_null(task.exit_code)},
           {"signal", signal_or_null(task.signal)},
-          {"victim", false},
-          {"status", nullptr},
-          {"gpus", Json::array()},
+          {"victim", task.victim},
+          {"status", or_null(task.status)},
+          {"gpus", task.gpus},
           {"cpu_seconds", or_null(task.cpu_seconds)},
           {"peak_rss_bytes", or_null(task.peak_rss_bytes)},
           {"started_at", or_null(task.started_at)},
           {"ended_at", or_null(task.ended_at)},
           {"stragglers", task.stragglers},
           {"dropped_bytes", task.dropped_bytes},
-          {"failure", or_null(task.failure)}};
+          {"failure", or_null(task.failure)},
+          {"kind", to_string(task.kind)},
+          {"silent_seconds", seconds_or_null(task.silent_for)},
+          {"item", task.item ? Json(common::to_utf8(*task.item)) : Json()},
+          {"waiting_for", or_null(task.waiting_for)},
+          {"last_error", or_null(task.last_error)},
+          {"earlier_attempts", attempts_array(task.earlier_attempts)}};
 }
 
 Json resource_object(const ResourceStatus& resource) {
@@ -64,7 +84,8 @@ Json resource_object(const ResourceStatus& resource) {
           {"name", resource.name},
           {"kind", to_string(resource.kind)},
           {"state", to_string(resource.state)},
-          {"error", or_null(resource.error)}};
+          {"error", or_null(resource.error)},
+          {"detail", or_null(resource.detail)}};
 }
 
 Json counts_object(const TaskCounts& counts) {
@@ -91,7 +112,13 @@ Json summary_object(const GroupStatus& group) {
           {"parent", or_null(group.parent)},
           {"counts", counts_object(group.counts)},
           {"stragglers", group.stragglers},
-          {"dropped_bytes", group.dropped_bytes}};
+          {"dropped_bytes", group.dropped_bytes},
+          {"resource_peak", group.resource_peak},
+          {"queue", or_null(group.queue)},
+          {"priority", group.priority},
+          {"waiting_for", or_null(group.waiting_for)},
+          {"gpus", group.gpus},
+          {"earlier_attempts", attempts_array(group.earlier_attempts)}};
 }
 
 }  // namespace
@@ -101,8 +128,16 @@ std::string group_json(const GroupStatus& group) {
   Json& tasks = object["tasks"] = Json::array();
   for (const TaskStatus& task : group.tasks) tasks.push_back(task_object(task));
   Json& resources = object["resources"] = Json::array();
-  for (const ResourceStatus& resource : group.resources)
+  for (const ResourceStatus& resource : group.resources) {
     resources.push_back(resource_object(resource));
+  }
+  Json& members = object["members"] = Json::array();
+  for (const MemberStatus& member : group.members) {
+    members.push_back({{"id", member.id},
+                       {"name", member.name},
+                       {"pid", member.pid},
+                       {"task", or_null(member.task)}});
+  }
   return line_of(object);
 }
 
@@ -139,7 +174,8 @@ std::string daemon_json(const DaemonStatus& daemon) {
                   {"started_at", utc_time(daemon.started_at)},
                   {"live_groups", daemon.live_groups},
                   {"on_demand", daemon.on_demand},
-                  {"store_error", or_null(daemon.store_error)}});
+                  {"store_error", or_null(daemon.store_error)},
+                  {"gpus", daemon.gpus}});
 }
 
 std::string no_daemon_json(std::string_view address) {

@@ -36,6 +36,7 @@ ErrorCode error_code(grpc::StatusCode code) {
       {grpc::UNAVAILABLE, ErrorCode::unavailable},
       {grpc::DEADLINE_EXCEEDED, ErrorCode::deadline_exceeded},
       {grpc::CANCELLED, ErrorCode::cancelled},
+      {grpc::ABORTED, ErrorCode::deadlock},
       {grpc::UNIMPLEMENTED, ErrorCode::unimplemented}};
   for (const auto& [theirs, ours] : kCodes) {
     if (theirs == code) return ours;

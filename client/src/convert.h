@@ -20,9 +20,16 @@ google::protobuf::Duration to_wire(Duration duration);
 v1::TerminalSize to_wire(TerminalSize size);
 v1::Surroundings to_wire(const Surroundings& surroundings);
 v1::TaskSpec to_wire(const TaskSpec& task);
+// Makes its path absolute, and resolves the symbolic links before the last part.
+v1::ResourceSpec to_wire(const Cleanup& cleanup);
 // Fills in what the spec leaves to the caller: its surroundings, and where log_dir starts.
 v1::GroupSpec to_wire(const GroupSpec& group);
 
+Time from_wire(const google::protobuf::Timestamp& time);
+Duration from_wire(const google::protobuf::Duration& duration);
+Cause from_wire(const v1::Cause& cause);
+ResourceStatus from_wire(const v1::Resource& resource);
+TaskCounts from_wire(const v1::TaskCounts& counts);
 TaskStatus from_wire(const v1::Task& task);
 GroupStatus from_wire(const v1::Group& group);
 GroupStatus summary_from_wire(const v1::Group& group);

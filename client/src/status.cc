@@ -48,6 +48,18 @@ std::string_view to_string(TaskState state) {
   return "unknown";
 }
 
+std::string_view to_string(TaskKind kind) {
+  switch (kind) {
+    case TaskKind::job:
+      return "job";
+    case TaskKind::service:
+      return "service";
+    case TaskKind::setup:
+      return "setup";
+  }
+  return "unknown";
+}
+
 std::string_view to_string(CauseKind kind) {
   switch (kind) {
     case CauseKind::unknown:
@@ -86,6 +98,12 @@ std::string_view to_string(ResourceKind kind) {
       break;
     case ResourceKind::path:
       return "path";
+    case ResourceKind::shm:
+      return "shm";
+    case ResourceKind::command:
+      return "command";
+    case ResourceKind::callback:
+      return "callback";
   }
   return "unknown";
 }
@@ -102,6 +120,8 @@ std::string_view to_string(ResourceState state) {
       return "released";
     case ResourceState::failed:
       return "failed";
+    case ResourceState::kept:
+      return "kept";
   }
   return "unknown";
 }

@@ -43,6 +43,17 @@ std::string age(std::optional<Time> time) {
   return common::format_duration(seconds);
 }
 
+std::string joined(const std::vector<std::string>& devices) {
+  std::string list;
+  for (const std::string& device : devices) list += (list.empty() ? "" : ",") + device;
+  return list;
+}
+
+std::string group_note(const GroupStatus& group) {
+  if (!group.waiting_for.empty()) return "(waits for " + group.waiting_for + ") ";
+  return group.gpus.empty() ? "" : "(GPU " + joined(group.gpus) + ") ";
+}
+
 std::string groups_table(const std::vector<GroupStatus>& groups) {
   Table table;
   table.add({"ID", "NAME", "STATE", "EXIT", "TASKS", "AGE", "TIME", "COMMAND"});
@@ -50,7 +61,8 @@ std::string groups_table(const std::vector<GroupStatus>& groups) {
     table.add({std::to_string(group.id), group.name.empty() ? "-" : group.name,
                std::string{to_string(group.state)}, number_or_dash(group.exit_code),
                std::to_string(group.counts.total), age(group.created_at),
-               run_time(group.started_at, group.ended_at), command_line(group.command)});
+               run_time(group.started_at, group.ended_at),
+               group_note(group) + command_line(group.command)});
   }
   return table.render(stdout_width());
 }
@@ -63,6 +75,13 @@ std::string facts(const GroupStatus& group) {
   Table table;
   table.add({"", "command", command_line(group.command)});
   if (group.parent) table.add({"", "run from", "group " + std::to_string(*group.parent)});
+  if (!group.queue.empty()) table.add({"", "queue", group.queue});
+  if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
+  if (!group.gpus.empty()) table.add({"", "GPUs", joined(group.gpus)});
+  for (const Attempt& attempt : group.earlier_attempts) {
+    table.add({"", "attempt " + std::to_string(attempt.attempt),
+               attempt.cause ? cause_line(*attempt.cause) : "restarted on request"});
+  }
   if (group.started_at) {
     table.add({"", "started",
                local_time(*group.started_at) + (group.ended_at ? ", ran for " : ", up for ") +
@@ -73,6 +92,14 @@ std::string facts(const GroupStatus& group) {
     for (const std::string& evidence : group.cause->evidence) table.add({"", "", evidence});
   }
   table.add({"", "tasks", counts_line(group.counts)});
+  for (const MemberStatus& member : group.members) {
+    table.add({"", "member",
+               member.name + " (pid " + std::to_string(member.pid) + ", " +
+                   (member.task.empty() ? "from outside" : "in " + member.task) + ")"});
+  }
+  if (group.resource_peak > 1) {
+    table.add({"", "resources", "at most " + std::to_string(group.resource_peak) + " at once"});
+  }
   if (group.stragglers > 0) {
     table.add({"", "ended", counted(group.stragglers, "straggler", "stragglers")});
   }
@@ -86,6 +113,13 @@ std::string facts(const GroupStatus& group) {
 std::string task_note(const TaskStatus& task) {
   std::string note = task.failure ? task.failure->message : "";
   const auto add = [&](const std::string& part) { note += (note.empty() ? "" : "; ") + part; };
+  if (task.victim) add("a victim");
+  if (!task.waiting_for.empty()) add("waits for " + task.waiting_for);
+  if (task.state == TaskState::running && task.pid && !task.ready) add("not ready yet");
+  if (task.attempt > 1) add("attempt " + std::to_string(task.attempt));
+  if (!task.gpus.empty()) add("GPU " + joined(task.gpus));
+  if (task.status) add(*task.status);
+  if (task.item) add(common::in_quotes(*task.item));
   if (task.stragglers > 0) add(counted(task.stragglers, "straggler", "stragglers") + " ended");
   if (task.dropped_bytes > 0) add(common::format_size(task.dropped_bytes) + " dropped");
   return note;
@@ -99,13 +133,17 @@ std::string cpu_time(std::optional<double> seconds) {
 
 std::string tasks_table(const std::vector<TaskStatus>& tasks) {
   Table table;
-  table.add({"TASK", "STATE", "PID", "EXIT", "TIME", "CPU", "MEMORY", "NOTE"});
+  table.add({"TASK", "STATE", "PID", "EXIT", "TIME", "SILENT", "CPU", "MEMORY", "NOTE"});
   for (const TaskStatus& task : tasks) {
     const bool end_unknown = task.state == TaskState::lost && !task.ended_at;
     table.add(
         {task.name, std::string{to_string(task.state)}, number_or_dash(task.pid),
          task.signal ? common::signal_name(*task.signal) : number_or_dash(task.exit_code),
-         end_unknown ? "-" : run_time(task.started_at, task.ended_at), cpu_time(task.cpu_seconds),
+         end_unknown ? "-" : run_time(task.started_at, task.ended_at),
+         task.silent_for
+             ? common::format_duration(std::chrono::floor<std::chrono::seconds>(*task.silent_for))
+             : "-",
+         cpu_time(task.cpu_seconds),
          task.peak_rss_bytes ? common::format_size(*task.peak_rss_bytes) : "-", task_note(task)});
   }
   return table.render(stdout_width());

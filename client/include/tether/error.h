@@ -19,6 +19,7 @@ enum class ErrorCode {
   cancelled,            // The call's stop token was triggered.
   unimplemented,        // The daemon, or this library, is too old for the request.
   internal,             // Anything else.
+  deadlock,             // To wait for the lock would never end.
 };
 
 // what() is one line for a person. A request that the daemon refused has changed nothing.

@@ -42,6 +42,41 @@ struct TerminalSize {
   unsigned columns = 80;
 };
 
+enum class TaskKind {
+  job,      // The group ends when its jobs and setups have.
+  service,  // It runs until it is stopped. To exit unasked is a failure, even with 0.
+  setup,    // A job whose end does not end a group that has no other job.
+};
+
+// When a task is started again. An interrupt never leads to a restart.
+enum class Restart { never, on_failure, always };
+
+// Who gets a task's stop signal first. The rest get it when the first process has exited.
+enum class StopScope { all, main };
+
+enum class OnStall { stop, warn };
+
+// How to tell that a task is ready. All that are set must hold. With none, it is ready once it has
+// started.
+struct Readiness {
+  bool notify = false;  // It has sent READY=1, as sd_notify(3) and `tether ready` do.
+  // One of its own processes listens on this TCP port: a number, or the name of a variable.
+  std::string port{};
+  std::string http{};                  // With `port`: a GET of this path gets 200 to 399.
+  std::string log{};                   // A line of its output matches this RE2 pattern.
+  std::vector<std::string> command{};  // This exits with 0, in the task's surroundings.
+};
+
+// Something to clean up when a group ends. Exactly one of `path`, `shm` and `command` is set.
+struct Cleanup {
+  std::string name{};  // Unique among the group's live resources. Default: made from what it is.
+  // It is removed, with all below it. A relative one starts at the caller's working folder.
+  std::string path{};
+  std::string shm{};                   // The name of POSIX shared memory, which is unlinked.
+  std::vector<std::string> command{};  // It is run.
+  std::optional<Duration> timeout{};   // For a command. Default: the daemon's limit.
+};
+
 // One command, or several copies of it.
 struct TaskSpec {
   // Unique in the group, with no "/". Default: "main", or "rank" with replicas; a task that is
@@ -68,6 +103,32 @@ struct TaskSpec {
   bool open_stdin = false;
   // Default: the group's, or the caller's in Group::add.
   std::optional<Surroundings> surroundings{};
+  TaskKind kind = TaskKind::job;
+  // Names of other TaskSpecs. It starts when those that are services are ready and the rest have
+  // succeeded, is skipped if they never will, and is stopped before them.
+  std::vector<std::string> after{};
+  Readiness ready{};
+  // Fail the task if it is not ready, or with `heartbeat` has not beaten, this long after its
+  // start. Default: 60 seconds.
+  std::optional<Duration> ready_timeout{};
+  // The task has stalled when it has not beaten for this long.
+  std::optional<Duration> heartbeat{};
+  Restart restart = Restart::never;
+  std::optional<unsigned> max_restarts{};  // In a row. Default: no limit.
+  // The wait before the first restart, which then doubles up to a minute. Default: 100 ms.
+  std::optional<Duration> restart_delay{};
+  // When a service has run this long, its restarts are counted afresh. Default: 60 seconds.
+  std::optional<Duration> healthy_after{};
+  StopScope stop_scope = StopScope::all;
+  unsigned gpus = 0;  // For each copy, named in CUDA_VISIBLE_DEVICES.
+  // In place of `replicas`: a task for each, named NAME.0 and so on (by default, job.0). The item
+  // is in TETHER_ITEM, and replaces each "{}" in the command or else is added as its last argument.
+  // With no command, each item is a command for /bin/sh.
+  std::vector<std::string> items{};
+  // Limits on all its processes together; 0 for none. A daemon with no cgroup refuses them.
+  std::uint64_t memory = 0;  // In bytes.
+  double cpus = 0;
+  unsigned max_processes = 0;  // Threads count too.
 };
 
 // A set of tasks that start together and end together.
@@ -80,13 +141,28 @@ struct GroupSpec {
   bool keep_going = false;
   // Fail the group when it has run this long, not counting time paused.
   std::optional<Duration> timeout{};
-  // Run at most this many tasks at once. 0: all of them.
+  // Run at most this many jobs and setups at once. 0: all of them.
   unsigned max_parallel = 0;
   // This folder gets a plain TASK.log for each task and, at the end, report.json. A relative one
   // starts at the caller's working folder.
   std::string log_dir{};
   // Default: Surroundings::current(). Nothing is ever inherited from the daemon.
   std::optional<Surroundings> surroundings{};
+  // The group has stalled when no task has written or beaten for this long.
+  std::optional<Duration> stall{};
+  OnStall on_stall = OnStall::stop;  // For heartbeats and stall guards too.
+  // How long a victim's failure may hold the stop back, so that the culprit can show itself.
+  // Default: 5 seconds.
+  std::optional<Duration> settle{};
+  // Start all tasks again when the group fails, at most so many times.
+  unsigned max_restarts = 0;
+  std::string queue{};  // Wait for a slot in this queue.
+  int priority = 0;     // Of the groups that wait, the highest goes first; ties go in order.
+  // Ids or names. Start when these groups have succeeded, and end as interrupted if one does not.
+  std::vector<std::string> after{};
+  // Names of variables. Each task gets them, set to TCP ports that were free.
+  std::vector<std::string> free_ports{};
+  std::vector<Cleanup> cleanups{};  // Run at the end, the last one first, if the group started.
 };
 
 }  // namespace tether

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "tether/spec.h"
+
 namespace tether {
 
 // Counts from 1, and is never reused by a daemon's home.
@@ -54,12 +56,13 @@ enum class CauseKind {
   interrupt,   // Someone asked for the stop.
 };
 
-enum class ResourceKind { unknown, path };
-enum class ResourceState { unknown, held, releasing, released, failed };
+enum class ResourceKind { unknown, path, shm, command, callback };
+enum class ResourceState { unknown, held, releasing, released, failed, kept };
 
 // The enumerator's name, which is also what `tether status` shows.
 std::string_view to_string(GroupState state);
 std::string_view to_string(TaskState state);
+std::string_view to_string(TaskKind kind);
 std::string_view to_string(CauseKind kind);
 std::string_view to_string(ResourceKind kind);
 std::string_view to_string(ResourceState state);
@@ -75,6 +78,13 @@ struct Cause {
   std::optional<int> signal{};          // The signal that killed that task.
   std::string message{};                // One line. It does not repeat the task's name.
   std::vector<std::string> evidence{};  // What led to this verdict, a sentence each.
+};
+
+// An attempt of a group or of a task that was followed by another.
+struct Attempt {
+  unsigned attempt = 0;          // Counts from 1.
+  std::optional<Cause> cause{};  // If it failed.
+  Time ended_at{};
 };
 
 // One command and every process descended from it. Its pid, exit code, signal and times are those
@@ -95,6 +105,16 @@ struct TaskStatus {
   std::uint64_t stragglers = 0;                   // As in GroupStatus.
   std::uint64_t dropped_bytes = 0;                // As in GroupStatus.
   std::optional<Cause> failure{};                 // If it failed or was lost.
+  TaskKind kind = TaskKind::job;
+  // Its last error was one that another's failure brings about, such as a closed connection.
+  bool victim = false;
+  std::optional<std::string> status{};      // What it last said of itself.
+  std::vector<std::string> gpus{};          // Its own devices.
+  std::optional<Duration> silent_for{};     // While it runs: since its last output or heartbeat.
+  std::optional<std::string> item{};        // In a batch; cut to about 1,000 bytes.
+  std::string waiting_for{};                // While it is pending, unless it is only for its turn.
+  std::vector<Attempt> earlier_attempts{};  // The last 5, oldest first.
+  std::string last_error{};  // The last that it printed before its end, however it ended.
 };
 
 // Something that is cleaned up when its group ends.
@@ -103,7 +123,16 @@ struct ResourceStatus {
   std::string name{};
   ResourceKind kind = ResourceKind::unknown;
   ResourceState state = ResourceState::unknown;
-  std::string error{};  // Why its clean-up failed. Empty if it did not.
+  std::string error{};   // Why its clean-up failed. Empty if it did not.
+  std::string detail{};  // The path, the shared memory's name or the command, shortened.
+};
+
+// A process that has joined a group.
+struct MemberStatus {
+  std::uint64_t id = 0;
+  std::string name{};
+  int pid = 0;
+  std::string task{};  // Empty for a member from outside.
 };
 
 // The number of a group's tasks in each state.
@@ -139,6 +168,15 @@ struct GroupStatus {
   std::optional<GroupId> parent{};     // The group from one of whose tasks it was run.
   // The final state. It is known a moment before `state` takes it, while report.json is written.
   std::optional<GroupState> outcome{};
+  unsigned resource_peak = 0;           // The most resources that it has had at once.
+  std::vector<MemberStatus> members{};  // Left out of a summary.
+  std::string queue{};
+  int priority = 0;
+  std::string waiting_for{};                // While it is queued, in words.
+  std::vector<std::string> gpus{};          // The devices that it holds, or held.
+  std::vector<Attempt> earlier_attempts{};  // The last 20, oldest first.
+  unsigned stored_stacks = 0;               // How many takings of stacks are stored with it.
+  bool batch = false;                       // Its tasks are items.
 };
 
 // Something that happened.
@@ -161,6 +199,7 @@ struct DaemonStatus {
   unsigned live_groups = 0;
   bool on_demand = false;     // A client started it: it exits when idle, and comes back if killed.
   std::string store_error{};  // Why its store cannot be written. Empty if it can.
+  std::vector<std::string> gpus{};  // The devices that it hands out.
 };
 
 }  // namespace tether

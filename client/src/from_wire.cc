@@ -1,11 +1,5 @@
 #include "client/src/convert.h"
 
-#include <filesystem>
-#include <random>
-
-#include "common/text.h"
-#include "tether/error.h"
-
 namespace tether::detail {
 namespace {
 
@@ -13,8 +7,8 @@ namespace {
 static_assert(static_cast<int>(GroupState::interrupted) == v1::GroupState_MAX);
 static_assert(static_cast<int>(TaskState::lost) == v1::TaskState_MAX);
 static_assert(static_cast<int>(CauseKind::interrupt) == v1::CauseKind_MAX);
-static_assert(static_cast<int>(ResourceKind::path) == v1::ResourceKind_MAX);
-static_assert(static_cast<int>(ResourceState::failed) == v1::ResourceState_MAX);
+static_assert(static_cast<int>(ResourceKind::callback) == v1::ResourceKind_MAX);
+static_assert(static_cast<int>(ResourceState::kept) == v1::ResourceState_MAX);
 
 template <typename Enum>
 Enum enum_from_wire(int value, int highest) {
@@ -26,8 +20,30 @@ std::optional<T> if_set(bool is_set, T value) {
   return is_set ? std::optional<T>{std::move(value)} : std::nullopt;
 }
 
+template <typename Wire>
+std::vector<Attempt> attempts_from(const Wire& attempts) {
+  std::vector<Attempt> converted;
+  for (const v1::Attempt& attempt : attempts) {
+    converted.push_back({.attempt = attempt.attempt(),
+                         .cause = if_set(attempt.has_cause(), from_wire(attempt.cause())),
+                         .ended_at = from_wire(attempt.ended_at())});
+  }
+  return converted;
+}
+
+TaskKind kind_from(v1::TaskKind kind) {
+  if (kind == v1::TASK_KIND_SERVICE) return TaskKind::service;
+  return kind == v1::TASK_KIND_SETUP ? TaskKind::setup : TaskKind::job;
+}
+
+}  // namespace
+
+Duration from_wire(const google::protobuf::Duration& duration) {
+  return std::chrono::seconds{duration.seconds()} + Duration{duration.nanos()};
+}
+
 Time from_wire(const google::protobuf::Timestamp& time) {
-  return Time{std::chrono::seconds{time.seconds()} + std::chrono::nanoseconds{time.nanos()}};
+  return Time{std::chrono::seconds{time.seconds()} + Duration{time.nanos()}};
 }
 
 Cause from_wire(const v1::Cause& cause) {
@@ -44,7 +60,8 @@ ResourceStatus from_wire(const v1::Resource& resource) {
           .name = resource.name(),
           .kind = enum_from_wire<ResourceKind>(resource.kind(), v1::ResourceKind_MAX),
           .state = enum_from_wire<ResourceState>(resource.state(), v1::ResourceState_MAX),
-          .error = resource.error()};
+          .error = resource.error(),
+          .detail = resource.detail()};
 }
 
 TaskCounts from_wire(const v1::TaskCounts& counts) {
@@ -55,105 +72,6 @@ TaskCounts from_wire(const v1::TaskCounts& counts) {
           .failed = counts.failed(),
           .interrupted = counts.interrupted(),
           .skipped = counts.skipped()};
-}
-
-std::string absolute_log_dir(const std::string& folder) {
-  std::error_code error;
-  std::string path = std::filesystem::absolute(folder, error);
-  if (error) {
-    throw Error(ErrorCode::failed_precondition, "cannot tell where the log folder " +
-                                                    common::in_quotes(folder) +
-                                                    " is: " + error.message());
-  }
-  return path;
-}
-
-}  // namespace
-
-std::string checked_text(std::string_view text, std::string_view what) {
-  std::string converted = common::to_utf8(text);
-  if (converted != text) {
-    throw Error(ErrorCode::invalid_argument,
-                std::string{what} + " " + common::in_quotes(text) + " is not valid UTF-8");
-  }
-  return converted;
-}
-
-std::string random_request_id() {
-  // The default source is an instruction that some processors get wrong, and others trap.
-  std::random_device source{"/dev/urandom"};
-  std::string id;
-  for (int word = 0; word < 4; ++word) {
-    for (unsigned bits = source(), digit = 0; digit < 8; ++digit, bits >>= 4) {
-      id += "0123456789abcdef"[bits & 15];
-    }
-  }
-  return id;
-}
-
-google::protobuf::Duration to_wire(Duration duration) {
-  google::protobuf::Duration wire;
-  wire.set_seconds(duration / std::chrono::seconds{1});
-  wire.set_nanos(static_cast<std::int32_t>((duration % std::chrono::seconds{1}).count()));
-  return wire;
-}
-
-v1::TerminalSize to_wire(TerminalSize size) {
-  v1::TerminalSize wire;
-  wire.set_rows(size.rows);
-  wire.set_columns(size.columns);
-  return wire;
-}
-
-v1::Surroundings to_wire(const Surroundings& surroundings) {
-  v1::Surroundings wire;
-  for (const std::string& entry : surroundings.environment) wire.add_environment(entry);
-  wire.set_cwd(surroundings.cwd);
-  if (surroundings.umask) wire.set_umask(*surroundings.umask);
-  for (const ResourceLimit& limit : surroundings.limits) {
-    v1::ResourceLimit& added = *wire.add_limits();
-    added.set_resource(limit.resource);
-    added.set_soft(limit.soft);
-    added.set_hard(limit.hard);
-  }
-  if (surroundings.nice) wire.set_nice(*surroundings.nice);
-  for (const unsigned cpu : surroundings.cpu_affinity) wire.add_cpu_affinity(cpu);
-  return wire;
-}
-
-v1::TaskSpec to_wire(const TaskSpec& task) {
-  v1::TaskSpec wire;
-  wire.set_name(checked_text(task.name, "the task name"));
-  for (const std::string& argument : task.command) wire.add_command(argument);
-  wire.set_replicas(task.replicas);
-  for (const auto& [key, value] : task.env) {
-    if (key.empty() || key.find('=') != std::string::npos) {
-      throw Error(ErrorCode::invalid_argument,
-                  common::in_quotes(key) + " cannot name a variable: it is empty or holds \"=\"");
-    }
-    wire.add_env(key + '=' + value);
-  }
-  wire.set_cwd(task.cwd);
-  if (task.timeout) *wire.mutable_timeout() = to_wire(*task.timeout);
-  if (task.grace) *wire.mutable_grace() = to_wire(*task.grace);
-  wire.set_stop_signal(task.stop_signal);
-  if (task.terminal) *wire.mutable_terminal() = to_wire(*task.terminal);
-  wire.set_open_stdin(task.open_stdin);
-  if (task.surroundings) *wire.mutable_surroundings() = to_wire(*task.surroundings);
-  return wire;
-}
-
-v1::GroupSpec to_wire(const GroupSpec& group) {
-  v1::GroupSpec wire;
-  wire.set_name(checked_text(group.name, "the group name"));
-  for (const TaskSpec& task : group.tasks) *wire.add_tasks() = to_wire(task);
-  *wire.mutable_surroundings() =
-      to_wire(group.surroundings ? *group.surroundings : Surroundings::current());
-  wire.set_keep_going(group.keep_going);
-  if (group.timeout) *wire.mutable_timeout() = to_wire(*group.timeout);
-  wire.set_max_parallel(group.max_parallel);
-  if (!group.log_dir.empty()) wire.set_log_dir(absolute_log_dir(group.log_dir));
-  return wire;
 }
 
 TaskStatus from_wire(const v1::Task& task) {
@@ -171,7 +89,16 @@ TaskStatus from_wire(const v1::Task& task) {
           .peak_rss_bytes = if_set(task.has_peak_rss_bytes(), task.peak_rss_bytes()),
           .stragglers = task.stragglers(),
           .dropped_bytes = task.dropped_bytes(),
-          .failure = if_set(task.has_failure(), from_wire(task.failure()))};
+          .failure = if_set(task.has_failure(), from_wire(task.failure())),
+          .kind = kind_from(task.kind()),
+          .victim = task.victim(),
+          .status = if_set(task.has_status(), task.status()),
+          .gpus = {task.gpus().begin(), task.gpus().end()},
+          .silent_for = if_set(task.has_silent_for(), from_wire(task.silent_for())),
+          .item = if_set(task.has_item(), task.item()),
+          .waiting_for = task.waiting_for(),
+          .earlier_attempts = attempts_from(task.earlier_attempts()),
+          .last_error = task.last_error()};
 }
 
 GroupStatus summary_from_wire(const v1::Group& group) {
@@ -191,7 +118,15 @@ GroupStatus summary_from_wire(const v1::Group& group) {
           .command = {group.command().begin(), group.command().end()},
           .parent = if_set(group.parent() != 0, group.parent()),
           .outcome = if_set(group.outcome() != v1::GROUP_STATE_UNSPECIFIED,
-                            enum_from_wire<GroupState>(group.outcome(), v1::GroupState_MAX))};
+                            enum_from_wire<GroupState>(group.outcome(), v1::GroupState_MAX)),
+          .resource_peak = group.resource_peak(),
+          .queue = group.queue(),
+          .priority = group.priority(),
+          .waiting_for = group.waiting_for(),
+          .gpus = {group.gpus().begin(), group.gpus().end()},
+          .earlier_attempts = attempts_from(group.earlier_attempts()),
+          .stored_stacks = group.stored_stacks(),
+          .batch = group.batch()};
 }
 
 GroupStatus from_wire(const v1::Group& group) {
@@ -199,6 +134,9 @@ GroupStatus from_wire(const v1::Group& group) {
   for (const v1::Task& task : group.tasks()) status.tasks.push_back(from_wire(task));
   for (const v1::Resource& resource : group.resources()) {
     status.resources.push_back(from_wire(resource));
+  }
+  for (const v1::Member& member : group.members()) {
+    status.members.push_back({member.id(), member.name(), member.pid(), member.task()});
   }
   return status;
 }
@@ -234,7 +172,8 @@ DaemonStatus from_wire(const v1::GetDaemonResponse& daemon) {
           .started_at = from_wire(daemon.started_at()),
           .live_groups = daemon.live_groups(),
           .on_demand = daemon.on_demand(),
-          .store_error = daemon.store_error()};
+          .store_error = daemon.store_error(),
+          .gpus = {daemon.gpus().begin(), daemon.gpus().end()}};
 }
 
 }  // namespace tether::detail
