@@ -1,0 +1,50 @@
+// Reads the end of a task's output for what it says about the end of the task. No I/O, no clock.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/core/symptom.h"
+#include "daemon/core/types.h"
+
+namespace tether::diagnosis {
+
+// A piece of output, cut anywhere. On a terminal, all is stdout.
+struct Words {
+  bool is_stderr = false;
+  core::WallTime at;
+  std::string_view data;
+};
+
+struct Ending {
+  std::vector<Words> words;     // The last of its output, in order.
+  std::string_view error_file;  // The content of TORCHELASTIC_ERROR_FILE.
+  std::optional<int> exit_code;
+  std::optional<int> signal;
+  bool was_told = false;  // To stop.
+  core::WallTime at;      // Its exit or, if it was told to stop, when it was told.
+};
+
+// Any thread may call it. The work for one call is bounded, whatever the input.
+class Diagnoser {
+ public:
+  // An error that matches one of `victim_patterns` (RE2) is a victim's. Throws
+  // std::invalid_argument, naming the pattern, if one is bad.
+  explicit Diagnoser(const std::vector<std::string>& victim_patterns);
+
+  core::Symptom diagnose(const Ending& ending) const;
+  // For a failure that a task has put into words itself.
+  core::Symptom diagnose_reported(std::string_view message) const;
+
+ private:
+  class Patterns;
+  std::shared_ptr<const Patterns> patterns_;
+};
+
+// What is wrong with a victim pattern, if anything.
+std::optional<std::string> pattern_error(const std::string& pattern);
+
+}  // namespace tether::diagnosis

@@ -1,0 +1,191 @@
+#include "daemon/diagnosis/wording.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <string>
+
+namespace tether::diagnosis {
+namespace {
+
+// All in lower case.
+constexpr auto kCutOff = std::to_array<std::string_view>({
+    // The C library, and the names that languages give to its errors.
+    "connection reset",
+    "connectionreset",
+    "econnreset",
+    "broken pipe",
+    "brokenpipe",
+    "epipe",
+    "connection aborted",
+    "connectionaborted",
+    "econnaborted",
+    "software caused connection abort",
+    "transport endpoint is not connected",
+    // The end of a stream in the middle of a message.
+    "unexpectedeof",
+    "failed to fill whole buffer",
+    "java.io.eofexception",
+    "incompletereaderror",
+    "remotedisconnected",
+    "socket hang up",
+    "closed by peer",
+    "closed by remote",
+    "closed by the peer",
+    "closed by the remote",
+    "closed by server",
+    "peer closed",
+    "peer has closed",
+    "closed the connection",
+    "closed connection",
+    "connection closed",
+    "connection was closed",
+    "connection lost",
+    "lost connection",
+    "peer disconnected",
+    "server disconnected",
+    // gloo, and c10d's store.
+    "socket closed",
+    "socket unexpectedly closed",
+    "connection was likely closed",
+    "failed to recv, got 0 bytes",
+    // NCCL.
+    "ncclremoteerror",
+    "remote process exited",
+    "nccl communicator was aborted",
+    // MPI.
+    "mpi_err_proc_failed",
+    "mpi_err_proc_aborted",
+    "a process has failed",
+    "communication error with rank",
+    // gRPC.
+    "transport is closing",
+    "error reading from server: eof",
+    "connection dropped",
+});
+
+constexpr auto kRefused = std::to_array<std::string_view>({
+    "connection refused", "connectionrefused", "econnrefused", "connect call failed",
+    "failed to connect to all addresses",                                  // gRPC
+    "client socket has failed to connect", "client socket has timed out",  // c10d
+});
+
+constexpr auto kWaited = std::to_array<std::string_view>({
+    "connection timed out",
+    "etimedout",
+    "sockettimeoutexception",
+    "socket.timeout",
+    "timeouterror: timed out",
+    "i/o timeout",
+    "read timed out",
+    // gloo.
+    "for recv operation to complete",
+    "for send operation to complete",
+    "failed to pass monitoredbarrier",
+    // c10d's store.
+    "socket timeout",
+    "wait timeout after",
+    "waiting for clients",
+    "store based barrier",
+    // NCCL, through PyTorch.
+    "collective operation timeout",
+    "nccl operations have failed or timed out",
+    // gRPC.
+    "deadline_exceeded",
+    "code = deadlineexceeded",
+});
+
+constexpr auto kOutOfMemory = std::to_array<std::string_view>({
+    "memoryerror",
+    "std::bad_alloc",
+    "out of memory",
+    "cannot allocate memory",
+    "can't allocate memory",
+    "memory allocation of ",
+    "cublas_status_alloc_failed",
+    "cuda_error_out_of_memory",
+    "cudaerrormemoryallocation",
+    "oom when allocating",
+    "memory exhausted",
+});
+
+constexpr auto kInterrupted = std::to_array<std::string_view>({
+    "keyboardinterrupt",
+    "systemexit",
+    "cancellederror",
+    "signalexception",
+    "interruptedexception",
+    "interruptederror",
+    "interrupted system call",
+    "context canceled",
+    "sigterm",
+    "sigint",
+    "sighup",
+    "sigquit",
+    "signal 15",
+    "signal 2",
+    "signal: terminated",
+    "signal: interrupt",
+    "got signal",
+    "received signal",
+});
+
+std::string lower_case(std::string_view text) {
+  std::string lower{text};
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
+bool has_any(std::string_view text, std::span<const std::string_view> phrases) {
+  return std::ranges::any_of(phrases, [&](std::string_view phrase) {
+    std::size_t at = text.find(phrase);
+    // An errno's name is a word of its own: "epipe" is also in "imagepipeline".
+    const bool is_word = phrase.starts_with('e');
+    while (is_word && at != std::string_view::npos && at > 0 && text[at - 1] >= 'a' &&
+           text[at - 1] <= 'z') {
+      at = text.find(phrase, at + 1);
+    }
+    return at != std::string_view::npos;
+  });
+}
+
+bool matches(std::string_view text, const LazyRE2& pattern) {
+  return RE2::PartialMatch({text.data(), text.size()}, *pattern);
+}
+
+}  // namespace
+
+core::Victim victim_wording(std::string_view text) {
+  const std::string lower = lower_case(text);
+  // First, since libraries wrap it in general words about a lost connection.
+  if (has_any(lower, kRefused)) return core::Victim::refused;
+  if (has_any(lower, kCutOff)) return core::Victim::cut_off;
+  // With words after it, EOFError is about a file or about input(). Go says just "EOF".
+  static const LazyRE2 kEndOfStream{
+      R"((?m)^EOFError$|(?:panic|read[^:]*|recv[^:]*): (?:unexpected )?EOF$)", RE2::Latin1};
+  if (text.find("EOF") != std::string_view::npos && matches(text, kEndOfStream))
+    return core::Victim::cut_off;
+  return has_any(lower, kWaited) ? core::Victim::waited : core::Victim::no;
+}
+
+bool says_out_of_memory(std::string_view text) { return has_any(lower_case(text), kOutOfMemory); }
+
+bool says_interrupted(std::string_view text) { return has_any(lower_case(text), kInterrupted); }
+
+bool sounds_like_error(std::string_view line) {
+  static const LazyRE2 kPattern{
+      R"((?i)(?:error|exception)(?::|\]| in )|\b(?:fatal|panic|failed|cannot|can't|could not|unable to)"
+      R"(|not found|no such file|permission denied|segmentation fault|aborted)\b|(?-i:\bERROR\b))",
+      RE2::Latin1};
+  return matches(line, kPattern);
+}
+
+bool is_warning(std::string_view line) {
+  static const LazyRE2 kPattern{R"([Ww]arning(?::|\])|\bWARN(?:ING)?\b|^\[?W\d{4} |^\[W )",
+                                RE2::Latin1};
+  return matches(line, kPattern);
+}
+
+}  // namespace tether::diagnosis
