@@ -1,12 +1,24 @@
 #include "client/cli/arguments.h"
 
 #include <charconv>
+#include <cmath>
 
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/units.h"
 
 namespace tether::cli {
+namespace {
+
+template <typename Number>
+std::optional<Number> parse(const std::string& text) {
+  Number number{};
+  const char* last = text.data() + text.size();
+  const auto [end, error] = std::from_chars(text.data(), last, number);
+  return error == std::errc{} && end == last ? std::optional{number} : std::nullopt;
+}
+
+}  // namespace
 
 using common::in_quotes;
 
@@ -33,12 +45,35 @@ std::optional<std::uint64_t> Arguments::number(const std::string& option, std::u
                                                std::uint64_t highest) const {
   const std::optional<std::string> value = text(option);
   if (!value) return std::nullopt;
-  std::uint64_t parsed = 0;
-  const char* last = value->data() + value->size();
-  const auto [end, error] = std::from_chars(value->data(), last, parsed);
-  if (error == std::errc{} && end == last && parsed >= lowest && parsed <= highest) return parsed;
+  const auto parsed = parse<std::uint64_t>(*value);
+  if (parsed && *parsed >= lowest && *parsed <= highest) return parsed;
   throw UsageError("--" + option + ": " + in_quotes(*value) + " is not a whole number from " +
                    std::to_string(lowest) + " to " + std::to_string(highest));
+}
+
+std::optional<int> Arguments::integer(const std::string& option) const {
+  const std::optional<std::string> value = text(option);
+  if (!value) return std::nullopt;
+  if (const auto parsed = parse<int>(*value)) return parsed;
+  throw UsageError("--" + option + ": " + in_quotes(*value) + " is not a whole number from " +
+                   std::to_string(INT32_MIN) + " to " + std::to_string(INT32_MAX));
+}
+
+std::optional<double> Arguments::positive_number(const std::string& option) const {
+  const std::optional<std::string> value = text(option);
+  if (!value) return std::nullopt;
+  const auto parsed = parse<double>(*value);
+  if (parsed && std::isfinite(*parsed) && *parsed > 0) return parsed;
+  throw UsageError("--" + option + ": " + in_quotes(*value) +
+                   " is not a number above 0, such as 2 or 0.5");
+}
+
+std::optional<std::uint64_t> Arguments::size(const std::string& option) const {
+  const std::optional<std::string> value = text(option);
+  if (!value) return std::nullopt;
+  if (const auto parsed = common::parse_size(*value); parsed && *parsed > 0) return parsed;
+  throw UsageError("--" + option + ": " + in_quotes(*value) +
+                   " is not a size above 0; write 512M, 1.5G or 2GiB");
 }
 
 std::optional<int> Arguments::signal(const std::string& option) const {

@@ -32,6 +32,9 @@ struct Arguments {
   std::optional<Duration> duration(const std::string& option) const;
   std::optional<std::uint64_t> number(const std::string& option, std::uint64_t lowest,
                                       std::uint64_t highest) const;
+  std::optional<int> integer(const std::string& option) const;  // It may be negative.
+  std::optional<double> positive_number(const std::string& option) const;
+  std::optional<std::uint64_t> size(const std::string& option) const;  // In bytes; not 0.
   std::optional<int> signal(const std::string& option) const;
 };
 
