@@ -1,0 +1,22 @@
+#pragma once
+
+#include <map>
+
+#include "tests/sim/disk.h"
+#include "tests/sim/keepers.h"
+#include "tests/sim/world.h"
+
+namespace tether::sim {
+
+// All that outlives a daemon.
+struct Machine {
+  explicit Machine(World& in) : world(in), keepers(in) {}
+
+  World& world;
+  Disk disk;
+  Keepers keepers;
+  // The live `tether run` processes by pid, each with what a daemon wants done when it dies.
+  std::map<int, Action> owners;
+};
+
+}  // namespace tether::sim

@@ -1,0 +1,165 @@
+#include "tests/sim/outcomes.h"
+
+#include <algorithm>
+
+#include "tests/sim/describe.h"
+
+namespace tether::sim {
+namespace {
+
+using core::CauseKind;
+using core::GroupState;
+using core::TaskState;
+
+// Enough for an order to reach a keeper, and for the answer to come back.
+constexpr Duration kSlack = 8 * World::kLongestLatency;
+
+constexpr const char* kTrueOutcome = "a task's outcome is what happened";
+constexpr const char* kRightCause = "the cause is the right one";
+constexpr const char* kNothingAlive = "nothing outlives its task or group";
+constexpr const char* kOnTime = "a timeout keeps its time";
+
+// The store may then have lost what it last knew, and the records are not read.
+bool lived_through_reboot(const Machine& machine, const core::Group& group) {
+  return group.run.created_at < machine.world.booted_at();
+}
+
+bool failed_by_itself(const core::AttemptReport& truth) {
+  return truth.exit && truth.exit->code != 0 && !truth.stopped_at;
+}
+
+bool is_true(const core::Cause& failure, const core::TaskSpec& spec, const Attempt& attempt,
+             core::WallTime now) {
+  const core::AttemptReport& truth = attempt.record;
+  if (failure.kind == CauseKind::spawn) return truth.spawn_failure.has_value();
+  if (failure.kind == CauseKind::lost) return truth.lost;
+  if (failure.kind == CauseKind::timeout) {
+    // An exit that is on its way to the daemon may lose the race.
+    const core::WallTime end = truth.exit ? std::min(now, truth.exit->wall + kSlack) : now;
+    return spec.timeout && end - truth.started_wall >= *spec.timeout;
+  }
+  return failed_by_itself(truth) && failure.exit_code == truth.exit->code &&
+         failure.signal == truth.exit->signal;
+}
+
+// Whether a chore of the group went wrong, or one of its processes would not die.
+bool had_cleanup_trouble(const Machine& machine, const core::Group& group) {
+  return std::ranges::any_of(machine.keepers.attempts(), [&](const auto& entry) {
+    const auto& [key, attempt] = entry;
+    if (key.group != group.id()) return false;
+    if (attempt.unkillable || key.role == core::Role::task) return attempt.unkillable;
+    return !attempt.record.exit || attempt.record.exit->code != 0;
+  });
+}
+
+// When the first task failed by its exit, of those that had not been given up before.
+std::optional<core::WallTime> first_bad_exit(const Machine& machine, const core::Group& group) {
+  std::optional<core::WallTime> first;
+  for (core::TaskIndex task = 0; task < group.tasks.size(); ++task) {
+    const core::Task& account = group.tasks[task];
+    const core::AttemptReport& truth = machine.keepers.attempt(group.attempt_of(task)).record;
+    if (!account.exit || !failed_by_itself(truth)) continue;
+    if (account.failure && account.failure->kind == CauseKind::timeout) continue;
+    const core::WallTime at = truth.exit->wall;
+    first = std::min(first.value_or(at), at);
+  }
+  return first;
+}
+
+bool is_right(const core::Cause& cause, const Machine& machine, const core::Group& group,
+              const Interrupts& interrupts) {
+  const std::optional<core::WallTime> bad_exit = first_bad_exit(machine, group);
+  if (cause.kind == CauseKind::cleanup) return !bad_exit && had_cleanup_trouble(machine, group);
+  if (cause.kind == CauseKind::interrupt) {
+    if (group.run.parent) return true;
+    return interrupts.first && (!bad_exit || *interrupts.first < *bad_exit);
+  }
+  if (cause.task.empty()) {
+    if (cause.kind != CauseKind::timeout) return cause.kind == CauseKind::spawn;
+    const core::WallTime due = *group.run.started_at + group.spec.timeout.value();
+    return due <= machine.world.now().wall && (!bad_exit || due <= *bad_exit);
+  }
+  const core::TaskIndex task = group.select(cause.task).begin;
+  if (!group.tasks[task].failure) return false;
+  if (cause.kind != CauseKind::exit && cause.kind != CauseKind::signal) return true;
+  const auto& exit = machine.keepers.attempt(group.attempt_of(task)).record.exit;
+  return exit && exit->wall == bad_exit &&
+         exit->wall < interrupts.of_group_by_this_daemon.value_or(core::WallTime::max());
+}
+
+}  // namespace
+
+void require(bool holds, const char* invariant, const core::Group& group) {
+  if (!holds) throw Violation{invariant, describe(group)};
+}
+
+void check_live_group(Machine& machine, const core::Group& group, core::WallTime recovered_at) {
+  const core::GroupRun& run = group.run;
+  if (run.state >= GroupState::stopping) return;
+  require(group.spec.keep_going || run.counts.failed == 0, "the first failure stops the group",
+          group);
+  const core::WallTime now = machine.world.now().wall;
+  if (run.state != GroupState::running || now - recovered_at < kSlack) return;
+  const auto is_overdue = [&](core::WallTime start, std::optional<Duration> timeout) {
+    return timeout && now - start - run.paused_for > *timeout + kSlack;
+  };
+  require(!is_overdue(*run.started_at, group.spec.timeout), kOnTime, group);
+  for (const core::TaskIndex task : group.active) {
+    const Attempt& attempt = machine.keepers.attempt(group.attempt_of(task));
+    if (group.tasks[task].state != TaskState::running || !attempt.first_alive) continue;
+    require(!is_overdue(attempt.record.started_wall, group.spec_of(task).timeout), kOnTime, group);
+  }
+}
+
+void check_ended_task(Machine& machine, const core::Core& core, const core::Group& group,
+                      core::TaskIndex task) {
+  const core::Task& account = group.tasks[task];
+  const Attempt& attempt = machine.keepers.attempt(group.attempt_of(task));
+  const core::AttemptReport& truth = attempt.record;
+  machine.world.count("task " + std::string{name_of(account.state)});
+
+  require(!attempt.is_alive() || attempt.unkillable, kNothingAlive, group);
+  for (const auto& [id, other] : core.groups()) {
+    const std::optional<core::TaskRef>& parent = other.run.parent;
+    if (!parent || parent->group != group.id() || parent->task != task) continue;
+    require(has_ended(other.run.state), kNothingAlive, other);
+  }
+
+  if (account.state == TaskState::succeeded) {
+    require(truth.exit && truth.exit->code == 0 && !truth.stopped_at, kTrueOutcome, group);
+  } else if (lived_through_reboot(machine, group)) {
+    return;
+  } else if (account.state == TaskState::skipped) {
+    require(attempt.runs == 0, kTrueOutcome, group);
+  } else if (account.state == TaskState::interrupted) {
+    require(truth.stopped_at.has_value(), kTrueOutcome, group);
+  } else {
+    require(
+        is_true(account.failure.value(), group.spec_of(task), attempt, machine.world.now().wall),
+        kTrueOutcome, group);
+  }
+}
+
+void check_ended_group(Machine& machine, const core::Group& group, const Interrupts& interrupts) {
+  const core::GroupRun& run = group.run;
+  machine.world.count("group " + std::string{name_of(run.state)});
+  if (run.parent) machine.world.count("nested group");
+
+  for (const core::AttemptKey& key : machine.keepers.alive()) {
+    require(key.group != group.id() || machine.keepers.attempt(key).unkillable, kNothingAlive,
+            group);
+  }
+  require(run.counts.pending + run.counts.running == 0, kNothingAlive, group);
+  for (const auto& [id, resource] : group.resources) {
+    require(has_ended(resource.state), "an ended group holds no resource", group);
+  }
+
+  const bool succeeded = run.state == GroupState::succeeded;
+  require(succeeded == !run.cause && succeeded == (run.exit_code() == 0), kRightCause, group);
+  if (succeeded) return require(run.counts.succeeded == run.counts.total(), kRightCause, group);
+  if (run.cause->kind == CauseKind::timeout) machine.world.count("timeout");
+  if (lived_through_reboot(machine, group)) return;
+  require(is_right(*run.cause, machine, group, interrupts), kRightCause, group);
+}
+
+}  // namespace tether::sim

@@ -1,0 +1,48 @@
+// What clients ask for, at random.
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "tests/sim/daemon.h"
+
+namespace tether::sim {
+
+class Workload {
+ public:
+  Workload(Machine& machine, Invariants& invariants, const std::unique_ptr<Daemon>& daemon)
+      : machine_(machine),
+        world_(machine.world),
+        chance_(machine.world.chance),
+        invariants_(invariants),
+        daemon_(daemon) {}
+
+  // One client does one thing, if a daemon is there to take it.
+  void move();
+  // Undoes what would keep a group from ever ending.
+  void let_all_end();
+
+ private:
+  bool is_served() const { return daemon_ && daemon_->is_serving(); }
+  core::TaskSpec new_task(std::string name);
+  std::string some_task(const core::Group& group);
+  std::optional<Duration> some_timeout();
+
+  void submit();
+  void send(const core::Submit& request);
+  void add_task(const core::Group& group);
+  void interrupt(const core::Group& group);
+  void signal(const core::Group& group);
+  void pause(const core::Group& group);
+  void kill_owner(const core::Group& group);
+  void shut_down(const core::Group& group);
+
+  Machine& machine_;
+  World& world_;
+  Chance& chance_;
+  Invariants& invariants_;
+  const std::unique_ptr<Daemon>& daemon_;
+  int requests_ = 0;
+};
+
+}  // namespace tether::sim
