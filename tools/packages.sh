@@ -10,7 +10,7 @@ debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3
   python3-protobuf faketime mount)
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
 debian_bench=(python3 parallel)
-debian_fuzz=(clang libclang-rt-14-dev)
+debian_fuzz=(clang libclang-rt-14-dev "${debian_unit_tests[@]}")
 
 conda_tests=(pytorch-cpu grpcurl py-spy grpcio protobuf)
 conda_lint=(buf ruff)

@@ -1,0 +1,22 @@
+option(TETHER_FUZZ "Link the fuzz targets; tests/fuzz/run sets it" OFF)
+add_custom_target(fuzzers)
+
+# tether_add_fuzzer(NAME [SOURCES FILES...] [LIBRARIES TARGETS...])
+# A libFuzzer program from NAME.cc. An ordinary build only compiles that file, so that it cannot rot.
+function(tether_add_fuzzer name)
+  cmake_parse_arguments(arg "" "" "SOURCES;LIBRARIES" ${ARGN})
+  if(TETHER_FUZZ)
+    add_executable(fuzz_${name} ${name}.cc ${arg_SOURCES})
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    add_dependencies(fuzzers fuzz_${name})
+  else()
+    add_library(fuzz_${name} OBJECT ${name}.cc)
+    target_compile_options(fuzz_${name} PRIVATE -O0)
+  endif()
+  target_link_libraries(fuzz_${name} PRIVATE ${arg_LIBRARIES})
+endfunction()
+
+tether_add_fuzzer(keeper_messages LIBRARIES tether_keeper_formats protobuf-lite)
+tether_add_fuzzer(log_files LIBRARIES tether_keeper_formats protobuf-lite)
+tether_add_fuzzer(store_rows SOURCES "${PROJECT_SOURCE_DIR}/daemon/store/codec.cc")
+tether_add_fuzzer(units LIBRARIES tether_common)
