@@ -48,12 +48,10 @@ void read_as_record(std::string_view bytes) {
 }
 
 }  // namespace
-}  // namespace tether::keeper
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace tether::keeper;
   const google::protobuf::LogSilencer silence;
-  const std::string_view bytes = tether::fuzz::text(data, size);
+  const std::string_view bytes = fuzz::text(data, size);
   read_stream<Launch>(bytes);
   read_stream<Command>(bytes);
   read_stream<Report>(bytes);
@@ -67,3 +65,5 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   return 0;
 }
+
+}  // namespace tether::keeper

@@ -45,13 +45,11 @@ std::size_t read_from(const std::string& record, std::uint64_t offset, std::size
 }
 
 }  // namespace
-}  // namespace tether::keeper
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace tether::keeper;
-  static const tether::test::ScratchFolder kFolder;
+  static const test::ScratchFolder kFolder;
   const std::string record = kFolder.path() + "/t0-1";
-  write_log(record, tether::fuzz::text(data, size));
+  write_log(record, fuzz::text(data, size));
 
   const std::size_t bytes = read_from(record, 0, 1 << 16);
   require(bytes <= size, "no byte is read twice");
@@ -63,3 +61,5 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   read_from(record, tail, 64);
   return 0;
 }
+
+}  // namespace tether::keeper

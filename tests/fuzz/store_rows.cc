@@ -16,10 +16,8 @@ void read_as(std::string_view bytes) {
 }
 
 }  // namespace
-}  // namespace tether
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace tether;
   const std::string_view bytes = fuzz::text(data, size);
   read_as<core::GroupSpec>(bytes);
   read_as<core::TaskSpec>(bytes);
@@ -29,3 +27,5 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   read_as<core::Counters>(bytes);
   return 0;
 }
+
+}  // namespace tether

@@ -3,10 +3,11 @@
 
 #include "tests/fuzz/fuzz.h"
 
+namespace tether::common {
+
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
-  using namespace tether::common;
-  using tether::fuzz::require;
-  const std::string_view text = tether::fuzz::text(data, size);
+  using fuzz::require;
+  const std::string_view text = fuzz::text(data, size);
   if (const auto duration = parse_duration(text)) {
     require(duration->count() >= 0 && *duration <= kLongestDuration, "a duration is in range");
     const auto shown = parse_duration(format_duration(*duration));
@@ -21,3 +22,5 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   return 0;
 }
+
+}  // namespace tether::common

@@ -82,6 +82,12 @@ bool Invariants::Ledger::has_stopped(const core::GroupRun& run) const {
 }
 
 void Invariants::on_daemon_start() {
+  // If a resume was never stored, neither was a timeout after it, and its stop has no other name.
+  for (const auto& [attempt, state] : stored_.groups) {
+    if (state != GroupState::paused || seen_.groups[attempt] == state) continue;
+    Interrupts& known = interrupts_[attempt.first];
+    if (!known.first) known.first = machine_.world.now().wall;
+  }
   seen_ = stored_;
   launched_.clear();
   recovered_at_.reset();

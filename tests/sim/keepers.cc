@@ -19,8 +19,11 @@ void Keepers::send(core::Launch launch, const Connection& daemon) {
 
 void Keepers::send(const core::AttemptKey& key, const Command& command) {
   Attempt& attempt = attempts_.at(key);
-  later(attempt.commands.delay(world_), [this, &attempt, command] {
-    if (attempt.is_alive()) std::visit([&](const auto& what) { obey(attempt, what); }, command);
+  // A channel may still have it in its buffer when the daemon dies.
+  const bool buffered = world_.chance.one_in(4);
+  later(attempt.commands.delay(world_), [=, this, &attempt, daemon = attempt.daemon] {
+    if (!attempt.is_alive() || (buffered && daemon.expired())) return;
+    std::visit([&](const auto& what) { obey(attempt, what); }, command);
   });
 }
 

@@ -87,6 +87,17 @@ bool is_right(const core::Cause& cause, const Machine& machine, const core::Grou
          exit->wall < interrupts.of_group_by_this_daemon.value_or(core::WallTime::max());
 }
 
+void check_stops(const Machine& machine, const core::Group& group) {
+  for (const core::TaskIndex task : group.active) {
+    // The exit of the first process is the time to stop the others.
+    const core::Task& account = group.tasks[task];
+    const std::optional<core::Time> since = account.exit ? account.exit->at : account.told_at;
+    if (!since || machine.world.now().time < *since + kSlack) continue;
+    const Attempt& attempt = machine.keepers.attempt(group.attempt_of(task));
+    require(!attempt.is_alive() || attempt.kill_at, "a stop reaches its keeper", group);
+  }
+}
+
 }  // namespace
 
 void require(bool holds, const char* invariant, const core::Group& group) {
@@ -95,6 +106,7 @@ void require(bool holds, const char* invariant, const core::Group& group) {
 
 void check_live_group(Machine& machine, const core::Group& group, core::WallTime recovered_at) {
   const core::GroupRun& run = group.run;
+  if (machine.world.now().wall - recovered_at > kSlack) check_stops(machine, group);
   if (run.state >= GroupState::stopping) return;
   require(group.spec.keep_going || run.counts.failed == 0, "the first failure stops the group",
           group);
