@@ -1,0 +1,26 @@
+// Merges equal stacks, and picks the odd one out. Pure.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/stacks/model.h"
+
+namespace tether::stacks {
+
+struct StackGroup {
+  std::vector<const Task*> tasks;
+  std::string summary;
+  bool odd = false;
+};
+
+struct Comparison {
+  std::vector<StackGroup> groups;     // The odd ones first.
+  std::string odd_task;               // If exactly one stands out, or there is only one.
+  std::vector<std::string> evidence;  // At most five short sentences.
+};
+
+// Each task has a process. The result points into `tasks`.
+Comparison compare(const std::vector<Task>& tasks);
+
+}  // namespace tether::stacks
