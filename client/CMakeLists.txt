@@ -1,4 +1,5 @@
 add_library(tether_client STATIC
+            src/stacks.cc
             src/client.cc src/connection.cc src/endpoint.cc src/from_wire.cc src/group.cc
             src/status.cc src/streams.cc src/surroundings.cc src/to_wire.cc)
 add_library(tether::client ALIAS tether_client)

@@ -2,6 +2,7 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 add_library(tether_cli STATIC
+            stack_text.cc timeline.cc commands/stacks.cc commands/why.cc
             arguments.cc command.cc console.cc describe.cc foreground.cc group_options.cc help.cc
             json.cc line_shaper.cc parse.cc table.cc terminal.cc
             commands/add.cc commands/daemon.cc commands/events.cc commands/interrupt.cc

@@ -93,9 +93,11 @@ Command resume_command();
 Command rm_command();
 Command run_command();
 Command signal_command();
+Command stacks_command();
 Command status_command();
 Command submit_command();
 Command wait_command();
+Command why_command();
 Command write_report_command();
 
 }  // namespace tether::cli

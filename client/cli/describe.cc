@@ -10,6 +10,8 @@
 namespace tether::cli {
 namespace {
 
+constexpr std::size_t kEvidenceInSummary = 3;
+
 std::string formatted(Time time, const char* format,
                       std::tm* (*split)(const std::time_t*, std::tm*)) {
   const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
@@ -42,6 +44,14 @@ std::string local_time(Time time) { return formatted(time, "%Y-%m-%d %H:%M:%S", 
 
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
   return std::to_string(count) + " " + std::string{count == 1 ? one : many};
+}
+
+std::string name_list(const std::vector<std::string>& names, std::size_t most) {
+  const std::size_t named = names.size() > most ? most - 1 : names.size();
+  std::string list;
+  for (std::size_t i = 0; i < named; ++i) list += (i > 0 ? ", " : "") + names[i];
+  return named < names.size() ? list + " and " + std::to_string(names.size() - named) + " more"
+                              : list;
 }
 
 std::string command_line(const std::vector<std::string>& command) {
@@ -85,9 +95,17 @@ void say_outcome(const GroupStatus& group, bool quiet) {
   say(group_label(group) +
       (group.state == GroupState::failed ? " failed: " : " was interrupted: ") +
       cause_line(*group.cause));
-  if (!quiet && group.state == GroupState::failed && group.counts.total > 1) {
+  // With one task, its own output is the whole story, unless it hung.
+  if (quiet || group.state != GroupState::failed ||
+      (group.counts.total <= 1 && group.stored_stacks == 0))
+    return;
+  const std::vector<std::string>& evidence = group.cause->evidence;
+  for (std::size_t i = 0; i < std::min(evidence.size(), kEvidenceInSummary); ++i)
+    say("  " + evidence[i]);
+  if (group.counts.total > 1) {
     say(counted(group.counts.total, "task", "tasks") + ": " + counts_line(group.counts));
   }
+  say("for more: tether why " + std::to_string(group.id));
 }
 
 }  // namespace tether::cli

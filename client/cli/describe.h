@@ -20,6 +20,9 @@ std::string local_time(Time time);
 // "1 task", "3 tasks".
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
 
+// "a, b", or past `most` names "a, b and 7 more".
+std::string name_list(const std::vector<std::string>& names, std::size_t most);
+
 // As it could be typed to a shell.
 std::string command_line(const std::vector<std::string>& command);
 

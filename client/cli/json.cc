@@ -121,9 +121,7 @@ Json summary_object(const GroupStatus& group) {
           {"earlier_attempts", attempts_array(group.earlier_attempts)}};
 }
 
-}  // namespace
-
-std::string group_json(const GroupStatus& group) {
+Json group_object(const GroupStatus& group) {
   Json object = summary_object(group);
   Json& tasks = object["tasks"] = Json::array();
   for (const TaskStatus& task : group.tasks) tasks.push_back(task_object(task));
@@ -138,8 +136,71 @@ std::string group_json(const GroupStatus& group) {
                        {"pid", member.pid},
                        {"task", or_null(member.task)}});
   }
+  return object;
+}
+
+Json frames_array(const std::vector<Frame>& frames) {
+  Json array = Json::array();
+  for (const Frame& frame : frames) {
+    array.push_back({{"function", frame.function},
+                     {"file", or_null(frame.file)},
+                     {"line", frame.line != 0 ? Json(frame.line) : Json()}});
+  }
+  return array;
+}
+
+Json process_object(const ProcessStack& process) {
+  Json threads = Json::array();
+  for (const ThreadStack& thread : process.threads) {
+    threads.push_back({{"ids", thread.ids},
+                       {"name", thread.name},
+                       {"state", thread.state},
+                       {"wait_channel", or_null(thread.wait_channel)},
+                       {"native_frames", frames_array(thread.native_frames)},
+                       {"python_frames", frames_array(thread.python_frames)}});
+  }
+  return {{"pid", process.pid},
+          {"command", process.command},
+          {"note", or_null(process.note)},
+          {"threads", std::move(threads)}};
+}
+
+Json stacks_object(const Stacks& stacks) {
+  Json groups = Json::array();
+  for (const StackGroup& group : stacks.groups) {
+    Json processes = Json::array();
+    for (const ProcessStack& process : group.processes)
+      processes.push_back(process_object(process));
+    groups.push_back({{"tasks", group.tasks},
+                      {"summary", group.summary},
+                      {"odd", group.odd},
+                      {"processes", std::move(processes)}});
+  }
+  return {{"time", utc_time(stacks.time)},
+          {"reason", or_null(stacks.reason)},
+          {"groups", std::move(groups)},
+          {"notes", stacks.notes}};
+}
+
+Json stacks_array(const std::vector<Stacks>& stored) {
+  Json array = Json::array();
+  for (const Stacks& stacks : stored) array.push_back(stacks_object(stacks));
+  return array;
+}
+
+}  // namespace
+
+std::string group_json(const GroupStatus& group) { return line_of(group_object(group)); }
+
+std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored) {
+  Json object = group_object(group);
+  object["stacks"] = stacks_array(stored);
   return line_of(object);
 }
+
+std::string stacks_json(const Stacks& stacks) { return line_of(stacks_object(stacks)); }
+
+std::string stacks_json(const std::vector<Stacks>& stored) { return line_of(stacks_array(stored)); }
 
 std::string groups_json(const std::vector<GroupStatus>& groups) {
   Json array = Json::array();

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/cli/line_shaper.h"
+#include "tether/stacks.h"
 #include "tether/status.h"
 
 namespace tether::cli {
@@ -13,6 +14,10 @@ namespace tether::cli {
 std::string group_json(const GroupStatus& group);
 // An array of objects without the keys `tasks` and `resources`.
 std::string groups_json(const std::vector<GroupStatus>& groups);
+// The same with the key `stacks`.
+std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored);
+std::string stacks_json(const Stacks& stacks);
+std::string stacks_json(const std::vector<Stacks>& stored);
 std::string event_json(const Event& event);
 std::string line_json(const Line& line);
 std::string daemon_json(const DaemonStatus& daemon);

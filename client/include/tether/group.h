@@ -8,9 +8,11 @@
 #include <stop_token>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "tether/logs.h"
 #include "tether/spec.h"
+#include "tether/stacks.h"
 #include "tether/status.h"
 
 namespace tether {
@@ -61,6 +63,9 @@ class Target {
   // Ends the input after `offset` bytes. On a terminal this types the end-of-file character.
   void close_input(std::uint64_t offset, std::stop_token stop = {}) const;
 
+  // Takes the stacks of its processes, and leaves them running.
+  Stacks stacks() const;
+
   // For tasks that run on a terminal.
   void resize_terminal(TerminalSize size) const;
 
@@ -86,6 +91,9 @@ class Group : public Target {
   GroupStatus status() const;
   // Without them, and so as quick for a large group as for a small one.
   GroupStatus summary() const;
+
+  // Those taken at its last 8 stalls and timeouts, oldest first.
+  std::vector<Stacks> stored_stacks() const;
 
   // Adds a task, unless the group is stopping or has ended. Returns the task's name.
   std::string add(const TaskSpec& task) const;

@@ -16,4 +16,5 @@
 #include "tether/group.h"
 #include "tether/logs.h"
 #include "tether/spec.h"
+#include "tether/stacks.h"
 #include "tether/status.h"
