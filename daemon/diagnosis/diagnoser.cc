@@ -46,6 +46,15 @@ std::string shown(std::string_view text, std::size_t limit) {
   return common::shorten(common::to_utf8(text), limit);
 }
 
+// gloo begins with the path of its source file, which would push the rest off the screen.
+std::string without_build_path(std::string message) {
+  const std::size_t start = message.find(": [/");
+  const std::size_t end =
+      message.find_first_of("] ", start == std::string::npos ? start : start + 2);
+  if (end == std::string::npos || message.rfind(".cc:", end) - start > end - start) return message;
+  return message.erase(start + 3, message.rfind('/', end) - start - 2);
+}
+
 bool is_survived(const Error& error, const Findings& findings, const Ending& ending) {
   const bool is_exiting = error.reaches_top && ending.exit_code == 1 && !ending.was_told;
   if (ending.at - error.at > (is_exiting ? kSlowExit : kSurvival)) return true;
@@ -126,7 +135,7 @@ class Diagnoser::Patterns {
       telling = &chain.front();
       symptom.victim = Victim::no;
     }
-    symptom.message = shown(telling->message, kLongestMessage);
+    symptom.message = shown(without_build_path(telling->message), kLongestMessage);
     symptom.is_explicit = true;
     symptom.printed_at = telling->at;
   }

@@ -300,7 +300,10 @@ class Scanner {
     // A shell adds these when its child dies.
     static const LazyRE2 kShell{R"(^(?:Aborted|Killed|Terminated)(?: \(core dumped\))?$)",
                                 RE2::Latin1};
-    if (!is_warning(peek()) && !matches(peek(), kShell)) return false;
+    // PyTorch follows even a warning with its native frames.
+    const bool is_frame =
+        peek().starts_with("frame #") || peek().starts_with("Exception raised from ");
+    if (!is_frame && !is_warning(peek()) && !matches(peek(), kShell)) return false;
     ++next_;
     skip_indented();
     return true;

@@ -1,4 +1,4 @@
-pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET libdw libelf)
 
 # The pure parts.
 add_library(tether_stacks_report STATIC compare.cc output.cc place.cc)

@@ -75,7 +75,11 @@ Crowd find_odd(const std::vector<Located>& tasks) {
   Crowd odd;
   for (const auto& [name, family] : families)
     std::ranges::copy(odd_ones(family), std::back_inserter(odd));
-  return odd.empty() && families.size() > 1 ? odd_ones(everyone) : odd;
+  const bool are_together = std::ranges::any_of(families, [&](const auto& family) {
+    return family.second.size() > 1 && family.second[0]->place.waiting == Waiting::collective;
+  });
+  // Replicas in a collective wait for each other, not for a task outside.
+  return odd.empty() && families.size() > 1 && !are_together ? odd_ones(everyone) : odd;
 }
 
 std::string sentence(const StackGroup& group) {

@@ -44,6 +44,11 @@ bool is_python_collective(const Frame& frame) {
 }
 
 bool is_in_collective(const Thread& thread) {
+  // DistributedDataParallel waits for the gradients of the others at the end of the backward pass.
+  const bool waits_in_backward = thread.state == 'S' && thread.native.empty() &&
+                                 !thread.python.empty() &&
+                                 thread.python[0].function == "_engine_run_backward";
+  if (waits_in_backward) return true;
   return std::ranges::any_of(thread.native, is_native_collective) ||
          std::ranges::any_of(thread.python, is_python_collective);
 }
@@ -169,7 +174,9 @@ Place place_of(const Task& task) {
   Place place{.summary = summary_of(chief, chief.threads[0]),
               .waiting = waiting_of(chief.threads[0])};
   if (place.waiting == Waiting::stopped) place.summary += ", stopped by a signal";
-  place.is_known = std::ranges::all_of(leading, &Process::is_examined);
+  place.is_known = std::ranges::all_of(leading, [](const Process* process) {
+    return process->is_examined || !process->threads[0].python.empty();
+  });
 
   std::set<std::string> keys;
   for (const Process* process : leading) keys.insert(key_of(*process, process->threads[0]));

@@ -20,6 +20,7 @@ namespace tether::stacks {
 namespace {
 
 constexpr std::size_t kLongestName = 200;
+constexpr std::size_t kLargeTable = 5000 * sizeof(Elf64_Sym);
 
 std::string readable(const char* symbol) {
   const std::string name{symbol, std::strcspn(symbol, "@")};
@@ -34,6 +35,32 @@ std::string hexadecimal(std::uint64_t number) {
   std::ostringstream text;
   text << "0x" << std::hex << number;
   return text.str();
+}
+
+// libdw takes tens of milliseconds to search the symbols of a library such as PyTorch's, so a large
+// table is read directly.
+const char* symbol_at(Dwfl_Module* module, std::uint64_t address) {
+  GElf_Addr bias = 0;
+  Elf* elf = ::dwfl_module_getelf(module, &bias);
+  Elf_Scn* largest = nullptr;
+  Elf64_Shdr table{};
+  for (Elf_Scn* section = nullptr; (section = ::elf_nextscn(elf, section)) != nullptr;) {
+    const Elf64_Shdr* header = ::elf64_getshdr(section);
+    if (header == nullptr || header->sh_size <= table.sh_size) continue;
+    if (header->sh_type != SHT_SYMTAB && header->sh_type != SHT_DYNSYM) continue;
+    largest = section;
+    table = *header;
+  }
+  const Elf_Data* data = table.sh_size > kLargeTable ? ::elf_getdata(largest, nullptr) : nullptr;
+  if (data == nullptr) return ::dwfl_module_addrname(module, address);
+  const auto* symbol = static_cast<const Elf64_Sym*>(data->d_buf);
+  const std::uint64_t offset = address - bias;
+  for (const auto* end = symbol + data->d_size / sizeof *symbol; symbol != end; ++symbol) {
+    if (offset - symbol->st_value < symbol->st_size && ELF64_ST_TYPE(symbol->st_info) == STT_FUNC) {
+      return ::elf_strptr(elf, table.sh_link, symbol->st_name);
+    }
+  }
+  return nullptr;
 }
 
 // Whether the frames go all the way out to where the thread began.
@@ -172,7 +199,7 @@ Frame Unwinder::describe(std::uint64_t address) {
       return known->second;
   }
   // An offset, unlike an address, is the same in every process.
-  const char* symbol = ::dwfl_module_addrname(module, address);
+  const char* symbol = symbol_at(module, address);
   Frame frame{.function = symbol != nullptr ? readable(symbol) : hexadecimal(key.second),
               .file = key.first};
   int line = 0;

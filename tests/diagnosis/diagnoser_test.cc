@@ -2,18 +2,264 @@
 
 #include <gmock/gmock.h>
 
+#include <csignal>
+#include <random>
+#include <stdexcept>
+
+#include "common/fd.h"
+#include "common/text.h"
+
 namespace tether::diagnosis {
 namespace {
 
-TEST(Diagnoser, TakesTheMessageOfATraceback) {
-  const core::Symptom symptom =
-      Diagnoser{{}}.diagnose({.words = {{true,
-                                         {},
-                                         "Traceback (most recent call last):\n  File \"a.py\", "
-                                         "line 1, in <module>\nBrokenPipeError: x\n"}},
-                              .exit_code = 1});
-  EXPECT_EQ(symptom.message, "BrokenPipeError: x");
-  EXPECT_EQ(symptom.victim, core::Victim::cut_off);
+using namespace std::chrono_literals;
+using core::Symptom;
+using core::Victim;
+using testing::ElementsAre;
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr core::WallTime kStart{1'798'000'000s};
+
+// What a real runtime printed: see make_samples.sh.
+std::string sample(const std::string& name) {
+  return common::read_file(SAMPLES "/" + name + ".txt").value();
+}
+
+Words err(std::string_view data, core::Duration at = {}) { return {true, kStart + at, data}; }
+Words out(std::string_view data, core::Duration at = {}) { return {false, kStart + at, data}; }
+
+Symptom diagnose(const Ending& ending) { return Diagnoser{{}}.diagnose(ending); }
+
+Symptom exited(std::vector<Words> words, int code = 1, core::Duration at = 100ms) {
+  return diagnose({.words = std::move(words), .exit_code = code, .at = kStart + at});
+}
+
+Symptom told(std::vector<Words> words, core::Duration at) {
+  return diagnose(
+      {.words = std::move(words), .signal = SIGTERM, .was_told = true, .at = kStart + at});
+}
+
+struct Case {
+  const char* sample;
+  const char* message;  // Its beginning.
+  Victim victim = Victim::no;
+  bool out_of_memory = false;
+};
+
+constexpr Case kCases[] = {
+    {"python-plain", "ValueError: loss is NaN"},
+    {"python-warning-after", "KeyError: 'shard'"},
+    {"python-wrapped-victim", "RuntimeError: step 3 failed", Victim::cut_off},
+    {"python-victim-in-finally", "ZeroDivisionError"},
+    {"python-victim-after-miss", "BrokenPipeError", Victim::cut_off},
+    {"python-interrupted", "KeyboardInterrupt"},
+    {"python-segfault", "Fatal Python error: Segmentation fault"},
+    {"python-thread-after", "AssertionError: bad shape"},
+    {"python-group", "ValueError: first"},
+    {"python-syntax", "SyntaxError: '(' was never closed"},
+    {"python-memory", "MemoryError", Victim::no, true},
+    {"python-refused", "ConnectionRefusedError", Victim::refused},
+    {"python-timeout", "TimeoutError: timed out", Victim::waited},
+    {"python-pipe-end", "EOFError", Victim::cut_off},
+    {"python-empty-pickle", "EOFError: Ran out of input"},
+    {"torch-closed", "RuntimeError: [pair.cc:553] Connection closed by peer", Victim::cut_off},
+    {"cpp-throw", "std::runtime_error: no such shard"},
+    {"cpp-assert", "cpp: job.cc:5: int main(int, char**): Assertion"},
+    {"cpp-memory", "std::bad_alloc", Victim::no, true},
+    {"rust-panic", "panic: no such shard"},
+    {"rust-thread", "panic: no such shard"},
+    {"rust-memory", "memory allocation of", Victim::no, true},
+    {"rust-eof", "panic: called `Result::unwrap()`", Victim::cut_off},
+    {"go-panic", "panic: assignment to entry in nil map"},
+    {"go-deadlock", "fatal error: all goroutines are asleep"},
+    {"go-eof", "20", Victim::cut_off},
+    {"java-throw", "java.lang.IllegalStateException: no such shard"},
+    {"java-memory", "java.lang.OutOfMemoryError", Victim::no, true},
+    {"java-eof", "java.lang.RuntimeException: step 3 failed", Victim::cut_off},
+    {"node-throw", "TypeError: Cannot read properties of null"},
+    {"node-refused", "Error: connect ECONNREFUSED", Victim::refused},
+};
+
+void expect(const Symptom& symptom, const Case& wanted) {
+  SCOPED_TRACE(wanted.sample);
+  EXPECT_THAT(symptom.message, StartsWith(wanted.message));
+  EXPECT_EQ(symptom.victim, wanted.victim);
+  EXPECT_EQ(symptom.out_of_memory, wanted.out_of_memory);
+}
+
+TEST(Diagnoser, PullsTheMessageOutOfEachRuntimesFailure) {
+  for (const Case& wanted : kCases)
+    expect(exited({out("step 1\n"), err(sample(wanted.sample))}), wanted);
+}
+
+TEST(Diagnoser, ReadsATerminalsOutputCutAnywhere) {
+  std::mt19937 random{1};
+  for (const Case& wanted : kCases) {
+    std::string text = "50%\r\x1b[1m60%\x1b[0m\r\n";
+    for (const char c : sample(wanted.sample)) text += c == '\n' ? "\r\n" : std::string(1, c);
+    std::vector<Words> words;
+    for (std::size_t at = 0; at < text.size(); at += words.back().data.size()) {
+      words.push_back(out(std::string_view{text}.substr(at, 1 + random() % 20)));
+    }
+    expect(exited(words), wanted);
+  }
+}
+
+TEST(Diagnoser, ReadsATracebackWhoseBeginningIsLost) {
+  const Symptom symptom = exited({err(sample("python-plain").substr(10))});
+  EXPECT_EQ(symptom.message, "ValueError: loss is NaN");
+  EXPECT_TRUE(symptom.is_explicit);
+}
+
+TEST(Diagnoser, KnowsTheVictimsOfLibraries) {
+  const std::pair<const char*, Victim> errors[] = {
+      {"RuntimeError: Read error [127.0.0.1]:1924: Connection reset by peer", Victim::cut_off},
+      {"RuntimeError: Timed out waiting 8000ms for recv operation to complete", Victim::waited},
+      {"torch.distributed.DistNetworkError: Failed to recv, got 0 bytes.", Victim::cut_off},
+      {"DistStoreError: Timed out after 9 seconds waiting for clients. 2/3 clients joined.",
+       Victim::waited},
+      {"DistBackendError: NCCL error: remote process exited or there was a network error",
+       Victim::cut_off},
+      {"terminate called after throwing an instance of 'c10::DistBackendError'\n"
+       "  what():  [Rank 1] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=3)",
+       Victim::waited},
+      {"Fatal error in PMPI_Send: Other MPI error, error stack:\n"
+       "MPIDI_CH3_iSendv(34): Communication error with rank 0",
+       Victim::cut_off},
+      {"rpc error: code = Unavailable desc = failed to connect to all addresses", Victim::refused},
+      {"cat: write error: Broken pipe", Victim::cut_off},
+      {"ImportError: cannot import name 'StableDiffusionImagePipeline'", Victim::no},
+      {"DistBackendError: NCCL error: invalid usage", Victim::no},
+      {"TimeoutError: the epoch took too long", Victim::no}};
+  for (const auto& [text, victim] : errors) EXPECT_EQ(exited({err(text)}).victim, victim) << text;
+}
+
+TEST(Diagnoser, AVictimThatAbortsOnItsWayOutIsStillAVictim) {
+  const std::string text =
+      sample("torch-closed") +
+      "terminate called without an active exception\nFatal Python error: Aborted\n\n"
+      "Thread 0x7f (most recent call first):\n  <no Python frame>\n\nExtension modules: torch._C "
+      "(total: 1)\n";
+  EXPECT_EQ(diagnose({.words = {err(text)}, .signal = SIGABRT, .at = kStart}).victim,
+            Victim::cut_off);
+}
+
+TEST(Diagnoser, SigpipeMakesAVictimEvenThroughAShell) {
+  EXPECT_EQ(diagnose({.signal = SIGPIPE}).victim, Victim::cut_off);
+  EXPECT_EQ(diagnose({.exit_code = 141}).victim, Victim::cut_off);
+  EXPECT_EQ(diagnose({.signal = SIGSEGV}).victim, Victim::no);
+}
+
+TEST(Diagnoser, ABareSigkillSaysNothing) {
+  const Symptom symptom = diagnose({.words = {err("step 41\n")}, .signal = SIGKILL, .at = kStart});
+  EXPECT_EQ(symptom.message, "");
+  EXPECT_FALSE(symptom.out_of_memory);
+  EXPECT_THAT(symptom.last_lines, ElementsAre("step 41"));
+}
+
+TEST(Diagnoser, KnowsCudasOutOfMemory) {
+  EXPECT_TRUE(exited({err("torch.OutOfMemoryError: CUDA out of memory. Tried to allocate 2 GiB")})
+                  .out_of_memory);
+}
+
+TEST(Diagnoser, TakesAPlainLastLine) {
+  const Symptom symptom = exited({err("loading\nno model named x\n"), out("bye\n")}, 3);
+  EXPECT_EQ(symptom.message, "no model named x");
+  EXPECT_FALSE(symptom.is_explicit);
+  EXPECT_EQ(exited({err("error: bad flag\nusage: x [-v]\n")}, 2).message, "error: bad flag");
+  EXPECT_EQ(exited({out("step 3\n")}, 3).message, "");
+  EXPECT_EQ(exited({err("done\n")}, 0).message, "");
+}
+
+TEST(Diagnoser, AnErrorThatWasSurvivedIsNoEvidence) {
+  const std::string error = sample("python-refused");
+  EXPECT_EQ(exited({err(error)}, 3, 4900ms).victim, Victim::refused);
+  EXPECT_EQ(exited({err(error)}, 3, 5100ms).victim, Victim::no);
+  EXPECT_EQ(exited({err(error), out("connected\n", 900ms)}, 3, 2s).victim, Victim::refused);
+  EXPECT_EQ(exited({err(error), out("connected\n", 1s)}, 3, 2s).victim, Victim::no);
+  EXPECT_EQ(exited({err("retrying: Connection refused\n"), err("bad row\n", 1s)}, 3, 1s).victim,
+            Victim::no);
+  EXPECT_EQ(exited({err("retrying: Connection refused\n")}, 3, 6s).message, "");
+  EXPECT_EQ(told({err(error)}, 1min).message, "");
+}
+
+TEST(Diagnoser, ALateWarningOrASlowExitIsNotSurvival) {
+  const std::string error = sample("torch-closed");
+  const char* warning = "[rank0]:[W1225 10:00:02.1 ProcessGroupNCCL.cpp:1479] not destroyed\n";
+  EXPECT_EQ(exited({err(error), err(warning, 2s)}, 1, 3s).victim, Victim::cut_off);
+  EXPECT_EQ(exited({err(error)}, 1, 10s).victim, Victim::cut_off);
+}
+
+TEST(Diagnoser, IgnoresWhatTheStopBroughtAbout) {
+  EXPECT_EQ(told({err(sample("python-interrupted"), 2s)}, 1s).message, "");
+  EXPECT_EQ(told({err("error: received signal 15\nshutting down\n", 2s)}, 1s).message, "");
+  EXPECT_EQ(told({err(sample("python-interrupted-in-finally"), 2s)}, 1s).message,
+            "ValueError: loss is NaN");
+}
+
+TEST(Diagnoser, KeepsTheErrorOfATaskThatTheStopFoundExiting) {
+  const Symptom symptom = told({err(sample("python-plain")), out("bye\n", 3s)}, 2s);
+  EXPECT_EQ(symptom.message, "ValueError: loss is NaN");
+  EXPECT_EQ(symptom.printed_at, kStart);
+}
+
+TEST(Diagnoser, ReadsTheErrorFile) {
+  const Symptom symptom = diagnose({.error_file = R"({"message": {"message": "ValueError: x\nmore",
+      "extraInfo": {"py_callstack": "", "timestamp": "1798000000"}}})",
+                                    .exit_code = 1,
+                                    .at = kStart});
+  EXPECT_EQ(symptom.message, "ValueError: x");
+  EXPECT_EQ(symptom.printed_at, kStart);
+  EXPECT_EQ(diagnose({.error_file = R"({"message": "Connection closed by peer"})"}).victim,
+            Victim::cut_off);
+}
+
+TEST(Diagnoser, PassesOverAnErrorFileThatIsDamaged) {
+  for (const std::string& content : {std::string{R"({"message": {"mess)"}, std::string{"[1]"},
+                                     std::string{R"({"message": 7})"}, std::string(60000, '[')}) {
+    EXPECT_EQ(
+        diagnose({.words = {err("bad row")}, .error_file = content, .exit_code = 1, .at = kStart})
+            .message,
+        "bad row");
+  }
+}
+
+TEST(Diagnoser, AUsersPatternMakesAVictim) {
+  const Diagnoser diagnoser{{R"(shard \d+ went away)"}};
+  EXPECT_EQ(
+      diagnoser.diagnose({.words = {out("shard 3 went away\n")}, .exit_code = 1, .at = kStart})
+          .victim,
+      Victim::cut_off);
+  EXPECT_EQ(diagnoser.diagnose_reported("shard 3 went away").victim, Victim::cut_off);
+  EXPECT_EQ(diagnoser.diagnose_reported("shard 3\nis corrupt").victim, Victim::no);
+  EXPECT_EQ(diagnoser.diagnose_reported("shard 3\nis corrupt").message, "shard 3 is corrupt");
+}
+
+TEST(Diagnoser, RefusesABadPatternByName) {
+  EXPECT_THAT(
+      [] {
+        Diagnoser({"fine", "(open"});
+      },
+      testing::ThrowsMessage<std::invalid_argument>(HasSubstr("\"(open\"")));
+  EXPECT_THAT(pattern_error("x*").value(), HasSubstr("every error"));
+  EXPECT_EQ(pattern_error("gone"), std::nullopt);
+}
+
+TEST(Diagnoser, GivesShortValidTextForAnyBytes) {
+  std::mt19937 random{2};
+  for (int round = 0; round < 300; ++round) {
+    std::string text = sample(kCases[random() % std::size(kCases)].sample);
+    text += sample(kCases[random() % std::size(kCases)].sample);
+    for (int edit = 0; edit < 4; ++edit) {
+      text.replace(random() % text.size(), random() % 30, 1 + random() % 2000,
+                   static_cast<char>(random()));
+    }
+    const Symptom symptom = exited({err(text)});
+    EXPECT_EQ(symptom.message, common::to_utf8(symptom.message));
+    EXPECT_LE(symptom.message.size(), 1003U);
+    EXPECT_LE(symptom.last_lines.size(), 3U);
+  }
 }
 
 }  // namespace

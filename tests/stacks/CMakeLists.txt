@@ -1,0 +1,1 @@
+tether_add_test(stacks_test SOURCES compare_test.cc LIBRARIES tether_stacks_report)
