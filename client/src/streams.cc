@@ -65,6 +65,8 @@ class LogReader {
     const grpc::Status status =
         read_all(*stub.ReadLogs(&context, request_), context, [&](v1::ReadLogsResponse& response) {
           connection_.note_answer();
+          // The first answer says where each tail begins. All else is new, and is wanted whole.
+          request_.clear_tail();
           deliver(response);
           const bool due = std::exchange(resumed, false) || response.acknowledge();
           if (due && options_.acknowledge && !ended_) acknowledge(stub);

@@ -29,6 +29,12 @@ void LogMerge::extend(const core::AttemptKey& key, const LogExtent& extent) {
 
 LogBatch LogMerge::read() {
   LogBatch batch;
+  if (filter_.tail) {
+    for (auto& [key, source] : sources_) {
+      if (!std::exchange(source.is_open, true)) open(key, source, batch);
+    }
+    filter_.tail.reset();
+  }
   for (std::size_t used = 0; used < kBatchSize && !queue_.empty(); used += kChunkOverhead) {
     const core::AttemptKey key = queue_.extract(queue_.begin()).value().second;
     Source& source = sources_.at(key);
@@ -61,7 +67,9 @@ void LogMerge::open(const core::AttemptKey& key, Source& source, LogBatch& batch
   }
   source.acknowledged = source.reader.position();
   // So that a client that resumes does not get a later tail.
-  if (!extent.is_final) batch.chunks.push_back({key, extent.task, source.reader.position()});
+  if (!extent.is_final || (filter_.tail && source.acknowledged > 0)) {
+    batch.chunks.push_back({key, extent.task, source.reader.position()});
+  }
 }
 
 // Reads until another source's turn comes. Returns how much room that took.
