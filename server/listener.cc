@@ -32,7 +32,7 @@ Listener::Listener(runtime::Loop& loop, std::string path)
       watch_(loop, socket_.get()),
       pause_(loop) {}
 
-Listener::~Listener() { ::unlink(path_.c_str()); }
+void Listener::remove() const { ::unlink(path_.c_str()); }
 
 void Listener::start(std::function<void(common::Fd)> on_connection) {
   on_connection_ = std::move(on_connection);

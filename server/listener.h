@@ -15,10 +15,10 @@ class Listener {
   Listener(runtime::Loop& loop, std::string path);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
-  // Removes the socket, which tells clients that the daemon was stopped and not killed.
-  ~Listener();
 
   void start(std::function<void(common::Fd)> on_connection);
+  // Removes the socket, which tells clients that the daemon was stopped and did not die.
+  void remove() const;
 
  private:
   void accept_waiting();

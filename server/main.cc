@@ -50,26 +50,29 @@ struct Options {
   bool check = false;
   // The rest are for clients and the warden.
   bool on_demand = false;
-  bool revived = false;  // It has the pipe to its warden, and nothing to detach from.
-  std::string owner;     // PID, or PID.START: the process that a private daemon serves.
+  bool revived = false;   // It has the pipe to its warden, and nothing to detach from.
+  bool replaces = false;  // It is wanted only in place of a daemon that died.
+  std::string owner;      // PID, or PID.START: the process that a private daemon serves.
 };
 
 Options parse_options(int argc, char** argv) {
-  const std::array<option, 9> known{{{"config", required_argument, nullptr, 'c'},
-                                     {"home", required_argument, nullptr, 'H'},
-                                     {"check", no_argument, nullptr, 'k'},
-                                     {"on-demand", no_argument, nullptr, 'd'},
-                                     {"revived", no_argument, nullptr, 'r'},
-                                     {"private", required_argument, nullptr, 'p'},
-                                     {"version", no_argument, nullptr, 'v'},
-                                     {"help", no_argument, nullptr, 'h'}}};
+  const std::array<option, 10> known{{{"config", required_argument, nullptr, 'c'},
+                                      {"home", required_argument, nullptr, 'H'},
+                                      {"check", no_argument, nullptr, 'k'},
+                                      {"on-demand", no_argument, nullptr, 'd'},
+                                      {"revived", no_argument, nullptr, 'r'},
+                                      {"replace", no_argument, nullptr, 'R'},
+                                      {"private", required_argument, nullptr, 'p'},
+                                      {"version", no_argument, nullptr, 'v'},
+                                      {"help", no_argument, nullptr, 'h'}}};
   Options options;
   for (int flag = 0; (flag = ::getopt_long(argc, argv, "h", known.data(), nullptr)) != -1;) {
     if (flag == 'c') options.config = std::filesystem::absolute(optarg);
     if (flag == 'H') options.home = common::home_at(optarg);
     if (flag == 'k') options.check = true;
     if (flag == 'd') options.on_demand = true;
-    if (flag == 'r') options.on_demand = options.revived = true;
+    if (flag == 'r') options.on_demand = options.revived = options.replaces = true;
+    if (flag == 'R') options.replaces = true;
     if (flag == 'p') options.owner = optarg;
     if (flag == 'v') std::printf("tetherd %s\n", common::version());
     if (flag == 'h') std::fputs(kUsage, stdout);
@@ -121,6 +124,7 @@ class Service {
   bool run(common::Fd starter) {
     supervisor_.recover([this] { serve(); });
     common::make_folders(supervisor_.layout().sockets_root(), 0700);
+    listener_.emplace(loop_, options_.home.socket());
     const std::optional<core::ProcessId> owner = find_owner(options_.owner);
     life_ = {.owner = owner};
     if (options_.on_demand) {
@@ -128,7 +132,6 @@ class Service {
       life_.warden = options_.revived ? common::Fd{os::kPassedFd}
                                       : start_warden(revival_command(options_, owner));
     }
-    listener_.emplace(loop_, options_.home.socket());
     if (starter) announce_ready(std::move(starter));
     loop_.run();
     return supervisor_.core().live_groups() > 0;
@@ -137,6 +140,7 @@ class Service {
  private:
   void serve() {
     lifetime_.emplace(supervisor_, std::move(life_), [this] {
+      listener_->remove();
       listener_.reset();
       transport_->shut_down([this] { loop_.stop(); });
     });
@@ -188,6 +192,14 @@ void remove_private_home(const common::Home& home) {
   ::rmdir(home.folder.c_str());
 }
 
+// The warden and each client may all start a replacement. One that comes late must not undo the
+// `daemon stop` that the first has obeyed.
+void check_wanted(const Options& options) {
+  if (options.replaces && ::access(options.home.socket().c_str(), F_OK) != 0) {
+    throw AlreadyRunning{"the daemon in " + options.home.folder + " has been stopped"};
+  }
+}
+
 int run(const Options& options) {
   const runtime::Config config =
       options.config.empty() ? runtime::Config{} : runtime::load_config(options.config);
@@ -199,7 +211,9 @@ int run(const Options& options) {
   }
   common::Fd starter = options.on_demand && !options.revived ? detach() : common::Fd{};
   common::Fd signals = reset_process();
+  check_wanted(options);  // Before a private home that is gone would be made again.
   const common::Fd claim = claim_home(options.home);
+  check_wanted(options);
   runtime::open_log(options.home.log_file(), config.log_level, !options.on_demand);
   const bool has_live_groups = Service{options, config, std::move(signals)}.run(std::move(starter));
   log(LogLevel::info, has_live_groups ? "stopped; tasks run on for the next daemon" : "stopped");

@@ -166,8 +166,10 @@ bool Client::stop_daemon(const StopDaemonOptions& options) const {
     if (daemon) {
       if (shut_down(*daemon, options)) return true;
       connection_->drop(daemon->link);
-    } else if (asked && error == ECONNREFUSED && !options.keep_tasks) {
-      start_daemon();  // It was killed half way, and the next one must finish stopping the groups.
+    } else if (error == ECONNREFUSED &&
+               (connection_->endpoint().can_start() || (asked && !options.keep_tasks))) {
+      // It was killed. Its groups run on and its warden may bring it back, so stop the next one.
+      start_daemon();
     } else {
       return asked;
     }

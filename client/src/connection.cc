@@ -80,6 +80,15 @@ void throw_status(const grpc::Status& status) {
                 "the daemon is too old for this request; `tether daemon stop --keep-tasks` makes "
                 "way for a newer one");
   }
+  // gRPC refuses such a request in its own words, before the daemon sees it.
+  if (status.error_code() == grpc::RESOURCE_EXHAUSTED &&
+      status.error_message().starts_with("Received message larger than max")) {
+    const std::string& text = status.error_message();
+    throw Error(ErrorCode::resource_exhausted,
+                "the request has more bytes than the daemon takes " +
+                    text.substr(std::min(text.find('('), text.size())) +
+                    "; split the work, or raise limits.request_size in tetherd.toml");
+  }
   throw Error(error_code(status.error_code()), status.error_message());
 }
 
@@ -153,7 +162,7 @@ std::shared_ptr<Link> Connection::reach(Outage& outage, bool patient) {
     std::string obstacle;
     if (starts) {
       try {
-        obstacle = endpoint_.start();
+        obstacle = endpoint_.start(patient);
       } catch (const Error& failure) {
         if (!patient) throw;
         obstacle = failure.what();

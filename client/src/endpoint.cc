@@ -139,7 +139,7 @@ std::string read_complaint(int fd) {
   return text;
 }
 
-// Returns the daemon's complaint if another has its home. Throws if it fails otherwise.
+// Returns why the daemon did not start, if another try may do better. Throws if none would.
 std::string run_daemon(std::vector<std::string> arguments) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) common::throw_errno("cannot make a pipe");
@@ -155,6 +155,7 @@ std::string run_daemon(std::vector<std::string> arguments) {
   if (TEMP_FAILURE_RETRY(::waitpid(pid, &status, 0)) < 0) return complaint;
   if (status == 0) return "";
   if (WIFEXITED(status) && WEXITSTATUS(status) == common::kExitAlreadyRunning) return complaint;
+  if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) return "tetherd was killed as it started";
   if (!complaint.empty()) throw std::runtime_error(complaint);
   throw std::runtime_error(WIFEXITED(status)
                                ? "tetherd exited with code " + std::to_string(WEXITSTATUS(status))
@@ -230,7 +231,7 @@ void Endpoint::check_listener(Dialled& dialled) const {
   dialled.pid = peer.pid;
 }
 
-std::string Endpoint::start() const {
+std::string Endpoint::start(bool only_to_replace) const {
   const std::string lock_file = home_->folder + "/start.lock";
   try {
     common::prepare_home(*home_);
@@ -247,6 +248,7 @@ std::string Endpoint::start() const {
     if (::access(home_->config.c_str(), F_OK) == 0) {
       arguments.insert(arguments.end(), {"--config", home_->config});
     }
+    if (only_to_replace) arguments.emplace_back("--replace");
     if (private_) arguments.insert(arguments.end(), {"--private", std::to_string(::getpid())});
     return printable(run_daemon(std::move(arguments)));
   } catch (const std::runtime_error& error) {

@@ -30,8 +30,9 @@ class Endpoint {
   Dialled dial() const;
 
   // Starts a daemon, unless one listens or someone else is starting one. If there may be none
-  // listening afterwards, returns why. Throws if the daemon refuses to start.
-  std::string start() const;
+  // listening afterwards, returns why. Throws if the daemon refuses to start. With
+  // `only_to_replace`, it starts none unless the last one died.
+  std::string start(bool only_to_replace) const;
 
  private:
   void choose_private_home();

@@ -93,3 +93,50 @@ def test_input_goes_on_across_a_crash(tether):
     run.process.stdin.write(b"after\n")
     run.process.stdin.close()
     assert run.finish().out == "before\nafter\n"
+
+
+def test_a_follower_takes_its_tail_only_once(tether):
+    group = tether.submit("--", *sh(f"seq 10; {announce()}; {gate()}; seq 11 20"))
+    task = tether.announced()
+    wait_for(lambda: tether("logs", group).out.endswith("10\n"), "the output to be logged")
+    logs = tether.start("logs", "-f", "--tail", 2, group)
+    logs.await_output(b"10\n")
+    logs.signal(signal.SIGSTOP)
+    tether("daemon", "stop", "--keep-tasks")
+    tether.open_gate()
+    task.await_exit()
+    logs.signal(signal.SIGCONT)
+    tether("daemon", "start")
+    assert logs.finish().out.split() == [str(n) for n in range(9, 21)]
+
+
+def test_a_follower_with_a_tail_gets_all_of_a_task_that_began_while_it_was_away(tether):
+    group = tether.submit("--", *sh(f"echo up; {gate()}"))
+    logs = tether.start("logs", "-f", "--tail", 1, group)
+    logs.await_output(b"up\n")
+    logs.signal(signal.SIGSTOP)
+    tether("daemon", "stop", "--keep-tasks")
+    tether("add", group, "--name", "late", "--", "seq", 3)
+    tether.open_gate()
+    tether.wait(group)
+    logs.signal(signal.SIGCONT)
+    assert logs.finish().out == "up\n[late] 1\n[late] 2\n[late] 3\n"
+
+
+@pytest.mark.parametrize("option", ["--replace", "--revived"])
+def test_a_replacement_that_comes_after_daemon_stop_does_not_start(tether, option):
+    tether("daemon", "start")
+    tether("daemon", "stop")
+    result = tether.shell(f"tetherd {option} 3>/dev/null", code=None)
+    assert "has been stopped" in result.err
+    assert not tether.has_daemon()
+
+
+def test_daemon_stop_ends_the_groups_of_a_daemon_that_was_killed(tether):
+    daemon = tether.start_daemon()
+    tether.submit("--", *sh(f"{announce()}; exec sleep 600"))
+    task = tether.announced()
+    daemon.kill()
+    tether("daemon", "stop")
+    assert not task.alive
+    assert not tether.has_daemon()
