@@ -22,6 +22,11 @@ std::optional<Number> parse(const std::string& text) {
 
 using common::in_quotes;
 
+std::string Arguments::label(const std::string& option) const {
+  const auto letter = letters.find(option);
+  return (letter != letters.end() ? std::string{'-', letter->second, '/'} : "") + "--" + option;
+}
+
 std::vector<std::string> Arguments::all(const std::string& option) const {
   return has(option) ? options.at(option) : std::vector<std::string>{};
 }
@@ -29,7 +34,7 @@ std::vector<std::string> Arguments::all(const std::string& option) const {
 std::optional<std::string> Arguments::text(const std::string& option) const {
   if (!has(option)) return std::nullopt;
   const std::string& value = options.at(option).back();
-  if (value.empty()) throw UsageError("--" + option + " cannot be empty");
+  if (value.empty()) throw UsageError(label(option) + " cannot be empty");
   return value;
 }
 
@@ -37,7 +42,7 @@ std::optional<Duration> Arguments::duration(const std::string& option) const {
   const std::optional<std::string> value = text(option);
   if (!value) return std::nullopt;
   if (const auto parsed = common::parse_duration(*value)) return parsed;
-  throw UsageError("--" + option + ": " + in_quotes(*value) +
+  throw UsageError(label(option) + ": " + in_quotes(*value) +
                    " is not a duration of up to ten years; write 500ms, 30s, 1.5m, 1h30m or 2d");
 }
 
@@ -47,7 +52,7 @@ std::optional<std::uint64_t> Arguments::number(const std::string& option, std::u
   if (!value) return std::nullopt;
   const auto parsed = parse<std::uint64_t>(*value);
   if (parsed && *parsed >= lowest && *parsed <= highest) return parsed;
-  throw UsageError("--" + option + ": " + in_quotes(*value) + " is not a whole number from " +
+  throw UsageError(label(option) + ": " + in_quotes(*value) + " is not a whole number from " +
                    std::to_string(lowest) + " to " + std::to_string(highest));
 }
 
@@ -55,7 +60,7 @@ std::optional<int> Arguments::integer(const std::string& option) const {
   const std::optional<std::string> value = text(option);
   if (!value) return std::nullopt;
   if (const auto parsed = parse<int>(*value)) return parsed;
-  throw UsageError("--" + option + ": " + in_quotes(*value) + " is not a whole number from " +
+  throw UsageError(label(option) + ": " + in_quotes(*value) + " is not a whole number from " +
                    std::to_string(INT32_MIN) + " to " + std::to_string(INT32_MAX));
 }
 
@@ -64,7 +69,7 @@ std::optional<double> Arguments::positive_number(const std::string& option) cons
   if (!value) return std::nullopt;
   const auto parsed = parse<double>(*value);
   if (parsed && std::isfinite(*parsed) && *parsed > 0) return parsed;
-  throw UsageError("--" + option + ": " + in_quotes(*value) +
+  throw UsageError(label(option) + ": " + in_quotes(*value) +
                    " is not a number above 0, such as 2 or 0.5");
 }
 
@@ -72,7 +77,7 @@ std::optional<std::uint64_t> Arguments::size(const std::string& option) const {
   const std::optional<std::string> value = text(option);
   if (!value) return std::nullopt;
   if (const auto parsed = common::parse_size(*value); parsed && *parsed > 0) return parsed;
-  throw UsageError("--" + option + ": " + in_quotes(*value) +
+  throw UsageError(label(option) + ": " + in_quotes(*value) +
                    " is not a size above 0; write 512M, 1.5G or 2GiB");
 }
 

@@ -23,9 +23,12 @@ class UsageError : public std::runtime_error {
 struct Arguments {
   std::map<std::string, std::vector<std::string>> options;
   std::vector<std::string> operands;
-  std::vector<std::string> program;  // CMD and its arguments.
+  std::vector<std::string> program;     // CMD and its arguments.
+  std::map<std::string, char> letters;  // Of the options that have a short form.
 
   bool has(const std::string& option) const { return options.contains(option); }
+  // For messages: "-n/--replicas".
+  std::string label(const std::string& option) const;
   std::vector<std::string> all(const std::string& option) const;
   // Never empty.
   std::optional<std::string> text(const std::string& option) const;

@@ -162,6 +162,11 @@ class Foreground {
     } else if (signal == SIGPIPE) {
       write_error_ = EPIPE;
     } else if (signals_seen_ == 0 || signal != fatal_signal_ || !is_from_timeout(info)) {
+      // Ends the line on which the terminal has shown "^C".
+      if (signal == SIGINT && info.ssi_code == SI_KERNEL && !options_.quiet &&
+          ::isatty(STDERR_FILENO) == 1) {
+        in_background([] { write_fully(STDERR_FILENO, "\n"); });
+      }
       on_stop_signal(signal);
     }
   }
@@ -181,7 +186,7 @@ class Foreground {
       if (!group.wait_for(kSlowStopTime)) {
         if (!force && !options_.quiet && signals_seen_ == 1) {
           in_background([id = std::to_string(group.id())] {
-            say("waiting for group " + id + " to stop; a second signal kills it");
+            say("waiting for group " + id + " to stop; a second Ctrl-C or signal kills it");
           });
         }
         group.wait();

@@ -29,13 +29,16 @@ std::string examples_section(const std::vector<Example>& examples) {
 
 std::string overview(const std::string& family) {
   Table commands;
+  std::vector<Example> examples;
   for (const Command& command : all_commands()) {
     if (!command.hidden && command.name.starts_with(family)) {
       commands.add({"", command.name, command.summary});
+      if (!command.examples.empty()) examples.push_back(command.examples.front());
     }
   }
   if (!family.empty()) {
-    return "Usage: tether " + family + " COMMAND [OPTIONS]\n" + section("Commands", commands);
+    return "Usage: tether " + family + " COMMAND [OPTIONS]\n" + section("Commands", commands) +
+           examples_section(examples);
   }
   Table options;
   add_options(options, global_options());

@@ -96,7 +96,12 @@ std::string reworded(const CLI::ArgumentMismatch& error) {
 
 void check_operands(const Command& command, const Arguments& arguments) {
   if (arguments.operands.size() < command.operands.fewest) {
-    throw UsageError(command.name + " needs " + command.operands.usage);
+    const std::string& usage = command.operands.usage;
+    const char* hint = usage.starts_with("TARGET")
+                           ? "; a TARGET is a group's id or name, or GROUP/TASK"
+                       : usage.starts_with("GROUP") ? "; a GROUP is an id or a name"
+                                                    : "";
+    throw UsageError(command.name + " needs " + usage + hint);
   }
   if (arguments.operands.size() > command.operands.most) {
     throw UsageError(in_quotes(arguments.operands[command.operands.most]) +
@@ -157,6 +162,7 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
   for (const Option& option : options) {
     const CLI::Option& given = *app.get_option("--" + option.name);
     if (given.count() > 0) arguments.options[option.name] = given.results();
+    if (option.letter != 0) arguments.letters[option.name] = option.letter;
   }
   if (arguments.has("help")) return arguments;
   if (first_operand != nullptr) arguments.operands = first_operand->results();

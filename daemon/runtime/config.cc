@@ -116,7 +116,11 @@ void apply(const std::string& path, const toml::table& table, const std::string&
       try {
         next->second(node);
       } catch (const std::invalid_argument& error) {
-        throw BadConfig{place(path, node.source()) + name + " " + error.what()};
+        const std::string given = node.is_string()    ? common::in_quotes(text_of(node))
+                                  : node.is_integer() ? text_of(node)
+                                                      : "";
+        throw BadConfig{place(path, node.source()) + name + " " + error.what() +
+                        (given.empty() ? "" : ", not " + given)};
       }
     } else if (next != setters.end() && next->first.starts_with(name + ".")) {
       if (!node.is_table()) {
