@@ -118,6 +118,10 @@ def test_an_idle_daemon_exits_but_not_while_a_group_lives(tether):
     assert tether.status(group)["state"] == "succeeded"
 
 
+# These threads of gRPC's wake a few times a second, even with no timer set.
+GRPC_TIMERS = ("grpc_global_tim\n", "timer_manager\n")
+
+
 def test_nothing_polls_while_tasks_run(tether):
     tether.start("run", "-n", 2, "--", *sh(f"{announce('pid$RANK')}; exec sleep 600"))
     tether.announced("pid0"), tether.announced("pid1")
@@ -125,6 +129,7 @@ def test_nothing_polls_while_tasks_run(tether):
 
     def wakeups():
         threads = [path for one in processes for path in Path(f"/proc/{one.pid}/task").iterdir()]
+        threads = [path for path in threads if (path / "comm").read_text() not in GRPC_TIMERS]
         lines = [line for path in threads for line in (path / "status").read_text().splitlines()]
         return sum(int(line.split()[1]) for line in lines if line.startswith("voluntary_ctxt"))
 

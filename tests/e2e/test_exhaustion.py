@@ -6,7 +6,7 @@ import resource
 from support import announce, gate, need, sh, wait_for
 
 SLEEP = sh(f"{announce()}; exec sleep 600")
-FULL = re.compile("disk is full|No space left")
+FULL = re.compile("disk is full|no space left", re.IGNORECASE)
 
 
 def test_a_task_that_fills_the_disk_can_still_be_seen_and_stopped(tether, disk):
@@ -15,7 +15,9 @@ def test_a_task_that_fills_the_disk_can_still_be_seen_and_stopped(tether, disk):
     group = tether.submit("--", *sh(f"head -c 20000000 /dev/zero; {announce()}; exec yes"))
     task = tether.announced()
 
-    assert FULL.search(tether("submit", "--", "touch", "ran", code=1).err)
+    # The log leaves less free than one of its frames, which could still hold a small group.
+    padding = "PADDING=" + "x" * 100_000
+    assert FULL.search(tether("submit", "-e", padding, "--", "touch", "ran", code=1).err)
     assert [group["id"] for group in tether.groups()] == [2, 1]
     assert tether("logs", "old").out == "history\n"
     tether("interrupt", group)

@@ -3,6 +3,7 @@
 import base64
 import json
 
+import grpc
 import pytest
 
 from support import gate, need_tool, sh
@@ -90,9 +91,11 @@ def test_a_refused_request_leaves_a_live_group_alone(tether, api):
 
 
 def test_the_longest_duration_is_no_overflow(api):
-    longest = {"seconds": 315_576_000_000}
+    longest = {"seconds": 3650 * 24 * 3600}
     group = api.Submit(spec=api.spec("sleep", "0.1", timeout=longest)).id
     assert api.Wait(target=str(group)).group.exit_code == 0
+    with pytest.raises(grpc.RpcError, match="longer than ten years"):
+        api.Submit(spec=api.spec("true", timeout={"seconds": 315_576_000_000}))
 
 
 def test_a_request_id_makes_a_retry_harmless(tether, api):
