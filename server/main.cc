@@ -230,7 +230,8 @@ int fail(const std::exception& error, int code) {
 }  // namespace tether::server
 
 int main(int argc, char** argv) {
-  using namespace tether;
+  namespace runtime = tether::runtime;
+  namespace server = tether::server;
   server::Options options;
   try {
     options = server::parse_options(argc, argv);
@@ -240,8 +241,9 @@ int main(int argc, char** argv) {
   try {
     return server::run(options);
   } catch (const server::AlreadyRunning& error) {
-    if (options.revived) common::write_all(os::kPassedFd, std::string{keeper::kNotNeeded});
-    return server::fail(error, common::kExitAlreadyRunning);
+    if (options.revived)
+      tether::common::write_all(tether::os::kPassedFd, std::string{tether::keeper::kNotNeeded});
+    return server::fail(error, tether::common::kExitAlreadyRunning);
   } catch (const runtime::BadConfig& error) {
     return server::fail(error, 2);
   } catch (const std::exception& error) {

@@ -82,7 +82,7 @@ std::string find_daemon_program() {
   }
   folders.emplace_back(TETHER_BINDIR);
   for (const std::string& folder : folders) {
-    const std::string program = folder + "/tetherd";
+    std::string program = folder + "/tetherd";
     struct stat info {};
     if (::stat(program.c_str(), &info) == 0 && S_ISREG(info.st_mode) &&
         ::access(program.c_str(), X_OK) == 0) {
@@ -96,6 +96,7 @@ std::string find_daemon_program() {
 // The daemon gets none of the caller's signal settings, nor the Ctrl-C of its terminal.
 pid_t spawn(std::vector<std::string> arguments, int error_fd) {
   std::vector<char*> argv;
+  argv.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) argv.push_back(argument.data());
   argv.push_back(nullptr);
 
