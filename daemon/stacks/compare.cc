@@ -49,8 +49,10 @@ Crowd odd_ones(const Crowd& crowd) {
     std::ranges::copy_if(crowd, std::back_inserter(awaited), [&](const Located* one) {
       return least == Waiting::stopped ? one->place.waiting == least : one->place.waiting != most;
     });
-    if (all_alike(awaited)) return awaited;
-    const Crowd alone = loner(awaited, &Place::key);
+    if (awaited.size() == 1) return awaited;
+    // Many may wait in a way that we do not know, for one that hangs on a socket.
+    const bool is_sure = most == Waiting::collective || least == Waiting::stopped;
+    const Crowd alone = loner(is_sure ? awaited : crowd, &Place::key);
     return alone.empty() ? awaited : alone;
   }
   if (!all_alike(crowd)) return loner(crowd, &Place::key);
@@ -110,7 +112,8 @@ Comparison compare(const std::vector<Task>& tasks) {
     if (is_new) comparison.groups.push_back({.summary = one.place.summary, .odd = is_odd});
     comparison.groups[entry->second].tasks.push_back(one.task);
   }
-  std::ranges::stable_partition(comparison.groups, &StackGroup::odd);
+  std::stable_partition(comparison.groups.begin(), comparison.groups.end(),
+                        [](const StackGroup& group) { return group.odd; });
 
   if (odd.size() == 1) comparison.odd_task = odd[0]->task->name;
   if (tasks.size() == 1) comparison.odd_task = tasks[0].name;

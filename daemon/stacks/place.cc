@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <ranges>
 #include <set>
 #include <string_view>
 
@@ -31,9 +30,12 @@ bool is_own_native(const Frame& frame) {
          !frame.file.starts_with("/rustc/");
 }
 
+// NCCL's calls return at once, and a rank then waits for its device.
 bool is_native_collective(const Frame& frame) {
-  static constexpr auto kStarts =
-      std::to_array<std::string_view>({"c10d::", "gloo::", "nccl", "MPI_", "PMPI_"});
+  static constexpr auto kStarts = std::to_array<std::string_view>(
+      {"c10d::", "gloo::", "nccl", "MPI_", "PMPI_", "pthread_barrier_wait", "cudaStreamSynchronize",
+       "cudaDeviceSynchronize", "cudaEventSynchronize", "cuStreamSynchronize", "cuCtxSynchronize",
+       "cuEventSynchronize"});
   return std::ranges::any_of(kStarts,
                              [&](auto start) { return frame.function.starts_with(start); });
 }
@@ -73,7 +75,8 @@ std::string key_of(const Process& process, const Thread& thread) {
     // From the outside in, since a collective may poll, or sleep in any of its steps.
     const bool is_busy = thread.state == 'R' && !is_in_collective(thread);
     std::size_t count = 0;
-    for (const Frame& frame : std::views::reverse(thread.native)) {
+    for (auto outer = thread.native.rbegin(); outer != thread.native.rend(); ++outer) {
+      const Frame& frame = *outer;
       const bool is_last =
           is_native_collective(frame) ||
           (is_busy && (++count == kSteadyFrames || &frame == thread.native.data()));
@@ -114,9 +117,8 @@ std::string summary_of(const Process& process, const Thread& thread) {
   if (!thread.python.empty()) return python_summary(thread);
   const std::vector<Frame>& frames = thread.native;
   const auto own = std::ranges::find_if(frames, is_own_native);
-  const auto outward = std::views::reverse(frames);
-  if (const auto collective = std::ranges::find_if(outward, is_native_collective);
-      collective != outward.end()) {
+  const auto collective = std::find_if(frames.rbegin(), frames.rend(), is_native_collective);
+  if (collective != frames.rend()) {
     return own != frames.end() ? at(bare_name(*collective), *own)
                                : bare_name(*collective) + " (" + process.name + ")";
   }

@@ -75,6 +75,16 @@ TEST(Compare, TheOnlyOneThatWaitsIsNotBlamed) {
   EXPECT_EQ(comparison.evidence[0], "rank.1, rank.2 are in load_batch (train.py:31)");
 }
 
+TEST(Compare, ManyThatWaitInAnUnknownWayAreNotBlamedForOneOnASocket) {
+  EXPECT_EQ(compare(ranks({loading(), receiving(), loading()})).odd_task, "rank.1");
+}
+
+TEST(Compare, ARankThatWaitsForItsDeviceWaitsForTheOthers) {
+  const Thread spinning{
+      .state = 'R', .native = {{"cuStreamSynchronize"}}, .python = {own("train", 44)}};
+  EXPECT_EQ(compare(ranks({spinning, receiving()})).odd_task, "rank.1");
+}
+
 TEST(Compare, NobodyIsOddIfAllAreAlikeOrAllDiffer) {
   EXPECT_EQ(compare(ranks({loading(), loading(), loading()})).odd_task, "");
   EXPECT_EQ(compare(ranks({loading(1), loading(2), loading(3)})).odd_task, "");
