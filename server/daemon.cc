@@ -19,6 +19,7 @@ void serve(const Daemon& daemon, GetDaemonCall& call) {
   to_proto(daemon.started_at, *response.mutable_started_at());
   response.set_live_groups(static_cast<std::uint32_t>(daemon.supervisor.core().live_groups()));
   response.set_on_demand(daemon.lifetime.is_on_demand());
+  for (const std::string& gpu : daemon.supervisor.core().settings().gpus) response.add_gpus(gpu);
   if (const auto& error = daemon.supervisor.journal().error()) {
     response.set_store_error(common::to_utf8(error->what()));
   }

@@ -7,6 +7,8 @@
 namespace tether::server {
 
 core::Duration from_proto(const google::protobuf::Duration& duration);
+core::Surroundings from_proto(const v1::Surroundings& message);
+core::ResourceSpec from_proto(const v1::ResourceSpec& spec);
 core::TaskSpec from_proto(const v1::TaskSpec& spec);
 core::GroupSpec from_proto(const v1::GroupSpec& spec);  // Without its tasks.
 

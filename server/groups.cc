@@ -1,8 +1,9 @@
 // RPCs that change a group.
 
-#include "daemon/os/process.h"
+#include "daemon/core/resubmission.h"
 #include "server/from_proto.h"
 #include "server/handlers.h"
+#include "server/submission.h"
 
 namespace tether::server {
 namespace {
@@ -10,30 +11,15 @@ namespace {
 using core::Refusal;
 using core::Target;
 
-Refusal has_ended_refusal(const core::Group& group, const std::string& action) {
-  return {Refusal::Code::wrong_state,
-          "cannot " + action + " group " + std::to_string(number(group.id())) + ": it has ended"};
-}
-
-core::ProcessId caller_of(const SubmitCall& call) {
-  const std::optional<os::Process> caller = os::find_process(call.peer.pid);
-  if (!caller) {
-    throw Refusal{Refusal::Code::wrong_state,
-                  "the daemon cannot watch the calling process, which may be in another pid "
-                  "namespace; use `tether run --private`, or `tether submit`"};
-  }
-  return {caller->id.pid, caller->id.start_ticks};
-}
-
 // Steps a live group, and answers when its keepers have acted.
 template <typename Call, typename Event>
 void command(const Daemon& daemon, Call& call, const Target& target, const std::string& action,
              Event event) {
   daemon.supervisor.with_group(call, target, [&, action, event](const core::Group& group) mutable {
-    if (has_ended(group.run.state)) throw has_ended_refusal(group, action);
+    if (has_ended(group.run.state)) throw core::too_late(group, action);
     event.group = group.id();
     call.response.set_id(number(daemon.supervisor.step(event).group));
-    daemon.supervisor.keepers().catch_up(event.group,
+    daemon.supervisor.keepers().catch_up(event.group, std::nullopt,
                                          call.guard([&] { daemon.finish_when_stored(call); }));
   });
 }
@@ -42,15 +28,19 @@ void command(const Daemon& daemon, Call& call, const Target& target, const std::
 
 void serve(const Daemon& daemon, SubmitCall& call) {
   const v1::SubmitRequest& request = call.request;
-  core::Submit submit{.spec = from_proto(request.spec()), .parent = request.parent()};
+  core::Submit submit = submission_of(request.spec());
+  submit.parent = request.parent();
   submit.spec.request_id = request.request_id();
   submit.spec.hold_output = request.hold_output();
-  for (const v1::TaskSpec& task : request.spec().tasks()) submit.tasks.push_back(from_proto(task));
-  if (request.attached()) submit.owner = caller_of(call);
-  daemon.supervisor.submit(call, std::move(submit), [&call](core::GroupId id) {
-    call.response.set_id(number(id));
-    call.finish();
-  });
+  if (request.attached()) {
+    const os::ProcessId caller = caller_of(call.peer).id;
+    submit.owner = {caller.pid, caller.start_ticks};
+  }
+  daemon.supervisor.submit(call, std::move(submit), after_of(request.spec()),
+                           [&call](core::GroupId id) {
+                             call.response.set_id(number(id));
+                             call.finish();
+                           });
 }
 
 void serve(const Daemon& daemon, AddTaskCall& call) {
@@ -61,7 +51,7 @@ void serve(const Daemon& daemon, AddTaskCall& call) {
     if (const core::TaskSpec* known = group.added_by(call.request.request_id())) {
       call.response.set_task(known->name);
     } else if (has_ended(group.run.state)) {
-      throw has_ended_refusal(group, "add a task to");
+      throw core::too_late(group, "add a task to");
     } else if (const std::optional<Refusal>& error = supervisor.journal().error()) {
       throw Refusal{error->code, std::string{"cannot store the task: "} + error->what()};
     } else {
@@ -105,6 +95,29 @@ void serve(const Daemon& daemon, PauseCall& call) {
 void serve(const Daemon& daemon, ResumeCall& call) {
   command(daemon, call, Target::parse_group(call.request.group()), "resume",
           core::Pause{.paused = false});
+}
+
+void serve(const Daemon& daemon, RestartCall& call) {
+  const v1::RestartRequest& request = call.request;
+  const Target target = Target::parse(request.target());
+  daemon.supervisor.with_group(call, target, [&, target](const core::Group& group) {
+    call.response.set_id(number(group.id()));
+    const bool is_repeat =
+        !request.request_id().empty() && request.request_id() == group.run.last_restart_request;
+    if (is_repeat) return daemon.finish_when_stored(call);
+    if (!has_ended(group.run.state)) {
+      daemon.supervisor.step(
+          core::Restart{group.id(), target.task, request.failed_only(), request.request_id()});
+      return daemon.finish_when_stored(call);
+    }
+    core::Submit again = core::resubmission(group, target.task, request.failed_only());
+    again.spec.request_id = request.request_id();
+    daemon.supervisor.submit(call, std::move(again), {}, [&call](core::GroupId id) {
+      call.response.set_id(number(id));
+      call.response.set_submitted(true);
+      call.finish();
+    });
+  });
 }
 
 void serve(const Daemon& daemon, RemoveCall& call) {

@@ -13,6 +13,7 @@ using InterruptCall = Unary<v1::InterruptRequest, v1::InterruptResponse>;
 using SignalCall = Unary<v1::SignalRequest, v1::SignalResponse>;
 using PauseCall = Unary<v1::PauseRequest, v1::PauseResponse>;
 using ResumeCall = Unary<v1::ResumeRequest, v1::ResumeResponse>;
+using RestartCall = Unary<v1::RestartRequest, v1::RestartResponse>;
 using RemoveCall = Unary<v1::RemoveRequest, v1::RemoveResponse>;
 void serve(const Daemon& daemon, SubmitCall& call);
 void serve(const Daemon& daemon, AddTaskCall& call);
@@ -20,6 +21,7 @@ void serve(const Daemon& daemon, InterruptCall& call);
 void serve(const Daemon& daemon, SignalCall& call);
 void serve(const Daemon& daemon, PauseCall& call);
 void serve(const Daemon& daemon, ResumeCall& call);
+void serve(const Daemon& daemon, RestartCall& call);
 void serve(const Daemon& daemon, RemoveCall& call);
 
 // queries.cc
@@ -45,6 +47,46 @@ void serve(const Daemon& daemon, ResizeTerminalCall& call);
 // events.cc
 using ReadEventsCall = Streaming<v1::ReadEventsRequest, v1::ReadEventsResponse>;
 void serve(const Daemon& daemon, ReadEventsCall& call);
+
+// members.cc
+using JoinCall = Streaming<v1::JoinRequest, v1::JoinResponse>;
+using LeaveCall = Unary<v1::LeaveRequest, v1::LeaveResponse>;
+using RenewCall = Unary<v1::RenewRequest, v1::RenewResponse>;
+using ReportFailureCall = Unary<v1::ReportFailureRequest, v1::ReportFailureResponse>;
+using WatchGuardsCall = Unary<v1::WatchGuardsRequest, v1::WatchGuardsResponse>;
+void serve(const Daemon& daemon, JoinCall& call);
+void serve(const Daemon& daemon, LeaveCall& call);
+void serve(const Daemon& daemon, RenewCall& call);
+void serve(const Daemon& daemon, ReportFailureCall& call);
+void serve(const Daemon& daemon, WatchGuardsCall& call);
+// Throws core::Refusal unless there is such a member, of the caller's user.
+const core::Member& own_member(const Daemon& daemon, const os::Credentials& peer, std::uint64_t id);
+
+// resources.cc
+using AddResourceCall = Unary<v1::AddResourceRequest, v1::AddResourceResponse>;
+using ReleaseResourceCall = Unary<v1::ReleaseResourceRequest, v1::ReleaseResourceResponse>;
+void serve(const Daemon& daemon, AddResourceCall& call);
+void serve(const Daemon& daemon, ReleaseResourceCall& call);
+
+// locks.cc
+using AcquireLockCall = Unary<v1::AcquireLockRequest, v1::AcquireLockResponse>;
+using ReleaseLockCall = Unary<v1::ReleaseLockRequest, v1::ReleaseLockResponse>;
+using ListLocksCall = Unary<v1::ListLocksRequest, v1::ListLocksResponse>;
+void serve(const Daemon& daemon, AcquireLockCall& call);
+void serve(const Daemon& daemon, ReleaseLockCall& call);
+void serve(const Daemon& daemon, ListLocksCall& call);
+
+// stacks.cc
+using TakeStacksCall = Unary<v1::TakeStacksRequest, v1::TakeStacksResponse>;
+using GetStacksCall = Unary<v1::GetStacksRequest, v1::GetStacksResponse>;
+void serve(const Daemon& daemon, TakeStacksCall& call);
+void serve(const Daemon& daemon, GetStacksCall& call);
+
+// queues.cc
+using SetQueueCall = Unary<v1::SetQueueRequest, v1::SetQueueResponse>;
+using ListQueuesCall = Unary<v1::ListQueuesRequest, v1::ListQueuesResponse>;
+void serve(const Daemon& daemon, SetQueueCall& call);
+void serve(const Daemon& daemon, ListQueuesCall& call);
 
 // daemon.cc
 using GetDaemonCall = Unary<v1::GetDaemonRequest, v1::GetDaemonResponse>;

@@ -1,5 +1,8 @@
 // RPCs that deliver output.
 
+#include <algorithm>
+
+#include "common/text.h"
 #include "daemon/runtime/log_merge.h"
 #include "server/ending.h"
 #include "server/handlers.h"
@@ -40,6 +43,10 @@ void set_chunk(runtime::LogChunk chunk, v1::LogChunk& message) {
   message.set_last(chunk.is_last);
 }
 
+std::uint32_t ended_count(const core::TaskCounts& counts) {
+  return counts.total() - counts.pending - counts.running;
+}
+
 // Serves one ReadLogs. It reads a batch only when the last has been sent, and all that it gathers
 // meanwhile is how far each task has got, so a client that does not read costs little.
 class Follower : public std::enable_shared_from_this<Follower> {
@@ -50,17 +57,27 @@ class Follower : public std::enable_shared_from_this<Follower> {
         call_(call),
         id_(group.id()),
         ending_(group, task),
+        group_attempt_(group.run.attempt),
+        resumed_(filter_of(call.request, id_).resume),
         merge_(daemon.supervisor.layout(), filter_of(call.request, id_)) {}
 
   void start(const core::Group& group) {
     const core::TaskRange tasks = ending_.tasks(group);
     check_attempt(group, tasks);
-    concluded_.resize(tasks.end);
     for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) note(group, task, true);
     call_.keep(daemon_.lifetime.hold_reading());
     daemon_.supervisor.watch(call_, id_, [self = shared_from_this()](auto& changed, auto task) {
       if (self->call_.request.follow()) self->on_change(changed, task);
     });
+    if (call_.request.progress()) {
+      call_.keep(daemon_.supervisor.watch_notices(
+          id_, call_.guard([self = shared_from_this()](std::string text) {
+            self->on_notice(std::move(text));
+          })));
+      if (const std::string what = group.run.waiting_for(); !what.empty()) {
+        notices_.push_back(label(group) + " waits for " + what);
+      }
+    }
     is_complete_ = !call_.request.follow();
     on_change(group, std::nullopt);
   }
@@ -68,6 +85,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
  private:
   void check_attempt(const core::Group& group, core::TaskRange tasks) const {
     const std::uint32_t wanted = call_.request.attempt();
+    if (wanted == 0) return;
     for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) {
       if (wanted <= group.tasks[task].attempt) return;
     }
@@ -75,33 +93,92 @@ class Follower : public std::enable_shared_from_this<Follower> {
                         "there is no attempt " + std::to_string(wanted) + " of that"};
   }
 
+  // The first of a task's attempts that the client is to get.
+  std::uint32_t first_attempt(const core::Group& group, core::TaskIndex task) const {
+    if (call_.request.attempt() != 0) return call_.request.attempt();
+    // Whoever runs the group is owed all its output, however soon a restart came.
+    if (group.spec.hold_output && is_owner(group)) return 1;
+    const auto resumed = resumed_.lower_bound({id_, core::Role::task, task, 0});
+    if (resumed != resumed_.end() && resumed->first.index == task) return resumed->first.attempt;
+    return group.tasks[task].attempt;
+  }
+
+  bool is_owner(const core::Group& group) const {
+    return group.run.owner && group.run.owner->pid == call_.peer.pid;
+  }
+
   void note(const core::Group& group, core::TaskIndex index, bool is_initial) {
     const core::Task& task = group.tasks[index];
-    concluded_.resize(std::max<std::size_t>(concluded_.size(), index + 1));
-    if (task.state == core::TaskState::pending || concluded_[index] == task.attempt) return;
-    const bool is_final = task.gone || has_ended(task.state);
-    if (is_final) concluded_[index] = task.attempt;
-    if (is_initial && is_final && task.usage.output_bytes == 0) return;
-    runtime::LogExtent& extent = news_[group.attempt_of(index)];
-    extent = {.task = group.task_name(index),
-              .started_at = task.started_at.value_or(core::WallTime{}),
+    next_attempt_.resize(std::max<std::size_t>(next_attempt_.size(), index + 1), 1);
+    std::uint32_t& next = next_attempt_[index];
+    if (is_initial) next = first_attempt(group, index);
+    const std::uint32_t last = call_.request.attempt() != 0 ? call_.request.attempt() : UINT32_MAX;
+    for (; next < task.attempt && next <= last; ++next) {
+      const auto known = std::find_if(task.earlier.begin(), task.earlier.end(),
+                                      [&](const auto& past) { return past.attempt == next; });
+      const core::PastAttempt past = known != task.earlier.end() ? *known : core::PastAttempt{};
+      add_news(group, {id_, core::Role::task, index, next},
+               {.started_at = past.started_at,
+                .end = past.output_bytes,
+                .is_final = true,
+                .is_initial = is_initial,
+                .may_have_more = past.attempt == 0});
+    }
+    if (next != task.attempt || next > last ||
+        (task.state == core::TaskState::pending && !task.gone))
+      return;
+    // A task that is skipped keeps its attempt for when it is restarted.
+    const bool is_final = task.gone || (has_ended(task.state) && task.pid);
+    if (!is_final && has_ended(task.state)) return;
+    if (is_final) ++next;
+    // After a reboot no keeper has told how far it got.
+    const bool may_have_more = is_final && task.pid && !task.exit;
+    if (is_initial && is_final && !may_have_more && task.usage.output_bytes == 0) return;
+    add_news(group, group.attempt_of(index),
+             {.started_at = task.started_at.value_or(core::WallTime{}),
               .end = task.usage.output_bytes,
               .is_final = is_final,
-              .is_initial = is_initial || extent.is_initial};
+              .is_initial = is_initial,
+              .may_have_more = may_have_more});
+  }
+
+  void add_news(const core::Group& group, const core::AttemptKey& key, runtime::LogExtent extent) {
+    runtime::LogExtent& known = news_[key];
+    extent.task = group.task_name(static_cast<core::TaskIndex>(key.index));
+    extent.is_initial = extent.is_initial || known.is_initial;
+    known = std::move(extent);
+  }
+
+  void on_notice(std::string text) {
+    constexpr int kMostUnsent = 100;
+    if (notices_.size() < kMostUnsent) notices_.push_back(std::move(text));
+    read_soon();
+  }
+
+  // Later, so that all the changes of one step are read together.
+  void read_soon() {
+    if (!std::exchange(is_busy_, true)) daemon_.supervisor.loop().post(later(&Follower::read));
+  }
+
+  bool has_progress() const {
+    return call_.request.progress() && (!notices_.empty() || ended_count(counts_) != told_ended_);
   }
 
   void on_change(const core::Group& group, std::optional<core::TaskIndex> task) {
     const core::TaskRange tasks = ending_.tasks(group);
     task_count_ = tasks.end - tasks.begin;
+    counts_ = group.run.counts;
     if (task && tasks.contains(*task)) note(group, *task, false);
+    // A group that restarts in the step that ends its last task has no word for each task.
+    if (std::exchange(group_attempt_, group.run.attempt) != group.run.attempt) {
+      for (core::TaskIndex each = tasks.begin; each < tasks.end; ++each) note(group, each, false);
+    }
     if (!is_complete_ && ending_.has_come(group)) {
       is_complete_ = true;
-      frees_owner_ =
-          has_ended(group.run.state) && group.run.owner && group.run.owner->pid == call_.peer.pid;
+      frees_owner_ = has_ended(group.run.state) && is_owner(group);
       to_proto(group, final_.emplace());
     }
-    // Later, so that all the changes of one step are read together.
-    if (!std::exchange(is_busy_, true)) daemon_.supervisor.loop().post(later(&Follower::read));
+    read_soon();
   }
 
   runtime::Action later(void (Follower::*step)()) {
@@ -110,7 +187,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
 
   void read() {
     if (news_.empty() && !has_more_) {
-      if (is_complete_ || !has_answered_) return send({});
+      if (is_complete_ || !has_answered_ || has_progress()) return send({});
       is_busy_ = false;
       return;
     }
@@ -133,13 +210,19 @@ class Follower : public std::enable_shared_from_this<Follower> {
     response.set_id(number(id_));
     response.set_task_count(task_count_);
     response.set_acknowledge(batch.wants_acknowledgement);
-    for (runtime::LogChunk& chunk : batch.chunks)
+    to_proto(counts_, *response.mutable_counts());
+    const bool is_worth_sending = !batch.chunks.empty() || has_progress();
+    told_ended_ = ended_count(counts_);
+    for (const std::string& notice : std::exchange(notices_, {}))
+      response.add_notices(common::to_utf8(notice));
+    for (runtime::LogChunk& chunk : batch.chunks) {
       set_chunk(std::move(chunk), *response.add_chunks());
+    }
     if (is_complete_ && news_.empty() && !has_more_) {
       if (final_) *response.mutable_group() = std::move(*final_);
       if (frees_owner_) daemon_.supervisor.forget_owner(id_);
       daemon_.finish_when_stored(call_);
-    } else if (!std::exchange(has_answered_, true) || !batch.chunks.empty()) {
+    } else if (!std::exchange(has_answered_, true) || is_worth_sending) {
       call_.write(later(&Follower::read));
     } else {
       read();
@@ -150,9 +233,15 @@ class Follower : public std::enable_shared_from_this<Follower> {
   ReadLogsCall& call_;
   core::GroupId id_;
   Ending ending_;
+  std::uint32_t group_attempt_;
+  std::map<core::AttemptKey, std::uint64_t> resumed_;
   runtime::LogMerge merge_;  // A worker has it while a read is under way.
   std::map<core::AttemptKey, runtime::LogExtent> news_;
-  std::vector<std::uint32_t> concluded_;  // For each task, the last attempt whose end was noted.
+  std::vector<std::uint32_t>
+      next_attempt_;  // For each task, the first whose end is yet to be noted.
+  std::vector<std::string> notices_;
+  core::TaskCounts counts_;
+  std::uint32_t told_ended_ = 0;
   std::uint32_t task_count_ = 0;
   bool is_busy_ = false;
   bool has_more_ = false;

@@ -1,11 +1,10 @@
 // RPCs that describe groups.
 
 #include <algorithm>
-#include <charconv>
 
-#include "common/text.h"
 #include "server/ending.h"
 #include "server/handlers.h"
+#include "server/paging.h"
 #include "server/to_proto.h"
 
 namespace tether::server {
@@ -14,21 +13,6 @@ namespace {
 using core::Target;
 
 constexpr std::uint32_t kLargestGroupPage = 500;
-
-template <typename Number>
-Number parse_token(const std::string& token, Number first_page) {
-  if (token.empty()) return first_page;
-  const auto [end, error] = std::from_chars(token.data(), token.data() + token.size(), first_page);
-  if (error != std::errc{} || end != token.data() + token.size()) {
-    throw core::Refusal{core::Refusal::Code::invalid,
-                        "page_token: " + common::in_quotes(token) + " is not from this daemon"};
-  }
-  return first_page;
-}
-
-std::uint32_t page_size(std::uint32_t wanted, std::uint32_t largest) {
-  return wanted == 0 ? largest : std::min(wanted, largest);
-}
 
 using Runs = std::map<core::GroupId, core::GroupRun, std::greater<>>;
 
@@ -49,9 +33,9 @@ void serve(const Daemon& daemon, GetGroupCall& call) {
   const auto first = parse_token<core::TaskIndex>(call.request.page_token(), 0);
   const Target target = Target::parse_group(call.request.group());
   daemon.supervisor.with_group(call, target, [&, first](const core::Group& group) {
-    call.response.set_next_page_token(
-        to_proto(group, *call.response.mutable_group(), first,
-                 page_size(call.request.page_size(), kLargestTaskPage)));
+    call.response.set_next_page_token(to_proto(
+        group, *call.response.mutable_group(), first,
+        page_size(call.request.page_size(), kLargestTaskPage), call.request.troubled_only()));
     daemon.finish_when_stored(call);
   });
 }

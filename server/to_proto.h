@@ -12,6 +12,10 @@ namespace tether::server {
 inline constexpr core::TaskIndex kLargestTaskPage = 1000;
 
 void to_proto(core::WallTime time, google::protobuf::Timestamp& message);
+void to_proto(core::Duration duration, google::protobuf::Duration& message);
+void to_proto(const core::Cause& cause, v1::Cause& message);
+void to_proto(const core::TaskCounts& counts, v1::TaskCounts& message);
+void to_proto(const core::Resource& resource, v1::Resource& message);
 void to_proto(const core::LoggedEvent& event, v1::Event& message);
 
 // Without tasks and resources.
@@ -19,6 +23,6 @@ void to_proto(const core::GroupRun& run, v1::Group& message);
 
 // With a page of its tasks. Returns the token of the next page, if there is one.
 std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first = 0,
-                     core::TaskIndex count = kLargestTaskPage);
+                     core::TaskIndex count = kLargestTaskPage, bool troubled_only = false);
 
 }  // namespace tether::server

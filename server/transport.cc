@@ -42,6 +42,12 @@ grpc::StatusCode to_grpc(Code code) {
       return grpc::DATA_LOSS;
     case Code::unavailable:
       return grpc::UNAVAILABLE;
+    case Code::deadlock:
+      return grpc::ABORTED;
+    case Code::timed_out:
+      return grpc::DEADLINE_EXCEEDED;
+    case Code::denied:
+      return grpc::PERMISSION_DENIED;
     case Code::internal:
       break;
   }
@@ -153,6 +159,21 @@ class Transport::Impl {
     await(service_, &Service::RequestWriteInput);
     await(service_, &Service::RequestResizeTerminal);
     await(service_, &Service::RequestReadEvents);
+    await(service_, &Service::RequestRestart);
+    await(service_, &Service::RequestJoin);
+    await(service_, &Service::RequestLeave);
+    await(service_, &Service::RequestRenew);
+    await(service_, &Service::RequestReportFailure);
+    await(service_, &Service::RequestWatchGuards);
+    await(service_, &Service::RequestAddResource);
+    await(service_, &Service::RequestReleaseResource);
+    await(service_, &Service::RequestAcquireLock);
+    await(service_, &Service::RequestReleaseLock);
+    await(service_, &Service::RequestListLocks);
+    await(service_, &Service::RequestTakeStacks);
+    await(service_, &Service::RequestGetStacks);
+    await(service_, &Service::RequestSetQueue);
+    await(service_, &Service::RequestListQueues);
     await(service_, &Service::RequestGetDaemon);
     await(service_, &Service::RequestShutdown);
     await(health_, &health::Health::AsyncService::RequestCheck);

@@ -1,26 +1,39 @@
 // tether-chore: the jobs that the daemon has done under a keeper, because they touch a user's files
 // or processes and may take any time. The last line on stderr says why one failed.
 
+#include <sys/mman.h>
+
+#include <cerrno>
 #include <cstdio>
 #include <string>
 #include <vector>
 
+#include "common/fd.h"
+#include "common/text.h"
 #include "daemon/os/remove_tree.h"
 
 namespace {
 
-int fail(const std::string& message) {
-  std::fprintf(stderr, "%s\n", message.c_str());
-  return 1;
+using namespace tether;
+
+std::optional<std::string> unlink_shm(const std::string& name) {
+  if (::shm_unlink(name.c_str()) == 0 || errno == ENOENT) return std::nullopt;
+  return "cannot unlink " + common::in_quotes(name) + ": " + common::error_text(errno);
+}
+
+std::optional<std::string> perform(const std::vector<std::string>& args) {
+  const std::string action = args.size() == 2 ? args[0] : "";
+  if (action == "remove-scratch") return os::remove_tree(args[1]);
+  if (action == "unlink-shm") return unlink_shm(args[1]);
+  if (action != "remove") return "tether-chore is run by tetherd, not by hand";
+  if (auto objection = os::objection_to_removing(args[1])) return objection;
+  return os::remove_tree(args[1], os::Links::refuse);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::vector<std::string> args(argv + 1, argv + argc);
-  if (args.size() == 2 && args[0] == "remove") {
-    const auto error = tether::os::remove_tree(args[1]);
-    return error ? fail(*error) : 0;
-  }
-  return fail("tether-chore is run by tetherd, not by hand");
+  const std::optional<std::string> error = perform({argv + 1, argv + argc});
+  if (error) std::fprintf(stderr, "%s\n", error->c_str());
+  return error ? 1 : 0;
 }

@@ -1,5 +1,7 @@
 add_library(tether_core STATIC
-            cause.cc changes.cc cleanup.cc core.cc group.cc program.cc progress.cc recovery.cc
-            requests.cc state.cc stopping.cc tasks.cc timers.cc validate.cc)
+            cause.cc changes.cc chores.cc core.cc deadlines.cc dependencies.cc failures.cc group.cc
+            lock_table.cc locks.cc members.cc program.cc progress.cc queues.cc ranking.cc
+            readiness.cc recovery.cc requests.cc resources.cc restarts.cc resubmission.cc stacks.cc
+            state.cc stopping.cc task.cc tasks.cc timers.cc validate.cc watchdog.cc)
 # Only for its pure functions, that format text.
 target_link_libraries(tether_core PRIVATE tether_common)

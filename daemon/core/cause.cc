@@ -2,6 +2,10 @@
 
 namespace tether::core {
 
+std::string describe(const Cause& cause) {
+  return cause.task.empty() ? cause.message : cause.task + ": " + cause.message;
+}
+
 int exit_code_for(const Cause& cause) {
   switch (cause.kind) {
     case CauseKind::exit:

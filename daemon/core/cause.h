@@ -32,6 +32,9 @@ struct Cause {
   std::vector<std::string> evidence;
 };
 
+// "rank.2: exited with code 1".
+std::string describe(const Cause& cause);
+
 // What `tether run` exits with for a group that ended for this cause. Never 0.
 int exit_code_for(const Cause& cause);
 

@@ -21,6 +21,8 @@ void Changes::merge(Changes later) {
     overwrite(group.tasks, changed.tasks);
     overwrite(group.resources, changed.resources);
   }
+  overwrite(members, later.members);
+  overwrite(queues, later.queues);
   events.insert(events.end(), std::make_move_iterator(later.events.begin()),
                 std::make_move_iterator(later.events.end()));
   if (later.counters) counters = later.counters;

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "daemon/core/group.h"
+#include "daemon/core/member.h"
+#include "daemon/core/queue.h"
 
 namespace tether::core {
 
@@ -27,6 +29,8 @@ struct LoggedEvent {
 struct Counters {
   std::uint64_t group = 1;
   std::uint64_t resource = 1;
+  std::uint64_t member = 1;
+  std::uint64_t fence = 1;  // Fences are set aside many at a time; this is past all of those.
 
   bool operator==(const Counters&) const = default;
 };
@@ -36,18 +40,23 @@ struct GroupChanges {
   GroupRun run;
   std::map<std::size_t, TaskSpec> task_specs;
   std::map<TaskIndex, Task> tasks;
-  std::map<ResourceId, Resource> resources;
+  std::map<ResourceId, std::optional<Resource>> resources;  // Empty: delete the row.
 };
 
 // Rows to be written together or not at all.
 struct Changes {
   std::map<GroupId, GroupChanges> groups;
+  std::map<MemberId, std::optional<Member>> members;
+  std::map<std::string, QueueSettings> queues;
   std::vector<LoggedEvent> events;
   std::optional<Counters> counters;
   std::optional<std::string> boot_id;
   bool needs_sync = false;  // A promise depends on these surviving a loss of power.
 
-  bool empty() const { return groups.empty() && events.empty() && !counters && !boot_id; }
+  bool empty() const {
+    return groups.empty() && members.empty() && queues.empty() && events.empty() && !counters &&
+           !boot_id;
+  }
 
   // Adds changes that were made after these.
   void merge(Changes later);
@@ -59,6 +68,8 @@ struct Changes {
 // All that a new daemon needs to go on.
 struct Snapshot {
   std::vector<StoredGroup> live_groups;
+  std::vector<Member> members;
+  std::map<std::string, QueueSettings> queues;
   Counters counters;
   std::string boot_id;  // Empty in a new store.
 };

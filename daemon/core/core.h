@@ -9,6 +9,7 @@
 #include "daemon/core/changes.h"
 #include "daemon/core/effects.h"
 #include "daemon/core/events.h"
+#include "daemon/core/lock_table.h"
 #include "daemon/core/settings.h"
 
 namespace tether::core {
@@ -19,6 +20,9 @@ struct State;
 struct Answer {
   GroupId group{};
   std::string task;  // For AddTask.
+  MemberId member{};
+  std::optional<ResourceId> resource;  // None if it was released long ago.
+  std::uint32_t chore = 0;
 };
 
 struct Step {
@@ -47,6 +51,13 @@ class Core {
   const std::map<GroupId, Group>& groups() const;
   std::size_t live_groups() const;
   bool is_port_taken(int port) const;
+  const Member* find(MemberId id) const;
+  const Member* find_member(const std::string& request_id) const;
+  std::size_t members() const;
+  const Group* group_of(ResourceId id) const;
+  const LockTable& locks() const;
+  const std::map<std::string, Queue>& queues() const;
+  const Settings& settings() const;
 
  private:
   std::unique_ptr<State> state_;

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "daemon/core/member.h"
 #include "daemon/core/spec.h"
 #include "daemon/core/types.h"
 
@@ -24,12 +25,16 @@ struct Program {
   std::string scratch_folder;
   // If this folder is empty, to remove it is all that the command would do.
   std::string shortcut_rmdir;
+  bool notify_socket = false;  // It gets NOTIFY_SOCKET.
+  std::string error_file;      // It may describe its failure there.
+  Quota quota;
+  bool has_peers = false;  // So its last words matter even if it succeeds.
 };
 
 // Starts an attempt, or finds it if it was started before. AttemptReports follow, the last of them
 // `gone`. It must wait until the changes made so far are committed; for a chore it is enough that
-// this was tried, since a clean-up may be what frees a full disk. A Stop that comes while it waits
-// calls it off.
+// this was tried, since a clean-up may be what frees a full disk, and stacks are taken at once. A
+// Stop that comes while it waits calls it off.
 struct Launch {
   AttemptKey key;
   std::optional<Program> program;  // None: only find it, and see to it that it never starts later.
@@ -44,6 +49,7 @@ struct Stop {
   bool first_process_only = false;
   Time kill_at;
   bool with_group = false;  // Comes back in reports, for a daemon that follows a crash.
+  Time signal_at;           // The signal waits until then. The earliest such time holds.
 };
 
 struct SendSignal {
@@ -74,13 +80,50 @@ struct AllocatePorts {
   std::size_t count = 0;
 };
 
-// For clients that wait: the state of the group, or of one of its tasks, is another.
+// Asks the keeper of a task, or of each task, for its latest signs of life. Answered by Polled.
+struct Poll {
+  GroupId group{};
+  std::optional<TaskIndex> task;
+};
+
+// Answered by MemberDied, if all of these die before the member has gone.
+struct WatchMember {
+  MemberId member{};
+  std::vector<ProcessId> processes;
+};
+
+// Answered by GuardsRead.
+struct ReadGuards {
+  MemberId member{};
+};
+
+// The rest are for clients that wait.
+
+// The state of the group, or of one of its tasks, resources or chores, is another.
 struct Changed {
   GroupId group{};
   std::optional<TaskIndex> task;
 };
 
-using Effect = std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner,
-                            AllocatePorts, Changed>;
+// Something that a person who watches the group should hear of.
+struct Notice {
+  GroupId group{};
+  std::string text;
+};
+
+// It has been told to stop, has a guard that expired, or has gone.
+struct MemberChanged {
+  MemberId member{};
+};
+
+// The wait for a lock is over. Its holder may be told of a grant only once that is committed.
+struct LockSettled {
+  LockId id;
+  std::uint64_t fence = 0;  // 0: it was not granted.
+};
+
+using Effect =
+    std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner, AllocatePorts,
+                 Poll, WatchMember, ReadGuards, Changed, Notice, MemberChanged, LockSettled>;
 
 }  // namespace tether::core

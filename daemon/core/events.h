@@ -12,13 +12,35 @@
 
 namespace tether::core {
 
+// A failure that a process has told of.
+struct Reported {
+  Symptom symptom;
+  Time at;
+};
+
 // Requests from clients. Those that name a group are for one that is still in the core.
+
+// Makes a member, or finds the one that this request id has made.
+struct Join {
+  Member member;  // Who it is. The core fills in the rest.
+  std::optional<GroupId> group;
+  std::string task;           // Empty: from outside.
+  std::uint32_t attempt = 0;  // 0: the current one.
+};
+
+// A group that a new one comes after.
+struct Prerequisite {
+  GroupId id{};
+  GroupState state{};  // As it is now.
+};
 
 struct Submit {
   GroupSpec spec;
   std::vector<TaskSpec> tasks;
   std::optional<ProcessId> owner;
   std::string parent;  // GROUP/TASK, or empty.
+  std::vector<Prerequisite> after;
+  std::optional<Member> opener;
 };
 
 struct AddTask {
@@ -46,6 +68,68 @@ struct Pause {
   bool paused = true;
 };
 
+struct Restart {
+  GroupId group{};
+  std::string task;
+  bool failed_only = false;
+  std::string request_id;
+};
+
+// Answer::chore names the taking that will have them.
+struct TakeStacks {
+  GroupId group{};
+  std::string task;
+};
+
+struct SetQueue {
+  std::string name;
+  std::optional<std::uint32_t> slots;
+  std::optional<bool> paused;
+};
+
+struct Leave {
+  MemberId member{};
+};
+
+struct Renew {
+  MemberId member{};
+  bool beat = false;
+};
+
+struct ReportFailure {
+  MemberId member{};
+  Reported failure;
+};
+
+struct WatchGuards {
+  MemberId member{};
+  GuardTable table;
+};
+
+struct AddResource {
+  std::optional<MemberId> member;  // If set, `group` and `task` are its own.
+  GroupId group{};
+  std::string task;
+  ResourceSpec spec;
+  std::optional<Surroundings> surroundings;
+  std::string request_id;
+};
+
+struct ReleaseResource {
+  ResourceId id{};
+  bool keep = false;
+  std::string error;
+};
+
+// LockSettled follows, unless it is refused.
+struct AcquireLock {
+  Lock lock;
+};
+
+struct ReleaseLock {
+  LockId id;
+};
+
 // Interrupts every group, and refuses new ones from now on.
 struct ShutDown {};
 
@@ -69,8 +153,32 @@ struct AttemptReport {
   bool gone = false;  // With no spawn_failure, no exit and not lost: it was never started.
   bool lost = false;
   Usage usage;
-  std::string last_line;  // Of its output, if it failed.
+  std::string last_line;  // Of a chore's output, if it failed.
   std::vector<std::string> survivors;
+  ProcessId keeper;
+  Pulse pulse;
+  bool notified_ready = false;
+  std::optional<std::string> status;
+  std::optional<Reported> reported;
+  Symptom symptom;                       // Of a task, with `exit`.
+  bool killed_for_memory = false;        // The kernel killed one of its processes, says its cgroup.
+  std::vector<std::string> error_lines;  // What tether-stacks has written to stderr.
+};
+
+// The keepers have said all that they knew at `asked_at`, or will not answer.
+struct Polled {
+  GroupId group{};
+  std::optional<TaskIndex> task;
+  Time asked_at;
+};
+
+struct GuardsRead {
+  MemberId member{};
+  std::vector<Guard> armed;
+};
+
+struct MemberDied {
+  MemberId member{};
 };
 
 struct OwnerDied {
@@ -109,7 +217,9 @@ struct Recovered {
 };
 
 using Event =
-    std::variant<Submit, AddTask, Interrupt, Signal, Pause, ShutDown, AttemptReport, OwnerDied,
-                 PortsAllocated, Tick, SubmissionFailed, Archived, Restored, Recovered>;
+    std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue, Join,
+                 Leave, Renew, ReportFailure, WatchGuards, AddResource, ReleaseResource,
+                 AcquireLock, ReleaseLock, ShutDown, AttemptReport, Polled, GuardsRead, MemberDied,
+                 OwnerDied, PortsAllocated, Tick, SubmissionFailed, Archived, Restored, Recovered>;
 
 }  // namespace tether::core

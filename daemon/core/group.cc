@@ -37,51 +37,33 @@ std::string_view name_of(GroupState state) {
   return "unknown";
 }
 
-std::string_view name_of(TaskState state) {
-  switch (state) {
-    case TaskState::pending:
-      return "pending";
-    case TaskState::running:
-      return "running";
-    case TaskState::stopping:
-      return "stopping";
-    case TaskState::succeeded:
-      return "succeeded";
-    case TaskState::failed:
-      return "failed";
-    case TaskState::interrupted:
-      return "interrupted";
-    case TaskState::skipped:
-      return "skipped";
-    case TaskState::lost:
-      return "lost";
-  }
-  return "unknown";
-}
-
-std::uint32_t& TaskCounts::of(TaskState state) {
-  switch (state) {
-    case TaskState::pending:
-      return pending;
-    case TaskState::running:
-    case TaskState::stopping:
-      return running;
-    case TaskState::succeeded:
-      return succeeded;
-    case TaskState::interrupted:
-      return interrupted;
-    case TaskState::skipped:
-      return skipped;
-    case TaskState::failed:
-    case TaskState::lost:
-      break;
-  }
-  return failed;
-}
-
 std::optional<int> GroupRun::exit_code() const {
   if (!outcome) return std::nullopt;
   return cause ? exit_code_for(*cause) : 0;
+}
+
+std::vector<StoredStacks> GroupRun::finished_stacks() const {
+  std::vector<StoredStacks> finished = stored_stacks;
+  std::erase_if(finished, [&](const StoredStacks& taking) {
+    return stacks.is_running() && taking.chore == stacks.attempt;
+  });
+  return finished;
+}
+
+std::string GroupRun::waiting_for() const {
+  if (state != GroupState::queued) return "";
+  if (!awaited.empty()) {
+    std::string groups = awaited.size() > 1 ? "groups" : "group";
+    for (const GroupId other : awaited) {
+      groups += (other == awaited[0] ? " " : ", ") + std::to_string(number(other));
+    }
+    return groups;
+  }
+  if (queue_is_paused) return "queue " + common::in_quotes(queue) + ", which is paused";
+  const std::string slot = queue.empty() ? "" : "a slot in queue " + common::in_quotes(queue);
+  if (wanted_gpus == 0) return slot;
+  return (slot.empty() ? "" : slot + " and ") + std::to_string(wanted_gpus) +
+         (wanted_gpus > 1 ? " GPUs" : " GPU");
 }
 
 TaskRange Group::add_tasks(TaskSpec task_spec) {
@@ -90,7 +72,11 @@ TaskRange Group::add_tasks(TaskSpec task_spec) {
   first_tasks.push_back(begin);
   spec_by_name.emplace(task_spec.name, task_specs.size());
   if (!task_spec.request_id.empty()) spec_by_request[task_spec.request_id] = task_specs.size();
-  if (task_spec.replicas > 0) port_of.emplace(task_specs.size(), port_of.size());
+  if (task_spec.replicas > 0) {
+    port_of.emplace(task_specs.size(), spec.free_ports.size() + port_of.size());
+  }
+  has_jobs = has_jobs || task_spec.kind == TaskKind::job;
+  stages.emplace_back();
   task_specs.push_back(std::move(task_spec));
   return tasks_of(task_specs.size() - 1);
 }
@@ -113,6 +99,21 @@ std::string Group::task_name(TaskIndex task) const {
 
 AttemptKey Group::attempt_of(TaskIndex task) const {
   return {id(), Role::task, task, tasks[task].attempt};
+}
+
+const std::string& Group::item_of(TaskIndex task) const {
+  return spec_of(task).items.at(task - first_tasks[spec_index(task)]);
+}
+
+std::vector<std::string> Group::gpus_of(TaskIndex task) const {
+  const std::optional<std::uint32_t> share = tasks[task].gpu_share;
+  return share ? gpus_of(spec_of(task), *share, 1) : std::vector<std::string>{};
+}
+
+std::vector<std::string> Group::gpus_of(const TaskSpec& task_spec, std::uint32_t first_share,
+                                        std::uint32_t shares) const {
+  const auto first = run.gpus.begin() + task_spec.first_gpu + first_share * task_spec.gpus;
+  return {first, first + shares * task_spec.gpus};
 }
 
 const TaskSpec* Group::added_by(const std::string& request_id) const {
@@ -153,22 +154,27 @@ TaskRange Group::select(std::string_view name) const {
 Group assemble(StoredGroup stored) {
   Group group{.spec = std::move(stored.spec), .run = std::move(stored.run)};
   for (TaskSpec& task_spec : stored.task_specs) group.add_tasks(std::move(task_spec));
+  for (std::size_t stage = 0; stage < group.stages.size(); ++stage) group.link_stage(stage);
   for (auto& [index, task] : stored.tasks) group.tasks.at(index) = std::move(task);
   for (Resource& resource : stored.resources) group.resources[resource.id] = std::move(resource);
-  for (TaskIndex index = 0; index < group.tasks.size(); ++index) {
-    TaskState& state = group.tasks[index].state;
+  for (Task& task : group.tasks) {
     // A stop skips all that is pending without writing a row for each.
-    if (state == TaskState::pending && group.run.state >= GroupState::stopping) {
-      state = TaskState::skipped;
-    }
-    if (state == TaskState::pending) {
-      group.startable.push_back(index);
-    } else if (!has_ended(state)) {
-      group.active.insert(index);
+    if (task.state == TaskState::pending && group.run.state >= GroupState::stopping) {
+      task.state = TaskState::skipped;
     }
   }
+  group.index_tasks();
   return group;
 }
+
+Refusal too_late(const Group& group, const std::string& action) {
+  const GroupRun& run = group.run;
+  return {Refusal::Code::wrong_state, "cannot " + action + " " + label(group) + ": it " +
+                                          (has_ended(run.state) ? "has ended" : "is stopping") +
+                                          (run.cause ? " (" + describe(*run.cause) + ")" : "")};
+}
+
+std::string label(const Group& group) { return "group " + std::to_string(number(group.id())); }
 
 Target Target::parse(std::string_view text) {
   const std::size_t slash = text.find('/');

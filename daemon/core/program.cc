@@ -4,6 +4,8 @@
 #include <array>
 #include <string_view>
 
+#include "common/shell.h"
+
 namespace tether::core {
 namespace {
 
@@ -33,6 +35,11 @@ class Environment {
     if (!has(key)) set(key, value);
   }
   bool has(const std::string& key) const { return places_.contains(key); }
+  std::string get(const std::string& key) const {
+    if (!has(key)) return "";
+    const std::string& entry = entries_[places_.at(key)];
+    return entry.substr(std::min(entry.size(), key.size() + 1));
+  }
 
  private:
   static std::string_view key_of(std::string_view entry) {
@@ -42,6 +49,46 @@ class Environment {
   std::vector<std::string>& entries_;
   std::map<std::string, std::size_t, std::less<>> places_;
 };
+
+// Tasks past so many are left out of a taking of stacks.
+constexpr std::size_t kMostStackTargets = 5000;
+
+std::string text_of(ProcessId process) {
+  return std::to_string(process.pid) + "." + std::to_string(process.start_ticks);
+}
+
+std::vector<std::string> command_for(std::vector<std::string> command, const std::string& item) {
+  if (command.empty()) return common::shell_command(item);
+  bool is_placed = false;
+  for (std::string& word : command) {
+    for (std::size_t at = 0; (at = word.find("{}", at)) != std::string::npos; at += item.size()) {
+      word.replace(at, 2, item);
+      is_placed = true;
+    }
+  }
+  if (!is_placed) command.push_back(item);
+  return command;
+}
+
+void add_group_variables(Environment& env, const Settings& settings, const Group& group) {
+  env.set("TETHER_ADDRESS", settings.address);
+  env.set("TETHER_GROUP", number(group.id()));
+  env.set("TETHER_TMPDIR", scratch_folder(settings, group.id()));
+  const std::vector<std::string>& names = group.spec.free_ports;
+  for (std::size_t i = 0; i < std::min(names.size(), group.run.ports.size()); ++i) {
+    env.set(names[i], std::to_string(group.run.ports[i]));
+  }
+}
+
+void add_gpu_variables(Environment& env, const Group& group, TaskIndex task) {
+  const TaskSpec& spec = group.spec_of(task);
+  std::string list;
+  for (const std::string& device :
+       spec.replicas > 0 ? group.gpus_of(spec, 0, spec.replicas) : group.gpus_of(task)) {
+    list += (list.empty() ? "" : ",") + device;
+  }
+  env.set("CUDA_VISIBLE_DEVICES", list);
+}
 
 void add_replica_variables(Environment& env, const Settings& settings, const Group& group,
                            TaskIndex task) {
@@ -60,7 +107,7 @@ void add_replica_variables(Environment& env, const Settings& settings, const Gro
   env.set("MASTER_PORT", std::to_string(group.run.ports.at(group.port_of.at(spec_index))));
   env.set("TORCHELASTIC_RUN_ID", number(group.id()));
   env.set("TORCHELASTIC_RESTART_COUNT", group.run.attempt - 1);
-  env.set("TORCHELASTIC_MAX_RESTARTS", "0");
+  env.set("TORCHELASTIC_MAX_RESTARTS", group.spec.max_restarts);
   env.set("TORCHELASTIC_ERROR_FILE", scratch_folder(settings, group.id()) + "/" +
                                          group.task_name(task) + "." +
                                          std::to_string(group.tasks[task].attempt) + ".error.json");
@@ -88,14 +135,18 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   const std::size_t spec_index = group.spec_index(task);
   const TaskSpec& spec = group.task_specs[spec_index];
   const std::string name = group.task_name(task);
-  Program program{.argv = spec.command,
-                  .surroundings = spec.surroundings ? *spec.surroundings : group.spec.surroundings,
-                  .stdin_pipe = spec.open_stdin && task == group.first_tasks[spec_index],
-                  .terminal = spec.terminal,
-                  .stop_signal = spec.stop_signal,
-                  .grace = spec.grace,
-                  .hold_output = group.spec.hold_output,
-                  .scratch_folder = scratch_folder(settings, group.id())};
+  Program program{
+      .argv = spec.is_batch() ? command_for(spec.command, group.item_of(task)) : spec.command,
+      .surroundings = spec.surroundings ? *spec.surroundings : group.spec.surroundings,
+      .stdin_pipe = spec.is_service() || (spec.open_stdin && task == group.first_tasks[spec_index]),
+      .terminal = spec.terminal,
+      .stop_signal = spec.stop_signal,
+      .grace = spec.grace,
+      .hold_output = group.spec.hold_output,
+      .scratch_folder = scratch_folder(settings, group.id()),
+      .notify_socket = spec.ready.notify || spec.heartbeat || group.spec.stall,
+      .quota = spec.quota,
+      .has_peers = group.is_linked()};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 
   Environment env{program.surroundings.environment};
@@ -103,22 +154,88 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
     cwd = spec.cwd.starts_with('/') ? spec.cwd : cwd + (cwd.ends_with('/') ? "" : "/") + spec.cwd;
     if (env.has("PWD")) env.set("PWD", cwd);
   }
-  env.set("TETHER_ADDRESS", settings.address);
-  env.set("TETHER_GROUP", number(group.id()));
+  add_group_variables(env, settings, group);
   env.set("TETHER_TASK", name);
   env.set("TETHER_ATTEMPT", group.tasks[task].attempt);
-  env.set("TETHER_TMPDIR", program.scratch_folder);
+  if (spec.is_batch()) env.set("TETHER_ITEM", group.item_of(task));
+  if (spec.heartbeat) {
+    env.set("WATCHDOG_USEC",
+            std::max<std::int64_t>(*spec.heartbeat / std::chrono::microseconds{1}, 1));
+  }
+  if (spec.gpus > 0) add_gpu_variables(env, group, task);
   env.set_default("PYTHONUNBUFFERED", "1");
   env.set_default("PYTHONFAULTHANDLER", "1");
   if (spec.replicas > 0) add_replica_variables(env, settings, group, task);
   for (const std::string& entry : spec.env) env.put(entry);
+  if (spec.replicas > 0) program.error_file = env.get("TORCHELASTIC_ERROR_FILE");
   return program;
 }
 
 Program cleanup_program(const Settings& settings, const Group& group, const Resource& resource) {
-  Program program = own_program(settings, group, {"tether-chore", "remove", resource.path});
+  if (resource.kind == ResourceKind::command) {
+    Program program{.argv = resource.command,
+                    .surroundings = resource.surroundings.value_or(group.spec.surroundings),
+                    .scratch_folder = scratch_folder(settings, group.id())};
+    Environment env{program.surroundings.environment};
+    add_group_variables(env, settings, group);
+    return program;
+  }
+  const char* action = resource.is_scratch                  ? "remove-scratch"
+                       : resource.kind == ResourceKind::shm ? "unlink-shm"
+                                                            : "remove";
+  Program program = own_program(settings, group, {"tether-chore", action, resource.path});
   if (resource.is_scratch) program.shortcut_rmdir = resource.path;
   return program;
+}
+
+Program probe_program(const Settings& settings, const Group& group, TaskIndex task) {
+  const Task& current = group.tasks[task];
+  const Readiness& ready = group.spec_of(task).ready;
+  Program program{
+      .argv = {settings.program_folder + "/tether-probe", "--task",
+               std::to_string(number(group.id())) + "/" + group.task_name(task), "--attempt",
+               std::to_string(current.attempt), "--keeper", text_of(current.keeper)},
+      .surroundings = task_program(settings, group, task).surroundings};
+  const Environment env{program.surroundings.environment};
+  std::vector<std::string>& argv = program.argv;
+  if (!ready.port.empty()) {
+    argv.insert(argv.end(), {"--port", env.has(ready.port) ? env.get(ready.port) : ready.port});
+  }
+  if (!ready.http.empty()) argv.insert(argv.end(), {"--http", ready.http});
+  if (!ready.log.empty()) argv.insert(argv.end(), {"--log", ready.log});
+  if (!ready.command.empty()) argv.emplace_back("--");
+  argv.insert(argv.end(), ready.command.begin(), ready.command.end());
+  return program;
+}
+
+std::vector<std::string> stack_targets(const Group& group, const std::vector<Alarm>& alarms) {
+  std::set<TaskIndex> tasks;
+  bool with_outsiders = false;
+  for (const Alarm& alarm : alarms) {
+    const TaskRange range = alarm.tasks.value_or(group.select(""));
+    tasks.insert(group.active.lower_bound(range.begin), group.active.lower_bound(range.end));
+    with_outsiders = !alarm.tasks;
+    if (with_outsiders) break;
+  }
+  std::vector<std::string> arguments;
+  const auto add = [&](const char* option, const std::string& name, ProcessId process) {
+    if (process.pid == 0 || arguments.size() >= 3 * kMostStackTargets) return;
+    arguments.insert(arguments.end(), {option, name, text_of(process)});
+  };
+  for (const TaskIndex task : tasks) {
+    if (!group.tasks[task].gone) add("--below", group.task_name(task), group.tasks[task].keeper);
+  }
+  for (const auto& [id, seat] : group.members) {
+    if (with_outsiders && !seat.task) add("--process", seat.name, seat.process);
+  }
+  return arguments;
+}
+
+Program stacks_program(const Settings& settings, const Group& group) {
+  std::vector<std::string> argv = stack_targets(group, group.served_alarms);
+  argv.insert(argv.begin(),
+              {"tether-stacks", "--within", std::to_string(kStackTakingTime.count())});
+  return own_program(settings, group, std::move(argv));
 }
 
 Program report_program(const Settings& settings, const Group& group) {

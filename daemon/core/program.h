@@ -12,6 +12,14 @@ namespace tether::core {
 Program task_program(const Settings& settings, const Group& group, TaskIndex task);
 Program cleanup_program(const Settings& settings, const Group& group, const Resource& resource);
 Program report_program(const Settings& settings, const Group& group);
+Program probe_program(const Settings& settings, const Group& group, TaskIndex task);
+// For the group's `served_alarms`.
+Program stacks_program(const Settings& settings, const Group& group);
+
+inline constexpr std::chrono::milliseconds kStackTakingTime{8000};
+
+// The arguments that tell tether-stacks of the processes that these alarms concern.
+std::vector<std::string> stack_targets(const Group& group, const std::vector<Alarm>& alarms);
 
 std::string scratch_folder(const Settings& settings, GroupId group);
 

@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
-#include "daemon/core/cleanup.h"
+#include "daemon/core/chores.h"
+#include "daemon/core/members.h"
 #include "daemon/core/program.h"
 #include "daemon/core/progress.h"
+#include "daemon/core/queues.h"
+#include "daemon/core/readiness.h"
+#include "daemon/core/resources.h"
 #include "daemon/core/stopping.h"
 #include "daemon/core/tasks.h"
 
@@ -26,6 +30,7 @@ void find_tasks(State& state, Group& group) {
     state.effects.emplace_back(SetPaused{key, group.run.state == GroupState::paused});
     if (current.kill_at) state.effects.emplace_back(stop_order(group, task));
   }
+  for (const TaskIndex task : group.delayed) state.arm(group, task);
 }
 
 // No process of the last boot is left, and none of its pids or monotonic times means anything.
@@ -33,13 +38,17 @@ void lose_group(State& state, Group& group) {
   GroupRun& run = group.run;
   if (run.decided_at) run.decided_at = Time::min();
   run.paused_since.reset();
-  const bool had_owner = std::exchange(run.owner, std::nullopt).has_value();
+  const bool had_owner = std::exchange(run.owner, std::nullopt).has_value() || group.has_opener;
+  while (!group.members.empty()) leave(state, group.members.begin()->first);
   if (run.state == GroupState::queued) {
     if (had_owner) interrupt_group(state, group, "the machine restarted", {});
     return;
   }
   for (const TaskIndex task : group.active) lose_task(state, group, task);
-  if (run.state != GroupState::stopping) {
+  run.is_final = true;
+  run.outsiders_until.reset();
+  if (std::exchange(run.restart_asked, false)) run.decided_at.reset();
+  if (run.state != GroupState::stopping || !run.decided_at) {
     blame(state, group, {.kind = CauseKind::lost, .message = "the machine restarted while it ran"},
           state.now.time);
   }
@@ -49,6 +58,7 @@ void lose_group(State& state, Group& group) {
 
 // An attempt that is still running comes after all that have ended.
 Time time_of(const AttemptReport& report, Time now) {
+  if (report.reported) return std::min(report.reported->at, now);
   return report.exit ? std::min(report.exit->at, now) : now;
 }
 
@@ -57,19 +67,36 @@ Time time_of(const AttemptReport& report, Time now) {
 void restore(State& state, Restored restored) {
   const bool rebooted = restored.snapshot.boot_id != restored.boot_id;
   state.recovering = true;
+  state.took_over_at = state.now.time;
   state.counters = state.saved_counters = restored.snapshot.counters;
-  if (rebooted) state.changes.boot_id = restored.boot_id;
+  state.next_fence = state.counters.fence;
+  for (const auto& [name, settings] : restored.snapshot.queues) state.queues[name] = {settings};
+  if (rebooted) {
+    // The counters may have been raised past what the store lost, which is done only once a boot.
+    state.changes.counters = state.counters;
+    state.changes.boot_id = restored.boot_id;
+  }
   for (StoredGroup& stored : restored.snapshot.live_groups) {
     state.insert(assemble(std::move(stored)));
   }
+  for (Member& member : restored.snapshot.members) restore_member(state, std::move(member));
   for (auto& [id, group] : state.groups) {
-    if (rebooted) {
-      lose_group(state, group);
-    } else {
-      find_tasks(state, group);
-    }
+    group.watched_from = state.now.time;
+    index_resources(state, group);
+    enroll(state, group);
+    if (!rebooted) find_tasks(state, group);
     find_chores(state, group, rebooted);
+  }
+  for (auto& [id, group] : state.groups) {
+    if (rebooted) lose_group(state, group);
+    if (group.run.state == GroupState::stopping) stop_in_order(state, group);
     state.arm(group);
+  }
+  if (!rebooted) return;
+  // A member on another host may still hold its locks, until its lease ends.
+  for (auto member = state.members.begin(); member != state.members.end();) {
+    const Member& current = (member++)->second;
+    if (!current.lease) leave(state, current.id);
   }
 }
 
@@ -83,7 +110,10 @@ void recover(State& state, Recovered recovered) {
                       .pid = report.pid,
                       .started_at = report.started_at,
                       .started_wall = report.started_wall,
-                      .survivors = report.survivors});
+                      .survivors = report.survivors,
+                      .keeper = report.keeper,
+                      .pulse = report.pulse,
+                      .notified_ready = report.notified_ready});
   }
   std::stable_sort(reports.begin(), reports.end(),
                    [&](const auto& a, const auto& b) { return time_of(a, now) < time_of(b, now); });
@@ -94,10 +124,19 @@ void recover(State& state, Recovered recovered) {
   }
   fire_timers(state, now);
   state.recovering = false;
-  for (const auto& [id, group] : state.groups) {
+  state.may_admit = true;
+  for (auto& [id, group] : state.groups) {
     state.to_advance.insert(id);
+    group.watched_from = now;
     if (group.run.owner) state.effects.emplace_back(WatchOwner{id, *group.run.owner});
+    for (const TaskIndex task : group.active) {
+      state.arm(group, task);
+      review_readiness(state, group, task);
+      // Its stop was waiting for stacks.
+      if (group.tasks[task].failure && group.is_going()) stop_task(state, group, task, {});
+    }
   }
+  for (const auto& [id, member] : state.members) watch_member(state, member);
 }
 
 }  // namespace tether::core

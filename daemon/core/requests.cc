@@ -5,7 +5,9 @@
 
 #include "common/signals.h"
 #include "common/text.h"
-#include "daemon/core/cleanup.h"
+#include "daemon/core/members.h"
+#include "daemon/core/queues.h"
+#include "daemon/core/resources.h"
 #include "daemon/core/stopping.h"
 #include "daemon/core/validate.h"
 
@@ -15,18 +17,6 @@ namespace {
 using Code = Refusal::Code;
 
 constexpr int kDeepestNesting = 64;
-constexpr std::size_t kLongestReason = 4096;
-
-Group& group_of(State& state, GroupId id) {
-  Group* group = state.find(id);
-  if (group == nullptr) throw Target{.id = id}.not_found();
-  return *group;
-}
-
-Refusal too_late(const Group& group, const std::string& action) {
-  return {Code::wrong_state, "cannot " + action + " " + label(group) + ": it " +
-                                 (has_ended(group.run.state) ? "has ended" : "is stopping")};
-}
 
 std::vector<std::string> command_preview(const std::vector<std::string>& command) {
   std::vector<std::string> preview;
@@ -73,8 +63,53 @@ std::optional<TaskRef> find_parent(State& state, const std::string& text) {
 
 void append_tasks(Group& group, TaskSpec spec) {
   const TaskRange added = group.add_tasks(std::move(spec));
-  for (TaskIndex task = added.begin; task < added.end; ++task) group.startable.push_back(task);
-  group.run.counts.pending += added.end - added.begin;
+  for (TaskIndex task = added.begin; task < added.end; ++task) {
+    group.startable.push_back(task);
+    group.tally(task, 1);
+  }
+}
+
+// The group with all its tasks, not yet known to the state.
+Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> tasks) {
+  validate(spec);
+  Group draft{.spec = std::move(spec)};
+  for (TaskSpec& task : tasks) {
+    if (task.name.empty())
+      task.name = task.is_batch() ? "job" : task.replicas > 0 ? "rank" : "main";
+    draft.run.wanted_gpus += plan_gpus(state, draft, task);
+    validate(task, draft, state.settings);
+    if (name_is_taken(task, draft)) {
+      throw Refusal{Code::invalid, "tasks: duplicate task name " + common::in_quotes(task.name)};
+    }
+    draft.run.is_batch = draft.run.is_batch || task.is_batch();
+    append_tasks(draft, std::move(task));
+  }
+  for (std::size_t stage = 0; stage < draft.stages.size(); ++stage) {
+    validate_after(draft.task_specs[stage], draft);
+    draft.link_stage(stage);
+  }
+  validate_acyclic(draft);
+  return draft;
+}
+
+// A group that is run from inside a queue's slot would wait for ever for another.
+bool is_inside_slot(State& state, const GroupRun& run, const std::string& queue) {
+  const Group* parent = run.parent ? state.find(run.parent->group) : nullptr;
+  return parent != nullptr &&
+         (parent->run.queue == queue || is_inside_slot(state, parent->run, queue));
+}
+
+void await_groups(State& state, Group& group, const std::vector<Prerequisite>& after) {
+  std::vector<GroupId>& awaited = group.run.awaited;
+  for (const Prerequisite& other : after) {
+    if (!has_ended(other.state) && std::count(awaited.begin(), awaited.end(), other.id) == 0) {
+      awaited.push_back(other.id);
+    }
+  }
+  enroll(state, group);
+  for (const Prerequisite& other : after) {
+    if (other.state > GroupState::succeeded) give_up_on(state, group, other);
+  }
 }
 
 void name_after_program(TaskSpec& task, const Group& group) {
@@ -92,9 +127,6 @@ void set_paused(State& state, Group& group, bool paused) {
   if (group.run.state != (paused ? GroupState::running : GroupState::paused)) return;
   state.set_state(group, paused ? GroupState::paused : GroupState::running);
   state.log(group, paused ? "group_paused" : "group_resumed");
-  for (const TaskIndex task : group.active) {
-    state.effects.emplace_back(SetPaused{group.attempt_of(task), paused});
-  }
   for (const auto& [task, children] : group.children) {
     for (const GroupId child : children) set_paused(state, *state.find(child), paused);
   }
@@ -107,23 +139,23 @@ Answer submit(State& state, Submit request) {
       known != state.by_request.end()) {
     return {known->second};
   }
-  validate(request.spec);
-  if (request.tasks.empty()) throw Refusal{Code::invalid, "tasks: there is no command to run"};
-  Group draft{.spec = std::move(request.spec)};
-  for (TaskSpec& task : request.tasks) {
-    if (task.name.empty()) task.name = task.replicas > 0 ? "rank" : "main";
-    validate(task, draft, state.settings.limits);
-    if (name_is_taken(task, draft)) {
-      throw Refusal{Code::invalid, "tasks: duplicate task name " + common::in_quotes(task.name)};
-    }
-    append_tasks(draft, std::move(task));
+  if (request.tasks.empty() && !request.opener) {
+    throw Refusal{Code::invalid, "tasks: there is no command to run"};
   }
+  Group draft = draft_group(state, std::move(request.spec), std::move(request.tasks));
+  check_queue(state, draft.spec.queue);
+  if (request.opener) check_admission(state, *request.opener);
   check_admission(state, draft.spec);
   draft.run.parent = find_parent(state, request.parent);
 
   draft.run.id = GroupId{state.counters.group++};
   draft.run.name = draft.spec.name;
-  draft.run.command = command_preview(draft.task_specs[0].command);
+  if (!draft.task_specs.empty()) {
+    const TaskSpec& first = draft.task_specs[0];
+    draft.run.command = command_preview(first.command.empty() ? first.items : first.command);
+  }
+  if (!is_inside_slot(state, draft.run, draft.spec.queue)) draft.run.queue = draft.spec.queue;
+  draft.run.priority = draft.spec.priority;
   draft.run.owner = request.owner;
   draft.run.created_at = state.now.wall;
   Group& group = state.insert(std::move(draft));
@@ -134,25 +166,36 @@ Answer submit(State& state, Submit request) {
   state.log(group, "group_submitted");
   if (request.owner) {
     state.effects.emplace_back(WatchOwner{group.id(), *request.owner});
-  } else {
+  } else if (!request.opener) {
     state.changes.needs_sync = true;
   }
+  if (request.opener) {
+    request.opener->group = group.id();
+    request.opener->is_opener = true;
+    admit_member(state, std::move(*request.opener));
+  }
+  await_groups(state, group, request.after);
   return {group.id()};
 }
 
 Answer add_task(State& state, AddTask request) {
-  Group& group = group_of(state, request.group);
+  Group& group = state.group(request.group);
   TaskSpec& task = request.task;
   if (const TaskSpec* known = group.added_by(task.request_id)) return {group.id(), known->name};
   if (task.name.empty()) name_after_program(task, group);
-  validate(task, group, state.settings.limits);
-  if (group.run.state >= GroupState::stopping) throw too_late(group, "add a task to");
+  const std::uint32_t gpus = plan_gpus(state, group, task);
+  validate(task, group, state.settings);
+  validate_after(task, group);
+  if (!group.is_going()) throw too_late(group, "add a task to");
   if (name_is_taken(task, group)) {
     throw Refusal{Code::exists,
                   label(group) + " already has a task " + common::in_quotes(task.name)};
   }
+  if (group.run.state != GroupState::queued) take_gpus(state, group, gpus);
+  group.run.wanted_gpus += gpus;
   Answer answer{group.id(), task.name};
   append_tasks(group, std::move(task));
+  group.link_stage(group.stages.size() - 1);
   state.touch(group).task_specs.insert(group.task_specs.size() - 1);
   state.log(group, group.first_tasks.back(), "task_added");
   state.changes.needs_sync = true;
@@ -160,7 +203,7 @@ Answer add_task(State& state, AddTask request) {
 }
 
 Answer interrupt(State& state, const Interrupt& request) {
-  Group& group = group_of(state, request.group);
+  Group& group = state.group(request.group);
   validate_text("reason", request.reason, kLongestReason);
   validate_duration("grace", request.grace);
   const TaskRange tasks = group.select(request.task);
@@ -178,7 +221,7 @@ Answer interrupt(State& state, const Interrupt& request) {
 }
 
 Answer send_signal(State& state, const Signal& request) {
-  Group& group = group_of(state, request.group);
+  Group& group = state.group(request.group);
   validate_signal("signal", request.signal);
   const TaskRange tasks = group.select(request.task);
   const auto begin = group.active.lower_bound(tasks.begin);
@@ -196,9 +239,14 @@ Answer send_signal(State& state, const Signal& request) {
 }
 
 Answer pause(State& state, const Pause& request) {
-  Group& group = group_of(state, request.group);
+  Group& group = state.group(request.group);
   if (group.run.state >= GroupState::stopping) {
     throw too_late(group, request.paused ? "pause" : "resume");
+  }
+  if (group.run.state == GroupState::queued && request.paused) {
+    throw Refusal{Code::wrong_state,
+                  "cannot pause " + label(group) +
+                      ": it has not started; `tether queue pause` holds a queue"};
   }
   set_paused(state, group, request.paused);
   return {group.id()};
@@ -206,8 +254,9 @@ Answer pause(State& state, const Pause& request) {
 
 void shut_down(State& state) {
   state.shutting_down = true;
-  for (auto& [id, group] : state.groups)
+  for (auto& [id, group] : state.groups) {
     interrupt_group(state, group, "the daemon was stopped", {});
+  }
 }
 
 }  // namespace tether::core

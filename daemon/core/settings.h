@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "daemon/core/types.h"
 
@@ -12,6 +13,9 @@ struct Limits {
   std::uint64_t tasks_per_group = 1'000'000;
   std::uint64_t running_tasks_per_group = 10'000;
   std::uint64_t live_groups = 10'000;
+  std::uint64_t resources_per_group = 10'000;
+  std::uint64_t members = 10'000;
+  std::uint64_t locks_per_member = 1'000;
   Duration unkillable_after = std::chrono::seconds{30};
   Duration cleanup_timeout = std::chrono::minutes{10};
 };
@@ -21,7 +25,10 @@ struct Settings {
   Limits limits;
   std::string address;
   std::string scratch_root;
-  std::string program_folder;  // Holds tether and tether-chore.
+  std::string program_folder;  // Holds tether and the programs that chores run.
+  std::vector<std::string> gpus;
+  // Why tasks cannot be given a Quota, and what to do about it. Empty if they can.
+  std::string no_quotas = "this daemon has no cgroup";
 };
 
 }  // namespace tether::core

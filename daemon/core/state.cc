@@ -1,12 +1,13 @@
 #include "daemon/core/state.h"
 
+#include "daemon/core/deadlines.h"
+
 namespace tether::core {
 namespace {
 
-// From the group's clock to the monotonic one, if the group's is running.
-std::optional<Time> unless_paused(const GroupRun& run, std::optional<Time> deadline) {
-  if (!deadline || run.state != GroupState::running) return std::nullopt;
-  return *deadline + run.paused_for;
+// So that a timer which fires late says that the daemon was held up, and nothing else.
+std::optional<Time> not_past(std::optional<Time> deadline, Time now) {
+  return deadline ? std::optional{std::max(*deadline, now)} : std::nullopt;
 }
 
 void erase_if_for(std::map<std::string, GroupId>& index, const std::string& key, GroupId id) {
@@ -28,6 +29,18 @@ Group* State::find(const Target& target) {
   return named != by_name.end() ? find(named->second) : nullptr;
 }
 
+Group& State::group(GroupId id) {
+  Group* found = find(id);
+  if (found == nullptr) throw Target{.id = id}.not_found();
+  return *found;
+}
+
+Member& State::member(MemberId id) {
+  const auto found = members.find(id);
+  if (found == members.end()) throw no_member(id);
+  return found->second;
+}
+
 Group& State::insert(Group group) {
   const GroupId id = group.id();
   if (!group.spec.name.empty()) by_name[group.spec.name] = id;
@@ -44,6 +57,7 @@ void State::erase(GroupId id) {
   const Group& group = groups.at(id);
   erase_if_for(by_name, group.spec.name, id);
   erase_if_for(by_request, group.spec.request_id, id);
+  for (const auto& [resource, unused] : group.resources) resource_groups.erase(resource);
   unsaved.erase(id);
   to_advance.erase(id);
   groups.erase(id);
@@ -54,8 +68,9 @@ Unsaved& State::touch(const Group& group) {
   return unsaved[group.id()];
 }
 
-void State::touch(const Group& group, TaskIndex task) {
+void State::touch(Group& group, TaskIndex task) {
   touch(group).tasks.insert(task);
+  group.review_standing(task);
   arm(group, task);
 }
 
@@ -66,27 +81,32 @@ void State::touch(const Group& group, const Resource& resource) {
 
 void State::set_state(Group& group, GroupState state) {
   GroupRun& run = group.run;
-  if (run.paused_since) run.paused_for += now.time - *std::exchange(run.paused_since, {});
+  const bool was_paused = run.paused_since.has_value();
+  if (was_paused) run.paused_for += now.time - *std::exchange(run.paused_since, {});
   if (state == GroupState::paused) run.paused_since = now.time;
+  if (state == GroupState::running) group.watched_from = now.time;
   run.state = state;
   touch(group);
-  arm(group);
-  for (const TaskIndex task : group.active) arm(group, task);
+  for (const TaskIndex task : group.active) {
+    arm(group, task);
+    if (was_paused != (state == GroupState::paused)) {
+      effects.emplace_back(SetPaused{group.attempt_of(task), !was_paused});
+    }
+  }
+  for (const TaskIndex task : group.delayed) arm(group, task);
   effects.emplace_back(Changed{group.id()});
   if (!has_ended(state)) return;
   --live_groups;
   timers.cancel_all(group.id());
   for (const int port : run.ports) ports.erase(port);
+  for (const int port : group.stale_ports) ports.erase(port);
 }
 
 void State::set_state(Group& group, TaskIndex task, TaskState state) {
-  --group.run.counts.of(std::exchange(group.tasks[task].state, state));
-  ++group.run.counts.of(state);
-  if (state == TaskState::running || state == TaskState::stopping) {
-    group.active.insert(task);
-  } else {
-    group.active.erase(task);
-  }
+  group.tally(task, -1);
+  group.tasks[task].state = state;
+  group.tally(task, 1);
+  if (!is_active(state)) group.vitals.erase(task);
   touch(group, task);
   effects.emplace_back(Changed{group.id(), task});
 }
@@ -105,23 +125,42 @@ void State::log(const Group& group, TaskIndex task, std::string type, std::strin
   changes.events.back().state = name_of(group.tasks[task].state);
 }
 
+void State::notice(const Group& group, std::string text) {
+  effects.emplace_back(Notice{group.id(), std::move(text)});
+}
+
 void State::arm(const Group& group) {
-  timers.set({group.id(), TimerKind::group_timeout}, unless_paused(group.run, group.run.deadline));
-  timers.set({group.id(), TimerKind::report}, group.run.report.deadline);
+  const GroupRun& run = group.run;
+  const auto set = [&](TimerKind kind, std::optional<Time> at) { timers.set({run.id, kind}, at); };
+  set(TimerKind::group_timeout, timeout_deadline(group));
+  set(TimerKind::stall,
+      group.is_polled || recovering ? std::nullopt : not_past(stall_deadline(group), now.time));
+  set(TimerKind::settle, run.settle_until);
+  set(TimerKind::outsiders, run.outsiders_until);
+  set(TimerKind::report, run.report.deadline);
+  set(TimerKind::stacks, run.stacks.deadline);
 }
 
 void State::arm(const Group& group, TaskIndex task) {
   const Task& current = group.tasks[task];
-  const bool running = current.state == TaskState::running;
-  timers.set({group.id(), TimerKind::task_timeout, task},
-             running ? unless_paused(group.run, current.deadline) : std::nullopt);
+  const auto set = [&](TimerKind kind, std::optional<Time> at) {
+    timers.set({group.id(), kind, task}, at);
+  };
+  const auto vitals = group.vitals.find(task);
+  const bool is_polled = vitals != group.vitals.end() && vitals->second.is_polled;
+  set(TimerKind::task_timeout, timeout_deadline(group, task));
+  set(TimerKind::heartbeat,
+      is_polled || recovering ? std::nullopt : not_past(heartbeat_deadline(group, task), now.time));
+  set(TimerKind::readiness,
+      recovering ? std::nullopt : not_past(readiness_deadline(group, task), now.time));
+  set(TimerKind::restart, restart_deadline(group, task));
+  set(TimerKind::probe, current.probe.overdue ? current.probe.deadline : std::nullopt);
   std::optional<Time> give_up;
   if (current.state == TaskState::stopping && current.kill_at && !current.gone) {
-    give_up = *current.kill_at + settings.limits.unkillable_after;
+    // The last daemon may have died before it gave the order, or before it heard the answer.
+    give_up = std::max(*current.kill_at, took_over_at) + settings.limits.unkillable_after;
   }
-  timers.set({group.id(), TimerKind::unkillable, task}, give_up);
+  set(TimerKind::unkillable, give_up);
 }
-
-std::string label(const Group& group) { return "group " + std::to_string(number(group.id())); }
 
 }  // namespace tether::core

@@ -9,6 +9,7 @@
 #include "daemon/core/changes.h"
 #include "daemon/core/effects.h"
 #include "daemon/core/group.h"
+#include "daemon/core/lock_table.h"
 #include "daemon/core/settings.h"
 #include "daemon/core/timers.h"
 
@@ -29,14 +30,30 @@ struct State {
   std::map<std::string, GroupId> by_request;
   std::set<int> ports;
   std::size_t live_groups = 0;
+  std::map<ResourceId, GroupId> resource_groups;
+
+  std::map<MemberId, Member> members;
+  std::map<std::string, MemberId> member_by_request;
+  LockTable locks;
+  std::uint64_t next_fence = 1;
+
+  std::map<std::string, Queue> queues;
+  std::set<Turn> unqueued_line;                    // Groups that wait for GPUs alone.
+  std::map<GroupId, std::set<GroupId>> followers;  // The groups that come after each.
+  std::set<std::string> taken_gpus;
+  std::map<AttemptKey, std::vector<std::string>> haunted_gpus;  // By what SIGKILL did not end.
+  bool may_admit = false;  // Something has changed that could let a queued group start.
+
   Counters counters;
   Counters saved_counters;
   Timers timers;
   bool recovering = false;  // Nothing new starts until all that happened meanwhile is known.
   bool shutting_down = false;
+  Time took_over_at;
 
   std::map<GroupId, Unsaved> unsaved;
-  Changes changes;  // All but `groups`, which is made from `unsaved`.
+  std::set<MemberId> unsaved_members;
+  Changes changes;  // All but `groups` and `members`, which are made from those two.
 
   // Of the step under way.
   Now now;
@@ -45,13 +62,17 @@ struct State {
 
   Group* find(GroupId id);
   Group* find(const Target& target);
+  // These two throw Refusal if there is none.
+  Group& group(GroupId id);
+  Member& member(MemberId id);
   Group& insert(Group group);
   void erase(GroupId id);
 
   // Call these after a change. The group is then saved, and advanced before the step ends.
   Unsaved& touch(const Group& group);
-  void touch(const Group& group, TaskIndex task);
+  void touch(Group& group, TaskIndex task);
   void touch(const Group& group, const Resource& resource);
+  void touch(const Member& member) { unsaved_members.insert(member.id); }
 
   // The only places where a state changes.
   void set_state(Group& group, GroupState state);
@@ -60,12 +81,11 @@ struct State {
   void log(const Group& group, std::string type, std::string message = "");
   void log(const Group& group, TaskIndex task, std::string type, std::string message = "");
 
+  void notice(const Group& group, std::string text);
+
   // Make the timers agree with the group's or the task's state.
   void arm(const Group& group);
   void arm(const Group& group, TaskIndex task);
 };
-
-// "group 7", for messages.
-std::string label(const Group& group);
 
 }  // namespace tether::core

@@ -26,6 +26,8 @@ struct Symptom {
   Victim victim = Victim::no;
   bool out_of_memory = false;
   std::vector<std::string> last_lines;  // At most three, shortened.
+
+  bool operator==(const Symptom&) const = default;
 };
 
 }  // namespace tether::core

@@ -2,10 +2,16 @@
 
 #include <algorithm>
 
-#include "common/signals.h"
 #include "common/units.h"
+#include "daemon/core/failures.h"
+#include "daemon/core/members.h"
 #include "daemon/core/program.h"
+#include "daemon/core/queues.h"
+#include "daemon/core/readiness.h"
+#include "daemon/core/resources.h"
+#include "daemon/core/restarts.h"
 #include "daemon/core/stopping.h"
+#include "daemon/core/watchdog.h"
 
 namespace tether::core {
 namespace {
@@ -28,40 +34,44 @@ void note_usage(State& state, Group& group, TaskIndex task, const Usage& usage) 
 void note_start(State& state, Group& group, TaskIndex task, const AttemptReport& report) {
   Task& current = group.tasks[task];
   current.pid = report.pid;
+  current.keeper = report.keeper;
   current.started_at = report.started_wall;
-  if (const std::optional<Duration> timeout = group.spec_of(task).timeout) {
-    current.deadline = report.started_at - group.run.paused_for + *timeout;
-  }
+  current.began = report.started_at - group.run.paused_for;
   state.touch(group, task);
   state.log(group, task, "task_started", "pid " + std::to_string(report.pid.value_or(0)));
 }
 
-bool was_told(const Task& task) {
-  return task.told_at && (!task.exit || *task.told_at <= task.exit->at);
+// What a task says while it runs.
+void note_words(State& state, Group& group, TaskIndex task, const AttemptReport& report) {
+  Task& current = group.tasks[task];
+  note_pulse(state, group, task, report.pulse);
+  if (report.status) current.status = report.status;  // It is saved with the next change.
+  current.notified = current.notified || report.notified_ready;
+  if (!report.exit || !group.spec_of(task).ready.needs_probe())
+    review_readiness(state, group, task);
+  if (report.reported) on_reported(state, group, task, *report.reported);
 }
 
 void note_exit(State& state, Group& group, TaskIndex task, const AttemptReport& report) {
   Task& current = group.tasks[task];
-  const Exit& exit = current.exit.emplace(*report.exit);
+  current.exit = report.exit;
   // The keeper knows better than we do whether the stop came in time to be the reason.
   current.told_at = report.stopped_at;
+  // What a task has said of its own failure is worth more than what it printed.
+  if (!current.failure) current.symptom = report.symptom;
+  current.symptom.last_lines = report.symptom.last_lines;
+  state.touch(group, task);
+  if (!current.was_told() && !current.failure) {
+    judge_exit(state, group, task, report.killed_for_memory);
+  }
   stop_task(state, group, task, group.run.haste);
   stop_children(state, group, task);
-  state.touch(group, task);
-  if (was_told(current) || current.failure || exit.code == 0) return;
-  Cause cause{.kind = exit.signal ? CauseKind::signal : CauseKind::exit,
-              .exit_code = exit.code,
-              .signal = exit.signal,
-              .message = describe(exit)};
-  fail_task(state, group, task, std::move(cause), exit.at);
 }
 
 void note_gone(State& state, Group& group, TaskIndex task, const AttemptReport& report) {
   Task& current = group.tasks[task];
   current.gone = true;
   group.run.disk_bytes += report.usage.disk_bytes;
-  stop_task(state, group, task, group.run.haste);
-  stop_children(state, group, task);
   state.touch(group, task);
   if (report.spawn_failure) {
     fail_task(state, group, task,
@@ -76,30 +86,68 @@ void note_gone(State& state, Group& group, TaskIndex task, const AttemptReport& 
                                       : "its record is missing, so its outcome is unknown"},
               state.now.time);
   }
+  stop_task(state, group, task, group.run.haste);
+  stop_children(state, group, task);
 }
 
-TaskState outcome_of(const Task& task) {
-  if (task.failure) {
-    return task.failure->kind == CauseKind::lost ? TaskState::lost : TaskState::failed;
+// A task that was never ready has not said why, but its output may have.
+void add_last_lines(Group& group, TaskIndex task) {
+  const Task& current = group.tasks[task];
+  std::optional<Cause>& cause = group.run.cause;
+  if (current.ready || !cause || cause->kind != CauseKind::timeout ||
+      cause->task != group.task_name(task)) {
+    return;
   }
-  if (!task.pid) return TaskState::skipped;
-  return was_told(task) ? TaskState::interrupted : TaskState::succeeded;
+  for (const std::string& line : current.symptom.last_lines) {
+    cause->evidence.push_back("it printed: " + line);
+  }
+}
+
+// A job that did not get to succeed or fail keeps its group from succeeding.
+void spoil_if_job(State& state, Group& group, TaskIndex task, const std::string& reason) {
+  if (group.spec_of(task).kind != TaskKind::job || group.run.decided_at) return;
+  spoil(state, group,
+        {.kind = CauseKind::interrupt, .task = group.task_name(task), .message = reason});
+}
+
+// True if the task is out of the way: it has ended, or will be startable again in its own time.
+bool set_aside(State& state, Group& group, TaskIndex task) {
+  const Task& current = group.tasks[task];
+  if (current.state != TaskState::pending || current.restart_at) return true;
+  const std::optional<std::size_t> obstacle = group.obstacle_to(task);
+  if (!obstacle) return current.gone && !release_resources_of(state, group, task);
+  if (group.stages[*obstacle].hopeless == 0) {
+    group.stages[group.spec_index(task)].blocked.push_back(task);
+    return true;
+  }
+  const TaskSpec& needed = group.task_specs[*obstacle];
+  const std::string reason =
+      "it was to come after " + needed.name +
+      (needed.is_service() ? ", which has ended" : ", which did not succeed");
+  if (current.retried) {
+    spoil(state, group, *current.failure);
+  } else {
+    spoil_if_job(state, group, task, reason);
+  }
+  call_off(state, group, task, reason);
+  return true;
 }
 
 }  // namespace
 
-std::string describe(const Exit& exit) {
-  return exit.signal ? "killed by " + common::signal_name(*exit.signal)
-                     : "exited with code " + std::to_string(exit.code.value_or(0));
-}
-
 void start_tasks(State& state, Group& group) {
-  const std::size_t most = group.spec.max_parallel > 0 ? group.spec.max_parallel : SIZE_MAX;
-  while (!group.startable.empty() && group.active.size() < most) {
+  const std::uint32_t most = group.spec.max_parallel > 0 ? group.spec.max_parallel : UINT32_MAX;
+  while (!group.startable.empty()) {
     const TaskIndex task = group.startable.front();
     group.startable.pop_front();
-    if (group.tasks[task].state != TaskState::pending) continue;
+    if (set_aside(state, group, task)) continue;
+    if (!group.spec_of(task).is_service() && group.active_work >= most) {
+      return group.startable.push_front(task);
+    }
+    begin_attempt(group.tasks[task], state.now.wall);
+    if (!assign_gpus(state, group, task)) return group.startable.push_front(task);
     state.set_state(group, task, TaskState::running);
+    note_life(state, group, state.now.time);
     state.effects.emplace_back(
         Launch{group.attempt_of(task), task_program(state.settings, group, task)});
   }
@@ -110,32 +158,29 @@ void on_task_report(State& state, Group& group, const AttemptReport& report) {
   if (!group.active.contains(task) || group.attempt_of(task) != report.key) return;
   Task& current = group.tasks[task];
   if (current.gone) return;
-  current.survivors = report.survivors;
+  group.vitals[task].survivors = report.survivors;
   note_usage(state, group, task, report.usage);
   if (report.pid && !current.pid) note_start(state, group, task, report);
+  if (report.stopped_at && current.state == TaskState::running) current.told_at = report.stopped_at;
+  if (report.pid) note_words(state, group, task, report);
   if (report.stopped_at && current.state == TaskState::running) {
-    current.told_at = report.stopped_at;
-    if (report.stopped_with_group) interrupt_group(state, group, kUnstoredStop, {});
-    interrupt_task(state, group, task, kUnstoredStop, {});
+    if (report.stopped_with_group && group.is_going()) {
+      // Only for want of a better cause: the failure that led to the stop may yet be reported.
+      spoil(state, group, {.kind = CauseKind::interrupt, .message = kUnstoredStop});
+      stop_group(state, group, {});
+    }
+    if (group.is_going() && !current.failure) interrupt_task(state, group, task, kUnstoredStop, {});
+    stop_task(state, group, task, {});
   }
   if (report.exit && !current.exit) note_exit(state, group, task, report);
   if (report.gone) note_gone(state, group, task, report);
   finish_task(state, group, task);
 }
 
-void on_task_timeout(State& state, Group& group, TaskIndex task, Time at) {
-  const Duration timeout = group.spec_of(task).timeout.value_or(Duration{});
-  fail_task(state, group, task,
-            {.kind = CauseKind::timeout,
-             .message = "timed out after " + common::format_duration(timeout)},
-            at);
-  stop_task(state, group, task, {});
-}
-
 void on_unkillable(State& state, Group& group, TaskIndex task) {
   Task& current = group.tasks[task];
   std::string survivors;
-  for (const std::string& process : current.survivors) {
+  for (const std::string& process : group.vitals[task].survivors) {
     survivors += (survivors.empty() ? "" : ", ") + process;
   }
   const std::string waited = common::format_duration(state.settings.limits.unkillable_after);
@@ -146,7 +191,9 @@ void on_unkillable(State& state, Group& group, TaskIndex task) {
   state.log(group, task, "task_unkillable", message);
   spoil(state, group, cause);
   if (!current.pid) current.failure = Cause{CauseKind::lost, cause.task, {}, {}, message};
-  current.gone = true;
+  if (current.gpu_share) state.haunted_gpus[group.attempt_of(task)] = group.gpus_of(task);
+  // No attempt may start beside what is left of this one.
+  current.gone = current.interrupted = group.run.is_final = true;
   state.touch(group, task);
   finish_task(state, group, task);
 }
@@ -163,16 +210,26 @@ void lose_task(State& state, Group& group, TaskIndex task) {
 
 void finish_task(State& state, Group& group, TaskIndex task) {
   const Task& current = group.tasks[task];
-  if (!current.gone || has_ended(current.state) || group.children.contains(task)) return;
-  state.set_state(group, task, outcome_of(current));
+  if (!current.gone || !is_active(current.state) || group.children.contains(task) ||
+      current.probe.is_running()) {
+    return;
+  }
+  detach_members(state, group, task);
+  add_last_lines(group, task);
+  if (schedule_restart(state, group, task)) return;
+  state.set_state(group, task, current.outcome());
   state.log(group, task, "task_ended",
             current.failure ? current.failure->message
             : current.exit  ? describe(*current.exit)
                             : "");
-  if (current.state == TaskState::interrupted || current.state == TaskState::skipped) {
-    spoil(state, group,
-          {.kind = CauseKind::interrupt, .task = group.task_name(task), .message = kUnstoredStop});
+  if (!group.spec_of(task).is_service()) {
+    group.work_ended_at =
+        std::max(group.work_ended_at, {current.exit ? current.exit->at : state.now.time});
   }
+  if (current.state == TaskState::interrupted || current.state == TaskState::skipped) {
+    spoil_if_job(state, group, task, kUnstoredStop);
+  }
+  stop_next(state, group, task);
 }
 
 }  // namespace tether::core

@@ -10,16 +10,13 @@ namespace tether::core {
 void start_tasks(State& state, Group& group);
 
 void on_task_report(State& state, Group& group, const AttemptReport& report);
-void on_task_timeout(State& state, Group& group, TaskIndex task, Time at);
 void on_unkillable(State& state, Group& group, TaskIndex task);
 
 // For a task that was running when the machine went down.
 void lose_task(State& state, Group& group, TaskIndex task);
 
-// Gives the task its outcome, if its processes and the groups that it started are all gone.
+// Gives the task its outcome, or has it restarted, if its processes, its probe and the groups that
+// it started are all gone.
 void finish_task(State& state, Group& group, TaskIndex task);
-
-// "exited with code 3" or "killed by SIGSEGV".
-std::string describe(const Exit& exit);
 
 }  // namespace tether::core

@@ -13,10 +13,23 @@ namespace tether::core {
 
 enum class TimerKind : std::uint8_t {
   group_timeout,
-  task_timeout,  // `index` is the task's.
-  unkillable,    // The same.
-  cleanup,       // `index` is the resource's id.
+  stall,
+  settle,
+  outsiders,
+  // `index` is the task's.
+  task_timeout,
+  unkillable,
+  heartbeat,
+  readiness,
+  restart,
+  // `index` is the member's id. A lease belongs to no group.
+  guards,
+  lease,
+  // `index` is as in the chore's AttemptKey.
+  cleanup,
   report,
+  probe,
+  stacks,
 };
 
 struct TimerKey {

@@ -1,9 +1,11 @@
 // The core's vocabulary. The numbers of all enumerations are stored, so they never change.
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <compare>
 #include <cstdint>
+#include <optional>
 #include <stdexcept>
 #include <string>
 
@@ -28,11 +30,18 @@ struct Now {
 
 enum class GroupId : std::uint64_t {};
 enum class ResourceId : std::uint64_t {};
+enum class MemberId : std::uint64_t {};
 using TaskIndex = std::uint32_t;
 
 template <typename Id>
 constexpr std::uint64_t number(Id id) {
   return static_cast<std::uint64_t>(id);
+}
+
+// The lesser of those that are set.
+template <typename T>
+std::optional<T> least(std::optional<T> a, std::optional<T> b) {
+  return a && b ? std::min(a, b) : a ? a : b;
 }
 
 // Consecutive tasks of one group.
@@ -56,6 +65,8 @@ enum class Role : std::uint8_t {
   task = 0,     // `index` is the task's.
   cleanup = 1,  // `index` is the resource's id.
   report = 2,   // Writes report.json.
+  probe = 3,    // Waits for a task to be ready. `index` is the task's.
+  stacks = 4,   // Takes stacks.
 };
 
 // One run of one command. It is started at most once.
@@ -80,6 +91,9 @@ class Refusal : public std::runtime_error {
     damaged,
     unavailable,
     internal,
+    deadlock,
+    timed_out,
+    denied,
   };
 
   Refusal(Code why, const std::string& message) : std::runtime_error(message), code(why) {}

@@ -90,7 +90,7 @@ Report conclude(const Launch& launch, const common::Fd& record) {
     bury(launch.record_path(), report);
     write_record(record.get(), report);
   }
-  add_last_words(launch.record_path(), report);
+  add_last_words(launch, report);
   return report;
 }
 

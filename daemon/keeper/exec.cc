@@ -35,7 +35,7 @@ enum class Step { none, fork, stdio, folder, exec };
 struct Plan {
   const Launch& launch;
   ChildStdio stdio;
-  pid_t keeper = ::getpid();
+  pid_t spawner = ::getppid();
   std::vector<std::string> candidates;
   std::vector<char*> argv;  // After a spare place, for running a script through the shell.
   std::vector<char*> environment;
@@ -127,8 +127,8 @@ Step set_up_and_exec(Plan& plan) {
     plan.error = errno;
     return Step::folder;
   }
-  // Under Yama only an ancestor may trace a process. This admits the keeper's other descendants.
-  ::prctl(PR_SET_PTRACER, plan.keeper, 0, 0, 0);
+  // Under Yama only an ancestor may trace a process. This admits whoever takes stacks.
+  ::prctl(PR_SET_PTRACER, plan.spawner, 0, 0, 0);
   ::umask(launch.umask());
   apply_scheduling(launch);
   apply_limits(launch);

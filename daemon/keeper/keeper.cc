@@ -13,6 +13,7 @@
 
 #include "common/text.h"
 #include "daemon/keeper/last_words.h"
+#include "daemon/keeper/notices.h"
 #include "daemon/keeper/record.h"
 #include "daemon/os/clock.h"
 #include "daemon/os/socket.h"
@@ -53,6 +54,7 @@ void Keeper::run() {
     no_children_ = true;
   }
   while (!no_children_) {
+    note_holding();
     send_report();
     wait_and_serve();
   }
@@ -85,7 +87,7 @@ void Keeper::start() {
 
 void Keeper::wait_and_serve() {
   enum Source { children, daemon, socket, out, err, in };
-  const bool held = output_is_held();
+  const bool held = report_.held();
   const auto daemon_events = static_cast<short>(POLLIN | (daemon_.has_unsent() ? POLLOUT : 0));
   std::array<pollfd, 6> fds{{{child_signals_.get(), POLLIN},
                              {daemon_.fd(), daemon_events},
@@ -93,20 +95,20 @@ void Keeper::wait_and_serve() {
                              {held ? -1 : io_->output_fd(Stream::out), POLLIN},
                              {held ? -1 : io_->output_fd(Stream::err), POLLIN},
                              {io_->input_fd(), POLLOUT}}};
-  const Time wake = std::min(stop_ ? next_kill_ : Time::max(),
+  const Time wake = std::min(stop_ ? next_stop_step_ : Time::max(),
                              has_news() && !daemon_.has_unsent() ? next_news_ : Time::max());
   const Time left = std::max(wake - os::monotonic_now(), Time{});
   const timespec timeout{left / 1s, (left % 1s).count()};
   ::ppoll(fds.data(), fds.size(), wake == Time::max() ? nullptr : &timeout, nullptr);
 
-  if (fds[out].revents != 0) io_->read_output(Stream::out);
-  if (fds[err].revents != 0) io_->read_output(Stream::err);
+  if (fds[out].revents != 0 && io_->read_output(Stream::out) > 0) has_signs_of_life_ = true;
+  if (fds[err].revents != 0 && io_->read_output(Stream::err) > 0) has_signs_of_life_ = true;
   if (fds[in].revents != 0) {
     io_->write_input();
     report_due_ = report_due_ || io_->input_fd() < 0;
   }
   // An exit is taken before a command, so that a task that failed by itself is not said to have
-  // been stopped.
+  // been stopped. So are heartbeats, so that a query is answered with the latest.
   if (fds[children].revents != 0) reap();
   if (fds[socket].revents != 0) read_socket();
   if (no_children_) return;
@@ -118,7 +120,7 @@ void Keeper::wait_and_serve() {
     order.set_kill_at(os::monotonic_now().count() + launch_.grace());
     stop(order);
   }
-  if (stop_ && (fds[children].revents != 0 || os::monotonic_now() >= next_kill_)) {
+  if (stop_ && (fds[children].revents != 0 || os::monotonic_now() >= next_stop_step_)) {
     continue_stopping();
   }
 }
@@ -187,6 +189,15 @@ void Keeper::read_socket() {
       daemon_ = Channel{std::move(message->passed[0])};
       report_.clear_query();
       report_due_ = true;
+      continue;
+    }
+    // Descriptors are closed unread, which is all that BARRIER=1 asks for.
+    has_signs_of_life_ = true;
+    // It was sent before any exit that has been reaped meanwhile.
+    const Time at = report_.has_exit() ? Time{report_.exit().at()} : os::monotonic_now();
+    if (take_notice(message->data, at, *report_.mutable_notices())) {
+      report_due_ = true;
+      save();
     }
   }
 }
@@ -208,7 +219,7 @@ void Keeper::reap() {
   no_children_ = pid < 0;
   if (!first_exited) return;
   io_->drain();
-  add_last_words(launch_.record_path(), report_);
+  add_last_words(launch_, report_);
   if (!no_children_) save();
   report_due_ = true;
 }
@@ -217,6 +228,7 @@ void Keeper::stop(const Command::Stop& order) {
   const Time now = os::monotonic_now();
   if (stop_) {
     stop_->set_kill_at(std::min(stop_->kill_at(), order.kill_at()));
+    stop_->set_signal_at(std::min(stop_->signal_at(), order.signal_at()));
   } else {
     stop_ = order;
     if (!report_.has_exit()) {
@@ -225,17 +237,17 @@ void Keeper::stop(const Command::Stop& order) {
       save();
     }
   }
-  next_kill_ = Time{stop_->kill_at()};
   continue_stopping();
   set_paused(false);
 }
 
 void Keeper::continue_stopping() {
   const Time now = os::monotonic_now();
+  next_stop_step_ = Time{stop_->kill_at()};
   if (const Time overdue = now - Time{stop_->kill_at()}; overdue >= Time{}) {
     // Each death brings another round. The timer is for a process that was missed while its parent
     // cannot die, and slows down for one that nothing will end.
-    next_kill_ = now + std::clamp<Time>(overdue, 10ms, 10s);
+    next_stop_step_ = now + std::clamp<Time>(overdue, 10ms, 10s);
     report_.clear_survivors();
     for (const os::Process& process : tree_.kill_all()) {
       if (report_.survivors_size() == kMostSurvivorsNamed) break;
@@ -243,6 +255,8 @@ void Keeper::continue_stopping() {
                             process.state + ")");
     }
     report_due_ = report_due_ || overdue > 100ms;
+  } else if (now < Time{stop_->signal_at()}) {
+    next_stop_step_ = std::min(next_stop_step_, Time{stop_->signal_at()});
   } else if (stop_->first_process_only() && !report_.has_exit()) {
     tree_.ask_first_to_stop(stop_->signal());
   } else if (!std::exchange(all_asked_, true)) {
@@ -268,11 +282,16 @@ bool Keeper::output_is_held() const {
   return report_.output_bytes() > delivered_ && report_.output_bytes() - delivered_ >= window;
 }
 
+void Keeper::note_holding() {
+  const bool held = output_is_held();
+  if (held || report_.held()) report_.set_held_at(os::monotonic_now().count());
+  has_signs_of_life_ = has_signs_of_life_ || held != report_.held();
+  report_.set_held(held);
+}
+
 bool Keeper::save() { return record_ && write_record(record_.get(), report_); }
 
-bool Keeper::has_news() const {
-  return daemon_.is_open() && report_.output_bytes() != reported_output_;
-}
+bool Keeper::has_news() const { return daemon_.is_open() && has_signs_of_life_; }
 
 void Keeper::send_report() {
   const Time now = os::monotonic_now();
@@ -285,7 +304,7 @@ void Keeper::send_report() {
   if (!report_due_ || daemon_.has_unsent()) return;
   daemon_.send(report_);
   report_due_ = false;
-  reported_output_ = report_.output_bytes();
+  has_signs_of_life_ = false;
   next_news_ = now + kNewsInterval;
 }
 

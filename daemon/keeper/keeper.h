@@ -42,6 +42,7 @@ class Keeper {
   void set_paused(bool paused);
 
   bool output_is_held() const;
+  void note_holding();
   bool has_news() const;
   bool save();
   void send_report();
@@ -57,7 +58,7 @@ class Keeper {
   Tree tree_;
 
   bool report_due_ = true;
-  std::uint64_t reported_output_ = 0;
+  bool has_signs_of_life_ = false;  // That the daemon has not been told of.
   Time next_news_{};
   bool no_children_ = false;
   bool paused_ = false;
@@ -66,7 +67,7 @@ class Keeper {
 
   std::optional<Command::Stop> stop_;
   bool all_asked_ = false;
-  Time next_kill_{};
+  Time next_stop_step_{};
 };
 
 }  // namespace tether::keeper

@@ -26,6 +26,7 @@ std::uint32_t checksum(std::string_view bytes) {
 std::string encode_record(const Report& report) {
   Report kept = report;
   kept.clear_last_words();
+  kept.clear_error_file();
   kept.clear_survivors();
   const std::string payload = kept.SerializeAsString();
   std::string bytes{kMagic};

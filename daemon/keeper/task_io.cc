@@ -106,6 +106,7 @@ std::size_t TaskIo::read_output(Stream stream) {
   }
   const std::string_view data{buffer.data(), static_cast<std::size_t>(got)};
   const std::uint64_t dropped = report_.dropped_bytes();
+  report_.set_output_at(os::monotonic_now().count());
   log_.append(stream, os::wall_now(), data);
   if (plain_log_ && !common::write_all(plain_log_.get(), data)) {
     report_.set_dropped_bytes(dropped + data.size());

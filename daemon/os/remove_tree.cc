@@ -2,10 +2,13 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <pwd.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <string_view>
 
@@ -66,22 +69,68 @@ class Remover {
   }
 };
 
+// Walks down from the root, so that no link can slip in between a check and the use.
+common::Fd open_without_links(const std::string& folder) {
+  common::Fd current{::open("/", O_PATH | O_CLOEXEC)};
+  for (const std::filesystem::path& part : std::filesystem::path{folder}.relative_path()) {
+    if (!current || part.empty()) break;
+    current.reset(::openat(current.get(), part.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
+    if (struct stat info{}; current && ::fstat(current.get(), &info) == 0 && !S_ISDIR(info.st_mode)) {
+      errno = S_ISLNK(info.st_mode) ? ELOOP : ENOTDIR;
+      return {};
+    }
+  }
+  return current;
+}
+
+bool is_or_holds(const struct stat& folder, const char* home) {
+  std::error_code error;
+  for (auto path = std::filesystem::canonical(home, error); !error; path = path.parent_path()) {
+    struct stat info {};
+    if (::stat(path.c_str(), &info) == 0 && info.st_dev == folder.st_dev && info.st_ino == folder.st_ino) {
+      return true;
+    }
+    if (!path.has_relative_path()) break;
+  }
+  return false;
+}
+
 }  // namespace
 
-std::optional<std::string> remove_tree(const std::string& path) {
+std::optional<std::string> remove_tree(const std::string& path, Links above) {
   Remover remover;
   const std::size_t slash = path.rfind('/');
   const std::string name = path.substr(slash + 1);
   if (!path.starts_with('/') || name.empty() || name == "." || name == "..") {
     remover.fail(path, "it is not a plain absolute path");
-  } else if (const common::Fd parent{
-                 ::open(path.substr(0, slash + 1).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
-             parent) {
+    return remover.first_error;
+  }
+  const std::string folder = path.substr(0, slash + 1);
+  const common::Fd parent = above == Links::refuse
+                                ? open_without_links(folder)
+                                : common::Fd{::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
+  if (parent) {
     remover.remove(parent.get(), name.c_str(), path, 0);
+  } else if (errno == ELOOP) {
+    remover.fail(path, "a folder above it is a symbolic link, which is never followed");
   } else if (errno != ENOENT && errno != ENOTDIR) {
     remover.fail(path, common::error_text(errno));
   }
   return remover.first_error;
+}
+
+std::optional<std::string> objection_to_removing(const std::string& path) {
+  struct stat folder {};
+  if (::lstat(path.c_str(), &folder) != 0 || !S_ISDIR(folder.st_mode)) return std::nullopt;
+  const char* own = std::getenv("HOME");
+  bool is_precious = is_or_holds(folder, "/") || (own != nullptr && is_or_holds(folder, own));
+  // A directory service may list nobody, but still knows the caller.
+  if (const passwd* self = ::getpwuid(::getuid())) is_precious |= is_or_holds(folder, self->pw_dir);
+  ::setpwent();
+  while (const passwd* user = ::getpwent()) is_precious |= is_or_holds(folder, user->pw_dir);
+  ::endpwent();
+  if (!is_precious) return std::nullopt;
+  return common::in_quotes(path) + " is a home folder, or holds one, and is never removed";
 }
 
 }  // namespace tether::os

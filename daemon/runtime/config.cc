@@ -10,6 +10,7 @@
 #include "common/fd.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/diagnosis/diagnoser.h"
 #include "daemon/keeper/log_format.h"
 
 namespace tether::runtime {
@@ -72,11 +73,52 @@ Setter level(LogLevel& field) {
   };
 }
 
+constexpr std::size_t kLongestList = 256;
+
+Setter devices(std::optional<std::vector<std::string>>& field) {
+  return [&field](const toml::node& node) {
+    const std::invalid_argument bad{
+        R"(must be a list of at most 256 different devices, such as ["0", "1"])"};
+    if (!node.is_array() || node.as_array()->size() > kLongestList)
+      throw std::invalid_argument{bad};
+    field.emplace();
+    for (const toml::node& item : *node.as_array()) {
+      const std::string name = text_of(item);
+      if (name.empty() || name.find_first_of(", ") != std::string::npos ||
+          common::printable(name) != name || std::count(field->begin(), field->end(), name) > 0) {
+        throw std::invalid_argument{bad};
+      }
+      field->push_back(name);
+    }
+  };
+}
+
+Setter patterns(std::vector<std::string>& field) {
+  return [&field](const toml::node& node) {
+    const toml::array* list = node.as_array();
+    if (list == nullptr || list->size() > kLongestList ||
+        (!list->empty() && !list->is_homogeneous<std::string>())) {
+      throw std::invalid_argument{"must be a list of at most 256 regular expressions"};
+    }
+    for (const toml::node& item : *list) {
+      if (const auto error = diagnosis::pattern_error(field.emplace_back(text_of(item)))) {
+        throw std::invalid_argument{"has a bad pattern, " + common::in_quotes(field.back()) + ": " +
+                                    *error};
+      }
+    }
+  };
+}
+
 Setters setters_for(Config& config) {
   constexpr std::uint64_t kHugeSize = std::uint64_t{1000} << 40;
   core::Limits& limits = config.limits;
   return {{"idle_exit", duration(config.idle_exit)},
           {"log_level", level(config.log_level)},
+          {"gpus", devices(config.gpus)},
+          {"victim_patterns", patterns(config.victim_patterns)},
+          {"limits.resources_per_group", count(limits.resources_per_group, 1'000'000)},
+          {"limits.members", count(limits.members, 1'000'000)},
+          {"limits.locks_per_member", count(limits.locks_per_member, 100'000)},
           {"limits.tasks_per_group", count(limits.tasks_per_group, 100'000'000)},
           {"limits.running_tasks_per_group", count(limits.running_tasks_per_group, 1'000'000)},
           {"limits.live_groups", count(limits.live_groups, 10'000'000)},

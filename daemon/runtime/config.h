@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "daemon/core/settings.h"
 #include "daemon/runtime/log.h"
@@ -13,6 +15,8 @@ namespace tether::runtime {
 struct Config {
   core::Duration idle_exit = std::chrono::minutes{30};
   LogLevel log_level = LogLevel::info;
+  std::optional<std::vector<std::string>> gpus;
+  std::vector<std::string> victim_patterns;
   core::Limits limits;
   std::uint64_t request_size = 64 << 20;
   std::uint64_t log_size = 1 << 30;

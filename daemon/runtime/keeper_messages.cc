@@ -42,6 +42,66 @@ std::string last_line(const keeper::Report& report) {
   return common::shorten(text.substr(text.rfind('\n') + 1), 500);
 }
 
+std::vector<std::string> error_lines(const keeper::Report& report) {
+  constexpr std::size_t kMostLines = 8;
+  std::string text;
+  for (const keeper::Report::Words& words : report.last_words()) text += words.data();
+  std::vector<std::string> lines;
+  for (std::size_t at = 0; at < text.size() && lines.size() < kMostLines;) {
+    const std::string line = text.substr(at, text.find('\n', at) - at);
+    lines.push_back(common::shorten(line, 500));
+    at += line.size() + 1;
+  }
+  return lines;
+}
+
+// Keepers say 0 for never.
+std::optional<core::Time> time_at(std::int64_t nanoseconds) {
+  return nanoseconds != 0 ? std::optional{core::Time{Duration{nanoseconds}}} : std::nullopt;
+}
+
+core::Pulse pulse_of(const keeper::Report& report) {
+  const keeper::Report::Notices& notices = report.notices();
+  return {.started_at = core::Time{Duration{report.started_at()}},
+          .output_at = time_at(report.output_at()),
+          .beat_at = time_at(notices.beat_at()),
+          .held_at = time_at(report.held_at()),
+          .is_held = report.held(),
+          .period = notices.has_period() ? std::optional{Duration{notices.period()}} : std::nullopt,
+          .extended_until = time_at(notices.extended_until()),
+          .triggered_at = time_at(notices.triggered_at())};
+}
+
+core::Symptom symptom_of(const keeper::Report& report, const core::AttemptReport& event,
+                         const diagnosis::Diagnoser& diagnoser) {
+  const core::Exit& exit = *event.exit;
+  diagnosis::Ending ending{.error_file = report.error_file(),
+                           .exit_code = exit.code,
+                           .signal = exit.signal,
+                           .was_told = event.stopped_at.has_value(),
+                           .at = exit.wall - (exit.at - event.stopped_at.value_or(exit.at))};
+  for (const keeper::Report::Words& words : report.last_words()) {
+    ending.words.push_back(
+        {words.is_stderr(), core::WallTime{Duration{words.wall()}}, words.data()});
+  }
+  return diagnoser.diagnose(ending);
+}
+
+void add_what_a_task_said(const keeper::Report& report, core::AttemptReport& event,
+                          const diagnosis::Diagnoser& diagnoser) {
+  const keeper::Report::Notices& notices = report.notices();
+  event.pulse = pulse_of(report);
+  event.notified_ready = notices.ready();
+  if (notices.has_status()) event.status = notices.status();
+  if (const std::optional<core::Time> at = time_at(notices.failed_at())) {
+    event.reported = {diagnoser.diagnose_reported(notices.failure()), *at};
+    event.reported->symptom.out_of_memory |= notices.out_of_memory();
+  }
+  if (event.exit && (report.exit().status() != 0 || !report.last_words().empty())) {
+    event.symptom = symptom_of(report, event, diagnoser);
+  }
+}
+
 }  // namespace
 
 keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
@@ -51,6 +111,11 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
   message.set_record_path(layout.record(launch.key));
   message.set_socket_path(layout.keeper_socket(launch.key));
   message.set_record_optional(launch.key.role != core::Role::task);
+  if (launch.key.role == core::Role::stacks) {
+    message.set_last_words(keeper::LAST_WORDS_STDERR);
+  } else if (launch.program && !launch.program->has_peers) {
+    message.set_last_words(keeper::LAST_WORDS_ON_FAILURE);
+  }
   if (!launch.program) return message;
 
   const core::Program& program = *launch.program;
@@ -58,6 +123,8 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
   message.mutable_argv()->Add(program.argv.begin(), program.argv.end());
   set_surroundings(program.surroundings, message);
   message.add_environment(std::string{keeper::kKeeperVariable} + message.socket_path());
+  if (program.notify_socket) message.add_environment("NOTIFY_SOCKET=" + message.socket_path());
+  message.set_error_file(program.error_file);
   message.set_stdin_mode(program.stdin_pipe ? keeper::STDIN_PIPE : keeper::STDIN_NULL);
   if (program.terminal) {
     message.mutable_terminal()->set_rows(program.terminal->rows);
@@ -79,6 +146,7 @@ keeper::Command to_message(const core::Stop& stop) {
   command.mutable_stop()->set_first_process_only(stop.first_process_only);
   command.mutable_stop()->set_kill_at(stop.kill_at.time_since_epoch().count());
   command.mutable_stop()->set_with_group(stop.with_group);
+  command.mutable_stop()->set_signal_at(stop.signal_at.time_since_epoch().count());
   return command;
 }
 
@@ -89,7 +157,8 @@ keeper::Command to_message(const core::SendSignal& signal) {
   return command;
 }
 
-core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& report) {
+core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& report,
+                             const diagnosis::Diagnoser& diagnoser) {
   core::AttemptReport event{.key = key,
                             .started_at = core::Time{Duration{report.started_at()}},
                             .started_wall = core::WallTime{Duration{report.started_wall()}},
@@ -100,8 +169,9 @@ core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& 
                                       .output_bytes = report.output_bytes(),
                                       .dropped_bytes = report.dropped_bytes(),
                                       .disk_bytes = report.disk_bytes()},
-                            .last_line = last_line(report),
-                            .survivors = {report.survivors().begin(), report.survivors().end()}};
+                            .survivors = {report.survivors().begin(), report.survivors().end()},
+                            .keeper = {report.keeper().pid(), report.keeper().start_ticks()},
+                            .killed_for_memory = report.killed_for_memory()};
   if (report.has_first()) event.pid = report.first().pid();
   if (report.has_spawn_error()) {
     event.spawn_failure = {report.spawn_error().message(), report.spawn_error().not_found()};
@@ -111,6 +181,12 @@ core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& 
   if (report.gone() && report.has_exit() && !report.lost()) {
     event.usage.cpu_time = Duration{report.cpu_time()};
     event.usage.peak_rss = report.peak_rss();
+  }
+  if (key.role == core::Role::task) {
+    add_what_a_task_said(report, event, diagnoser);
+  } else if (event.exit) {
+    event.last_line = last_line(report);
+    if (key.role == core::Role::stacks) event.error_lines = error_lines(report);
   }
   return event;
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/core/effects.h"
 #include "daemon/core/events.h"
+#include "daemon/diagnosis/diagnoser.h"
 #include "daemon/keeper/keeper.pb.h"
 #include "daemon/runtime/layout.h"
 
@@ -15,6 +16,7 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
 keeper::Command to_message(const core::Stop& stop);
 keeper::Command to_message(const core::SendSignal& signal);
 
-core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& report);
+core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& report,
+                             const diagnosis::Diagnoser& diagnoser);
 
 }  // namespace tether::runtime

@@ -71,10 +71,11 @@ struct Keepers::Link {
 };
 
 Keepers::Keepers(Loop& loop, Layout layout, const std::string& program_folder,
-                 std::uint64_t log_limit, OnReport on_report)
+                 std::uint64_t log_limit, const diagnosis::Diagnoser& diagnoser, OnReport on_report)
     : loop_(loop),
       layout_(std::move(layout)),
       log_limit_(log_limit),
+      diagnoser_(diagnoser),
       on_report_(std::move(on_report)),
       spawner_(loop, program_folder + "/tether-keeper", [this] { connect_queued(); }) {}
 
@@ -159,7 +160,7 @@ void Keepers::write_input(const core::AttemptKey& key, std::uint64_t offset, std
   order(key, command);
 }
 
-void Keepers::catch_up(core::GroupId group, Action done) {
+void Keepers::catch_up(core::GroupId group, std::optional<core::TaskIndex> task, Action done) {
   auto once = std::make_shared<Action>(std::move(done));
   const Action finish = [once] {
     if (*once) std::exchange(*once, nullptr)();
@@ -169,8 +170,9 @@ void Keepers::catch_up(core::GroupId group, Action done) {
   const Hold answered = hold_until([&loop = loop_, finish, patience] { loop.post(finish); });
   Command command;
   command.set_query(++last_query_);
-  for (auto link = links_.lower_bound({.group = group, .attempt = 0});
-       link != links_.end() && link->first.group == group; ++link) {
+  const core::AttemptKey last{group, core::Role::task, task.value_or(UINT32_MAX), UINT32_MAX};
+  for (auto link = links_.lower_bound({group, core::Role::task, task.value_or(0), 0});
+       link != links_.end() && link->first <= last; ++link) {
     link->second->queries.emplace(last_query_, answered);
     order(link->first, command);
   }
@@ -228,7 +230,7 @@ void Keepers::receive(const core::AttemptKey& key) {
   if (latest && latest->gone()) {
     // Those who wait for the link learn of its end after the core has.
     const auto ended = links_.extract(key);
-    on_report_(to_event(key, *latest));
+    on_report_(to_event(key, *latest, diagnoser_));
     return link->end_input(true);
   }
   if (latest) {
@@ -241,7 +243,7 @@ void Keepers::receive(const core::AttemptKey& key) {
   } else {
     on_broken(*link, "its keeper exits without a word", true);
   }
-  if (latest) on_report_(to_event(key, *latest));
+  if (latest) on_report_(to_event(key, *latest, diagnoser_));
 }
 
 // The record knows what became of the attempt, so the cure for any break is to launch again.

@@ -9,6 +9,7 @@
 
 #include "daemon/core/effects.h"
 #include "daemon/core/events.h"
+#include "daemon/diagnosis/diagnoser.h"
 #include "daemon/runtime/call.h"
 #include "daemon/runtime/layout.h"
 #include "daemon/runtime/spawner_link.h"
@@ -28,7 +29,7 @@ class Keepers {
   using OnReport = std::function<void(core::AttemptReport)>;
 
   Keepers(Loop& loop, Layout layout, const std::string& program_folder, std::uint64_t log_limit,
-          OnReport on_report);
+          const diagnosis::Diagnoser& diagnoser, OnReport on_report);
   ~Keepers();
 
   // A launch is prepared at once, so that it can take orders, and goes ahead when it is stored.
@@ -50,9 +51,12 @@ class Keepers {
   void write_input(const core::AttemptKey& key, std::uint64_t offset, std::string data, bool close,
                    std::function<void(bool closed)> done);
 
-  // Calls `done` when the group's keepers have done all that they were asked and have reported, or
-  // after three seconds.
-  void catch_up(core::GroupId group, Action done);
+  // Calls `done` when the keepers of the group's tasks, or of one, have done all that they were
+  // asked and have reported, or after three seconds.
+  void catch_up(core::GroupId group, std::optional<core::TaskIndex> task, Action done);
+
+  // An ancestor of all that is launched from now on. 0 if there is none.
+  int spawner_pid() { return spawner_.pid(); }
 
  private:
   struct Link;
@@ -69,6 +73,7 @@ class Keepers {
   Loop& loop_;
   Layout layout_;
   std::uint64_t log_limit_;
+  const diagnosis::Diagnoser& diagnoser_;
   OnReport on_report_;
   SpawnerLink spawner_;
   std::map<core::AttemptKey, std::unique_ptr<Link>> links_;

@@ -29,7 +29,7 @@ struct Layout {
  private:
   // A letter for the role, the index and the attempt: "t3-1".
   static std::string attempt_name(const core::AttemptKey& key) {
-    constexpr std::string_view kLetters = "tcr";
+    constexpr std::string_view kLetters = "tcrps";
     return kLetters.at(core::number(key.role)) + std::to_string(key.index) + "-" +
            std::to_string(key.attempt);
   }

@@ -53,11 +53,12 @@ void Lifetime::stop(bool keep_tasks, Action done) {
 
 void Lifetime::review() {
   const bool has_live_groups = supervisor_.core().live_groups() > 0;
+  const bool has_members = supervisor_.core().members() > 0;
   switch (phase_) {
     case Phase::serving:
       // A private daemon must come back in any case, to clear its home away.
-      tell_warden(has_live_groups || options_.owner);
-      if (has_live_groups || busy_ > 0 || options_.owner) {
+      tell_warden(has_live_groups || has_members || options_.owner);
+      if (has_live_groups || has_members || busy_ > 0 || options_.owner) {
         timer_.cancel();
       } else if (options_.idle_exit && !timer_.due()) {
         timer_.start(*options_.idle_exit, [this] {

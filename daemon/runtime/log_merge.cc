@@ -53,7 +53,7 @@ LogBatch LogMerge::read() {
 
 void LogMerge::open(const core::AttemptKey& key, Source& source, LogBatch& batch) {
   LogExtent& extent = source.extent;
-  if (extent.is_initial && !extent.is_final) {
+  if (extent.may_have_more || (extent.is_initial && !extent.is_final)) {
     extent.end = std::max(extent.end, source.reader.find_end());
   }
   if (const auto resumed = filter_.resume.find(key); resumed != filter_.resume.end()) {

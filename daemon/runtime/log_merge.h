@@ -21,6 +21,7 @@ struct LogExtent {
   bool is_final = false;
   // It was there when the reading began, so `tail` applies to it, and `end` may be out of date.
   bool is_initial = false;
+  bool may_have_more = false;  // Than `end` says, even if it is final.
 };
 
 struct LogChunk {

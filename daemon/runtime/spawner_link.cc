@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <system_error>
 
 #include "daemon/os/process.h"
 #include "daemon/os/socket.h"
@@ -48,9 +49,18 @@ common::Fd SpawnerLink::fork_keeper() {
   common::throw_errno("cannot reach the spawner");
 }
 
+int SpawnerLink::pid() {
+  try {
+    if (!socket_) start();
+    return pid_;
+  } catch (const std::system_error&) {
+    return 0;
+  }
+}
+
 void SpawnerLink::start() {
   auto [ours, theirs] = socket_pair(SOCK_SEQPACKET);
-  os::spawn_helper({program_, "spawner"}, theirs.get());
+  pid_ = os::spawn_helper({program_, "spawner"}, theirs.get());
   socket_ = std::move(ours);
   watch_.emplace(loop_, socket_.get());
 }

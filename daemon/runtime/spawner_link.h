@@ -19,12 +19,16 @@ class SpawnerLink {
   // std::system_error when the daemon is out of descriptors or processes.
   common::Fd fork_keeper();
 
+  // 0 if there is none and none can be started.
+  int pid();
+
  private:
   void start();
 
   Loop& loop_;
   std::string program_;
   Action on_room_;
+  int pid_ = 0;
   common::Fd socket_;
   std::optional<Watch> watch_;
 };

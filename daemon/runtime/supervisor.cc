@@ -9,6 +9,7 @@
 #include <filesystem>
 
 #include "daemon/os/clock.h"
+#include "daemon/runtime/gpus.h"
 #include "daemon/runtime/log.h"
 #include "daemon/runtime/ports.h"
 #include "daemon/runtime/process_watch.h"
@@ -51,10 +52,13 @@ Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
       core_({.limits = config.limits,
              .address = layout.home.address(),
              .scratch_root = layout.scratch_root(),
-             .program_folder = common::program_folder()}),
+             .program_folder = common::program_folder(),
+             .gpus = config.gpus ? *config.gpus : find_gpus()}),
       journal_(loop, core_, store_, [this](auto& batch, auto& error) { on_tried(batch, error); }),
-      keepers_(loop, layout, common::program_folder(), config.log_size,
+      diagnoser_(config.victim_patterns),
+      keepers_(loop, layout, common::program_folder(), config.log_size, diagnoser_,
                [this](core::AttemptReport report) { on_report(std::move(report)); }),
+      member_watch_(loop, [this](core::Event event) { step(std::move(event)); }),
       history_(loop, journal_, layout, config.history,
                [this] {
                  std::set<core::GroupId> in_use = groups_.keys();
@@ -125,6 +129,8 @@ void Supervisor::perform(core::Launch& launch) {
   if (recovered) {
     if (recovery_) recovery_->unheard.insert(key);
     go_ahead();
+  } else if (key.role == core::Role::stacks) {
+    go_ahead();
   } else if (key.role == core::Role::task) {
     journal_.when_stored(go_ahead);
   } else if (shortcut.empty()) {
@@ -167,6 +173,29 @@ void Supervisor::perform(const core::Changed& changed) {
   groups_.tell(changed.group, changed.task);
 }
 
+void Supervisor::perform(const core::Poll& poll) {
+  keepers_.catch_up(poll.group, poll.task, [this, poll, asked_at = now().time] {
+    step(core::Polled{poll.group, poll.task, asked_at});
+  });
+}
+
+void Supervisor::perform(const core::WatchMember& watch) { member_watch_.watch(watch); }
+
+void Supervisor::perform(const core::ReadGuards& read) {
+  if (const core::Member* member = core_.find(read.member)) member_watch_.read_guards(*member);
+}
+
+void Supervisor::perform(const core::Notice& notice) { notices_.tell(notice.group, notice.text); }
+
+void Supervisor::perform(const core::MemberChanged& changed) {
+  if (core_.find(changed.member) == nullptr) member_watch_.forget(changed.member);
+  members_.tell(changed.member);
+}
+
+void Supervisor::perform(const core::LockSettled& settled) {
+  locks_.tell(settled.id, settled.fence);
+}
+
 void Supervisor::forget_owner(core::GroupId id) {
   if (owners_.erase(id) > 0) history_.prune_soon();
 }
@@ -194,22 +223,46 @@ void Supervisor::on_tried(core::Changes& batch, const std::optional<core::Refusa
   commits_.tell({});
 }
 
-void Supervisor::submit(Call& call, core::Submit request, std::function<void(core::GroupId)> done) {
+void Supervisor::submit(Call& call, core::Submit request, std::vector<core::Target> after,
+                        OnSubmitted done) {
   const std::string request_id = request.spec.request_id;
-  auto admit = [this, &call, request = std::move(request),
-                done = std::move(done)](std::optional<core::GroupId> known) mutable {
-    if (known) return done(*known);
-    const core::GroupId id = step(std::move(request)).group;
-    call.keep(submissions_.add(id, call.guard([](const core::Refusal& error) {
-      throw core::Refusal{error.code, std::string{"cannot store the group: "} + error.what()};
-    })));
-    journal_.when_tried(call.guard([done, id] { done(id); }));
-  };
-  if (request_id.empty()) return admit(std::nullopt);
+  const auto submission = std::make_shared<Submission>(
+      Submission{std::move(request), std::move(after), std::move(done)});
+  if (request_id.empty()) return admit(call, submission);
   // Asked in turn with the commits, so that a group cannot be missed on its way out of the core.
   journal_.use_store(
       call, [request_id](store::Store& store) { return store.find_request(request_id); },
-      std::move(admit));
+      [this, &call, submission](std::optional<core::GroupId> known) {
+        if (known) return submission->done(*known);
+        admit(call, submission);
+      });
+}
+
+void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission) {
+  // A live group may end and leave the core while another is looked up, so the live ones come last.
+  std::vector<core::Target>& after = submission->after;
+  const auto stored = std::find_if(after.begin(), after.end(), [&](const core::Target& target) {
+    return core_.find(target) == nullptr;
+  });
+  if (stored != after.end()) {
+    return with_group(call, *stored, [this, &call, submission, stored](const core::Group& group) {
+      *stored = {.id = group.id()};
+      if (has_ended(group.run.state)) {
+        submission->request.after.push_back({group.id(), group.run.state});
+        submission->after.erase(stored);
+      }
+      admit(call, submission);
+    });
+  }
+  for (const core::Target& target : after) {
+    const core::GroupRun& run = core_.find(target)->run;
+    submission->request.after.push_back({run.id, run.state});
+  }
+  const core::GroupId id = step(std::move(submission->request)).group;
+  call.keep(submissions_.add(id, call.guard([](const core::Refusal& error) {
+    throw core::Refusal{error.code, std::string{"cannot store the group: "} + error.what()};
+  })));
+  journal_.when_tried(call.guard([submission, id] { submission->done(id); }));
 }
 
 void Supervisor::with_group(Call& call, const core::Target& target,

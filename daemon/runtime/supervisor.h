@@ -13,6 +13,7 @@
 #include "daemon/runtime/journal.h"
 #include "daemon/runtime/keepers.h"
 #include "daemon/runtime/layout.h"
+#include "daemon/runtime/member_watch.h"
 #include "daemon/runtime/watchers.h"
 
 namespace tether::runtime {
@@ -29,9 +30,10 @@ class Supervisor {
   // Throws core::Refusal for a request that cannot be met.
   core::Answer step(core::Event event);
 
-  // `done` gets the group's id once that is stored. A request that was met before gets its id
-  // again.
-  void submit(Call& call, core::Submit request, std::function<void(core::GroupId)> done);
+  // The group comes after those in `after`. `done` gets its id once that is stored. A request that
+  // was met before gets its id again.
+  using OnSubmitted = std::function<void(core::GroupId)>;
+  void submit(Call& call, core::Submit request, std::vector<core::Target> after, OnSubmitted done);
 
   // Finds a group, live or ended. The reference is good only until `use` returns.
   void with_group(Call& call, const core::Target& target,
@@ -41,6 +43,17 @@ class Supervisor {
   // the output of one of its tasks. The group is not pruned meanwhile.
   void watch(Call& call, core::GroupId id,
              std::function<void(const core::Group&, std::optional<core::TaskIndex>)> on_change);
+  // Each is called for the effect of that name.
+  Hold watch_notices(core::GroupId id, std::function<void(std::string)> on_notice) {
+    return notices_.add(id, std::move(on_notice));
+  }
+  Hold watch_member(core::MemberId id, Action on_member_changed) {
+    return members_.add(id, std::move(on_member_changed));
+  }
+  Hold watch_lock(core::LockId id, std::function<void(std::uint64_t fence)> on_lock_settled) {
+    return locks_.add(id, std::move(on_lock_settled));
+  }
+  bool is_lock_watched(core::LockId id) const { return locks_.has(id); }
   // `on_commit` is called after each commit, when ended groups have left the core.
   Hold watch_commits(Action on_commit);
   // `on_step` is called after each step.
@@ -55,6 +68,8 @@ class Supervisor {
   Journal& journal() { return journal_; }
   History& history() { return history_; }
   Keepers& keepers() { return keepers_; }
+  MemberWatch& member_watch() { return member_watch_; }
+  const diagnosis::Diagnoser& diagnoser() const { return diagnoser_; }
   Workers& file_workers() { return file_workers_; }
 
  private:
@@ -65,7 +80,20 @@ class Supervisor {
   void perform(const core::ReleaseOutput& release);
   void perform(const core::WatchOwner& watch);
   void perform(const core::AllocatePorts& request);
+  void perform(const core::Poll& poll);
+  void perform(const core::WatchMember& watch);
+  void perform(const core::ReadGuards& read);
   void perform(const core::Changed& changed);
+  void perform(const core::Notice& notice);
+  void perform(const core::MemberChanged& changed);
+  void perform(const core::LockSettled& settled);
+
+  struct Submission {
+    core::Submit request;
+    std::vector<core::Target> after;  // Those that have not been found among the ended groups.
+    OnSubmitted done;
+  };
+  void admit(Call& call, const std::shared_ptr<Submission>& submission);
 
   void on_report(core::AttemptReport report);
   void on_tried(core::Changes& batch, const std::optional<core::Refusal>& error);
@@ -82,7 +110,9 @@ class Supervisor {
   store::Store store_;
   core::Core core_;
   Journal journal_;
+  diagnosis::Diagnoser diagnoser_;
   Keepers keepers_;
+  MemberWatch member_watch_;
   History history_;
   Timer tick_;
   std::optional<Recovery> recovery_;
@@ -90,6 +120,9 @@ class Supervisor {
   // Those who wait for a submission learn here why it is not in the core any more.
   Watchers<core::GroupId, core::Refusal> submissions_;
   Watchers<core::GroupId, std::optional<core::TaskIndex>> groups_;
+  Watchers<core::GroupId, std::string> notices_;
+  Watchers<core::MemberId> members_;
+  Watchers<core::LockId, std::uint64_t> locks_;
   Watchers<std::monostate> commits_;
   Watchers<std::monostate> steps_;
   Workers file_workers_{2};

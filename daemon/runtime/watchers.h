@@ -36,6 +36,11 @@ class Watchers {
     }
   }
 
+  bool has(Key key) const {
+    const auto entry = callbacks_->lower_bound({key, 0});
+    return entry != callbacks_->end() && entry->first.first == key;
+  }
+
   std::set<Key> keys() const {
     std::set<Key> all;
     for (const auto& [place, callback] : *callbacks_) all.insert(place.first);

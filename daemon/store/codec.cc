@@ -1,5 +1,6 @@
 #include "daemon/store/codec.h"
 
+#include <bit>
 #include <nlohmann/json.hpp>
 #include <type_traits>
 
@@ -27,25 +28,36 @@ TETHER_STORED(ProcessId, pid, start_ticks);
 TETHER_STORED(ResourceLimit, resource, soft, hard);
 TETHER_STORED(Surroundings, environment, cwd, umask, limits, nice, cpu_affinity);
 TETHER_STORED(TerminalSize, rows, columns);
+TETHER_STORED(Readiness, notify, port, http, log, command);
+TETHER_STORED(Quota, memory, cpus, processes);
+TETHER_STORED(ResourceSpec, name, kind, path, command, timeout);
 TETHER_STORED(TaskSpec, name, command, replicas, env, cwd, timeout, grace, stop_signal, terminal,
-              open_stdin, surroundings, request_id);
+              open_stdin, surroundings, request_id, kind, after, ready, ready_timeout, heartbeat, restart, max_restarts, restart_delay, healthy_after, stop_main_only, gpus, items, quota, gpu_shares, first_gpu);
 TETHER_STORED(GroupSpec, name, surroundings, keep_going, timeout, max_parallel, log_dir, request_id,
-              hold_output);
+              hold_output, stall, warn_on_stall, settle, max_restarts, queue, priority, free_ports, cleanups);
 TETHER_STORED(Cause, kind, task, exit_code, signal, message, evidence);
+TETHER_STORED(Symptom, message, is_explicit, printed_at, victim, out_of_memory, last_lines);
 TETHER_STORED(Exit, code, signal, at, wall);
 TETHER_STORED(Usage, cpu_time, peak_rss, stragglers, output_bytes, dropped_bytes, disk_bytes);
-TETHER_STORED(Task, state, attempt, pid, started_at, deadline, told_at, kill_at, exit, failure,
-              gone, usage);
 TETHER_STORED(Chore, attempt, deadline, overdue);
-TETHER_STORED(Resource, id, name, kind, path, is_scratch, state, error, chore);
+TETHER_STORED(PastAttempt, attempt, cause, started_at, ended_at, output_bytes);
+TETHER_STORED(Task, state, attempt, pid, keeper, started_at, began, told_at, kill_at, signal_at, exit, failure, failed_at, symptom,
+              gone, usage, gpu_share, ready, notified, probe_passed, probe, status, warned_at, retried, restart_asked, interrupted, restarts, restart_at, earlier);
+TETHER_STORED(Resource, id, name, kind, path, command, timeout, is_scratch, is_declared, task, member, surroundings, request_id, state, error, chore);
 TETHER_STORED(TaskCounts, pending, running, succeeded, failed, interrupted, skipped);
 TETHER_STORED(TaskRef, group, task);
 TETHER_STORED(Haste, grace, kill_by);
+TETHER_STORED(StoredStacks, chore, time, reason);
 TETHER_STORED(GroupRun, id, name, command, parent, owner, state, attempt, created_at, started_at,
-              ended_at, counts, stragglers, dropped_bytes, disk_bytes, ports, paused_for,
-              paused_since, deadline, cause, decided_at, first_failure, first_failure_at, haste,
+              ended_at, counts, stragglers, dropped_bytes, disk_bytes, ports, resource_peak, is_batch, queue, priority, awaited, wanted_gpus, gpus, holds_slot, paused_for,
+              paused_since, deadline, cause, decided_at, first_failure, first_failure_at, deciding_task, must_stop, settle_until, stuck_task, stack_evidence, haste, outsiders_until, warned_at, stacks, stored_stacks, restart_asked, is_final, restarts, last_restart_request, earlier,
               outcome, report);
-TETHER_STORED(Counters, group, resource);
+TETHER_STORED(LockId, member, ticket);
+TETHER_STORED(Lock, id, thread, name, is_write, fence, since);
+TETHER_STORED(GuardTable, fd, shortest);
+TETHER_STORED(Member, id, name, uid, processes, lease, request_id, group, task, task_name, is_opener, is_detached, stop, stop_by, guards, expired_guards, locks);
+TETHER_STORED(QueueSettings, slots, paused);
+TETHER_STORED(Counters, group, resource, member, fence);
 
 template <typename T, template <typename...> typename Template>
 constexpr bool kIsA = false;
@@ -56,27 +68,62 @@ template <typename T>
 constexpr bool kIsScalar =
     std::is_arithmetic_v<T> || std::is_enum_v<T> || std::is_same_v<T, std::string>;
 
-// Null for an empty optional, which is then left out.
-template <typename T>
-json pack(const T& value) {
-  if constexpr (kIsScalar<T>) {
-    return value;
-  } else if constexpr (kIsA<T, std::chrono::duration>) {
-    return value.count();
-  } else if constexpr (kIsA<T, std::chrono::time_point>) {
-    return value.time_since_epoch().count();
-  } else if constexpr (kIsA<T, std::optional>) {
-    return value ? pack(*value) : json{};
-  } else if constexpr (kIsA<T, std::vector>) {
-    json list = json::array();
-    for (const auto& item : value) list.push_back(pack(item));
-    return list;
+// MessagePack is written directly: a task's row is encoded several times in its life, and a tree of
+// JSON values would cost more than the rest of the commit.
+void put_head(std::string& out, unsigned char type, std::uint64_t value, int bytes) {
+  out += static_cast<char>(type);
+  while (bytes-- > 0) out += static_cast<char>(value >> (8 * bytes));
+}
+
+void put_text(std::string& out, std::string_view text) {
+  if (text.size() < 32) {
+    put_head(out, 0xa0 | text.size(), 0, 0);
   } else {
-    json map = json::object();
+    put_head(out, 0xdb, text.size(), 4);
+  }
+  out += text;
+}
+
+// What is empty takes no room. No field of these kinds has another default, but for the working
+// folder, which is never empty.
+template <typename T>
+bool is_left_out(const T& value) {
+  if constexpr (kIsA<T, std::optional>) return !value;
+  if constexpr (kIsA<T, std::vector> || std::is_same_v<T, std::string>) return value.empty();
+  if constexpr (std::is_same_v<T, core::Symptom>) return value == T{};
+  if constexpr (std::is_same_v<T, core::Chore>) return value.attempt == 0;
+  return false;
+}
+
+template <typename T>
+void pack(std::string& out, const T& value) {
+  if constexpr (std::is_same_v<T, std::string>) {
+    put_text(out, value);
+  } else if constexpr (std::is_same_v<T, bool>) {
+    put_head(out, value ? 0xc3 : 0xc2, 0, 0);
+  } else if constexpr (std::is_same_v<T, double>) {
+    put_head(out, 0xcb, std::bit_cast<std::uint64_t>(value), 8);
+  } else if constexpr (kIsScalar<T>) {
+    const auto bits = static_cast<std::uint64_t>(value);
+    put_head(out, bits < 128 ? bits : std::is_signed_v<T> ? 0xd3 : 0xcf, bits, bits < 128 ? 0 : 8);
+  } else if constexpr (kIsA<T, std::chrono::duration>) {
+    pack(out, value.count());
+  } else if constexpr (kIsA<T, std::chrono::time_point>) {
+    pack(out, value.time_since_epoch());
+  } else if constexpr (kIsA<T, std::optional>) {
+    pack(out, *value);
+  } else if constexpr (kIsA<T, std::vector>) {
+    put_head(out, 0xdd, value.size(), 4);
+    for (const auto& item : value) pack(out, item);
+  } else {
+    put_head(out, 0xde, 0, 2);
+    const std::size_t count = out.size() - 1;  // No struct has 256 fields.
     Fields<T>::each(value, [&](const char* name, const auto& field) {
-      if (json packed = pack(field); !packed.is_null()) map.emplace(name, std::move(packed));
+      if (is_left_out(field)) return;
+      ++out[count];
+      put_text(out, name);
+      pack(out, field);
     });
-    return map;
   }
 }
 
@@ -105,7 +152,7 @@ void unpack(const json& packed, T& value) {
 template <typename Row>
 std::string encode(const Row& row) {
   std::string bytes;
-  json::to_msgpack(pack(row), bytes);
+  pack(bytes, row);
   return bytes;
 }
 
@@ -129,6 +176,8 @@ TETHER_ROW(TaskSpec);
 TETHER_ROW(GroupRun);
 TETHER_ROW(Task);
 TETHER_ROW(Resource);
+TETHER_ROW(Member);
+TETHER_ROW(QueueSettings);
 TETHER_ROW(Counters);
 
 }  // namespace tether::store

@@ -9,7 +9,7 @@
 
 namespace tether::store {
 
-// For GroupSpec, TaskSpec, GroupRun, Task, Resource and Counters.
+// For GroupSpec, TaskSpec, GroupRun, Task, Resource, Member, QueueSettings and Counters.
 template <typename Row>
 std::string encode(const Row& row);
 

@@ -20,6 +20,12 @@ core::Snapshot Reader::snapshot() {
   if (Query row = database_.query("SELECT value FROM meta WHERE key = 'boot_id'"); row.next()) {
     snapshot.boot_id = row.bytes(0);
   }
+  for (Query rows = database_.query("SELECT member FROM members ORDER BY id"); rows.next();) {
+    snapshot.members.push_back(decode_column<core::Member>(database_, rows, 0));
+  }
+  for (Query rows = database_.query("SELECT name, settings FROM queues"); rows.next();) {
+    snapshot.queues.emplace(rows.bytes(0), decode_column<core::QueueSettings>(database_, rows, 1));
+  }
   Query live = database_.query(
       "SELECT id FROM groups INDEXED BY groups_by_end WHERE ended_at IS NULL ORDER BY id");
   while (live.next()) {
@@ -62,15 +68,16 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
     group.task_specs.push_back(decode_column<core::TaskSpec>(database_, rows, 0));
     task_count += group.task_specs.back().count();
   }
-  bool consistent = group.run.id == id && task_count > 0 && task_count == group.run.counts.total();
+  bool consistent = group.run.id == id && task_count == group.run.counts.total();
   for (Query rows = database_.query("SELECT place, task FROM tasks WHERE group_id = ?", key(id));
        rows.next();) {
     consistent = consistent && static_cast<std::uint64_t>(rows.integer(0)) < task_count;
     group.tasks.emplace_back(static_cast<core::TaskIndex>(rows.integer(0)),
                              decode_column<core::Task>(database_, rows, 1));
   }
-  if (!consistent)
+  if (!consistent) {
     database_.fail_damaged("the rows of group " + std::to_string(key(id)) + " disagree");
+  }
   for (Query rows = database_.query("SELECT resource FROM resources WHERE group_id = ?", key(id));
        rows.next();) {
     group.resources.push_back(decode_column<core::Resource>(database_, rows, 0));

@@ -42,6 +42,9 @@ constexpr std::array kMigrations{R"sql(
   -- Groups that are forgotten, but whose logs may still be on disk.
   CREATE TABLE trash (group_id INTEGER PRIMARY KEY);
 
+  CREATE TABLE members (id INTEGER PRIMARY KEY, member BLOB NOT NULL);
+  CREATE TABLE queues (name TEXT PRIMARY KEY, settings BLOB NOT NULL) WITHOUT ROWID;
+
   INSERT INTO meta VALUES ('history_bytes', 0);
 )sql"};
 

@@ -44,6 +44,13 @@ void Store::commit(const core::Changes& changes) {
   Database& db = database();
   write(changes.needs_sync, [&] {
     for (const auto& [id, group] : changes.groups) write_group(group);
+    for (const auto& [id, member] : changes.members) {
+      if (member) db.execute("REPLACE INTO members VALUES (?, ?)", key(id), Blob{encode(*member)});
+      if (!member) db.execute("DELETE FROM members WHERE id = ?", key(id));
+    }
+    for (const auto& [name, settings] : changes.queues) {
+      db.execute("REPLACE INTO queues VALUES (?, ?)", name, Blob{encode(settings)});
+    }
     for (const core::LoggedEvent& event : changes.events) {
       db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", key(event.time),
                  key(event.group), event.task, event.type, event.state, event.message);
@@ -74,8 +81,11 @@ void Store::write_group(const core::GroupChanges& group) {
     db.execute("REPLACE INTO tasks VALUES (?, ?, ?)", id, key(place), Blob{encode(task)});
   }
   for (const auto& [resource_id, resource] : group.resources) {
-    db.execute("REPLACE INTO resources VALUES (?, ?, ?)", id, key(resource_id),
-               Blob{encode(resource)});
+    if (resource) {
+      db.execute("REPLACE INTO resources VALUES (?, ?, ?)", id, key(resource_id), Blob{encode(*resource)});
+    } else {
+      db.execute("DELETE FROM resources WHERE group_id = ? AND id = ?", id, key(resource_id));
+    }
   }
   if (has_ended(group.run.state)) {
     note_end(group.run, group.run.ended_at.value_or(group.run.created_at));

@@ -53,4 +53,5 @@ def test_a_group_that_was_live_in_another_boot_is_lost_and_ids_go_on(tether, old
     live = tether.wait("live", code=1)
     assert live["cause"]["kind"] == "lost"
     assert tether.task_states("live") == {"rank.0": "lost", "rank.1": "skipped"}
+    assert tether("logs", "live/rank.0").out == "working\n"
     assert tether.submit("--", "true") == live["id"] + 1

@@ -63,7 +63,9 @@ class Daemon {
   void perform(const core::ReleaseOutput& /*release*/) {}
   void perform(const core::WatchOwner& watch);
   void perform(const core::AllocatePorts& request);
-  void perform(const core::Changed& /*changed*/) {}
+  // The workload has no members and no watchdog, and nobody waits for news.
+  template <typename Other>
+  void perform(const Other& /*other*/) {}
 
   void go_ahead(const core::AttemptKey& key);
   void order(const core::AttemptKey& key, const Command& command);

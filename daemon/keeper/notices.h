@@ -1,0 +1,17 @@
+// What a task sends to its keeper's socket: the protocol of sd_notify(3), and two keys of our own.
+// TETHER_FAIL= takes the rest of the datagram as the message of a failure, and TETHER_OOM=1 before
+// it says that memory ran out.
+#pragma once
+
+#include <chrono>
+#include <string_view>
+
+#include "daemon/keeper/keeper.pb.h"
+
+namespace tether::keeper {
+
+// Takes one datagram, which came at that monotonic time. Returns whether the daemon must hear of it
+// at once: it is more than a sign of life.
+bool take_notice(std::string_view datagram, std::chrono::nanoseconds now, Report::Notices& notices);
+
+}  // namespace tether::keeper

@@ -1,0 +1,18 @@
+// What the RPCs that make a group have in common. All throw core::Refusal.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "daemon/os/process.h"
+#include "server/exchange.h"
+#include "tether/v1/spec.pb.h"
+
+namespace tether::server {
+
+os::Process caller_of(const os::Credentials& peer);
+
+core::Submit submission_of(const v1::GroupSpec& spec);
+std::vector<core::Target> after_of(const v1::GroupSpec& spec);
+
+}  // namespace tether::server
