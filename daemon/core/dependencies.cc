@@ -52,14 +52,12 @@ void Group::tally(TaskIndex task, int sign) {
   const bool is_work = !task_specs[stage].is_service();
   run.counts.of(state) += sign;
   if (is_work && !has_ended(state)) unfinished_work += sign;
+  // Only once the new state is known: a task may be told to stop while `active` is walked.
+  if (sign > 0 && !is_active(state)) active.erase(task);
   if (!is_active(state)) return;
+  active.insert(task);
   stages[stage].active += sign;
   if (is_work) active_work += sign;
-  if (sign > 0) {
-    active.insert(task);
-  } else {
-    active.erase(task);
-  }
 }
 
 void Group::review_standing(TaskIndex task) {
