@@ -15,7 +15,8 @@ add_subdirectory(daemon)
 add_subdirectory(server)
 add_subdirectory(client)
 
-add_custom_target(programs DEPENDS tether tetherd tether-keeper tether-chore tether-stacks)
+add_custom_target(programs DEPENDS tether tetherd tether-keeper tether-chore tether-stacks
+                  tether-probe)
 
 if(TETHER_TESTS)
   enable_testing()

@@ -6,6 +6,7 @@ import pytest
 from support.api import Api
 from support.disk import small_disk
 from support.sandbox import Tether
+from support.stacks import crasher
 
 
 def pytest_addoption(parser):
@@ -38,6 +39,12 @@ def tether():
     sandbox = Tether()
     yield sandbox
     sandbox.close()
+
+
+@pytest.fixture(params=[False, True], ids=["calm", "killed"])
+def crash(request, tether):
+    """The test runs twice: once this does nothing, and once it kills and replaces the daemon."""
+    return crasher(tether, request.param)
 
 
 @pytest.fixture
