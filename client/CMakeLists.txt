@@ -13,4 +13,5 @@ set_source_files_properties(src/endpoint.cc PROPERTIES
 
 install(DIRECTORY include/tether DESTINATION "${CMAKE_INSTALL_INCLUDEDIR}")
 
+add_subdirectory(files)
 add_subdirectory(cli)

@@ -8,8 +8,10 @@ add_library(tether_cli STATIC
             commands/add.cc commands/daemon.cc commands/events.cc commands/interrupt.cc
             commands/logs.cc commands/pause.cc commands/resume.cc commands/rm.cc commands/run.cc
             commands/signal.cc commands/status.cc commands/submit.cc commands/wait.cc
-            commands/write_report.cc)
-target_link_libraries(tether_cli PUBLIC tether_client tether_common
+            commands/write_report.cc
+            batch_summary.cc progress_line.cc relay.cc spec_text.cc
+            commands/check.cc commands/queue.cc commands/restart.cc)
+target_link_libraries(tether_cli PUBLIC tether_client tether_common tether_files
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(tether main.cc)

@@ -5,6 +5,7 @@
 #include <termios.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <string>
 
@@ -12,6 +13,13 @@
 #include "common/text.h"
 
 namespace tether::cli {
+namespace {
+
+constexpr const char* kEraseLine = "\r\x1b[K";
+
+std::atomic<bool> transient_shown = false;
+
+}  // namespace
 
 bool write_fully(int fd, std::string_view data) {
   while (!data.empty()) {
@@ -44,7 +52,15 @@ void print(std::string_view data, OutputStream stream) {
 void say(std::string_view message) {
   termios mode{};
   const bool is_raw = ::tcgetattr(STDERR_FILENO, &mode) == 0 && (mode.c_oflag & OPOST) == 0;
-  write_fully(STDERR_FILENO, "tether: " + common::printable(message) + (is_raw ? "\r\n" : "\n"));
+  const std::string start = transient_shown ? kEraseLine : "";
+  write_fully(STDERR_FILENO,
+              start + "tether: " + common::printable(message) + (is_raw ? "\r\n" : "\n"));
+}
+
+void show_transient(std::string_view text) {
+  transient_shown = true;
+  write_fully(STDERR_FILENO, kEraseLine + std::string{text});
+  transient_shown = !text.empty();
 }
 
 std::optional<std::size_t> stdout_width() {

@@ -22,6 +22,10 @@ void print(std::string_view data, OutputStream stream = OutputStream::out);
 // One line of tether's own, on stderr.
 void say(std::string_view message);
 
+// Replaces the last line of the terminal on stderr with `text`, which must fit it. say() erases
+// such a line, and so does an empty `text`.
+void show_transient(std::string_view text);
+
 // The width of the terminal on stdout. Empty if it is not one.
 std::optional<std::size_t> stdout_width();
 

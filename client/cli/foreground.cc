@@ -16,11 +16,12 @@
 #include <future>
 #include <thread>
 
+#include "client/cli/batch_summary.h"
 #include "client/cli/command.h"
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
 #include "client/cli/json.h"
-#include "client/cli/line_shaper.h"
+#include "client/cli/relay.h"
 #include "client/cli/terminal.h"
 #include "common/fd.h"
 #include "common/signals.h"
@@ -41,7 +42,6 @@ constexpr auto kStalledOutputTime = 1s;
 constexpr auto kClosedPipeTime = 100ms;
 // After this long, a stop is worth a word.
 constexpr auto kSlowStopTime = 1s;
-constexpr std::size_t kPieceSize = 64 << 10;
 
 template <typename Work>
 std::shared_future<void> in_background(Work work) {
@@ -117,8 +117,12 @@ class Foreground {
     std::atomic<bool> ended = false;
   };
 
-  const TaskSpec& first_task() const { return spec_.tasks.front(); }
-  bool takes_keys() const { return first_task().terminal && first_task().open_stdin; }
+  bool has_task(bool (*test)(const TaskSpec&)) const {
+    return std::any_of(spec_.tasks.begin(), spec_.tasks.end(), test);
+  }
+  bool takes_keys() const {
+    return has_task([](const TaskSpec& task) { return task.terminal && task.open_stdin; });
+  }
   void wake() const { ::eventfd_write(wake_.get(), 1); }
 
   // ---- The main thread.
@@ -238,7 +242,8 @@ class Foreground {
   }
 
   void follow_size() {
-    if (const std::optional<TerminalSize> size = terminal_size(); size && first_task().terminal) {
+    if (const std::optional<TerminalSize> size = terminal_size();
+        size && has_task([](const TaskSpec& task) { return task.terminal.has_value(); })) {
       in_order([size = *size](const Group& group) { group.resize_terminal(size); });
     }
   }
@@ -285,58 +290,26 @@ class Foreground {
     Group group =
         client_.submit(spec_, {.attached = true, .hold_output = true, .parent = options_.parent});
     submitted_.set_value(group);
-    if (first_task().open_stdin) in_background([group] { feed_input(group); });
+    if (has_task([](const TaskSpec& task) { return task.open_stdin; })) {
+      in_background([group] { relay_input(group); });
+    }
     return group;
   }
 
-  static void feed_input(const Group& group) {
-    std::string buffer(kPieceSize, '\0');
-    std::uint64_t offset = 0;
-    for (;;) {
-      // In the background, to read a terminal stops us; so read only when there is something.
-      pollfd readable{.fd = STDIN_FILENO, .events = POLLIN};
-      ::poll(&readable, 1, -1);
-      const ssize_t got = ::read(STDIN_FILENO, buffer.data(), buffer.size());
-      if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
-      if (got < 0 && errno != EIO) say("cannot read stdin: " + common::error_text(errno));
-      if (got <= 0) return group.close_input(offset);
-      if (!group.write_input(offset, {buffer.data(), static_cast<std::size_t>(got)})) return;
-      offset += static_cast<std::uint64_t>(got);
-    }
-  }
-
   GroupStatus follow(const Group& group) {
-    ShapeOptions shape = ShapeOptions::for_console();
-    shape.raw = options_.raw;
-    LineShaper shaper{std::move(shape),
-                      [this](OutputStream stream, std::string_view data) { deliver(stream, data); },
-                      [this](const LogChunk& chunk) {
-                        output_lost_ = true;
-                        say(dropped_line(chunk));
-                      }};
-    const std::optional<GroupStatus> ended = group.read_logs(
-        {.follow = true, .acknowledge = true}, [&](const LogBatch& batch) { shaper.feed(batch); });
-    shaper.finish();
+    const bool is_batch = has_task([](const TaskSpec& task) { return !task.items.empty(); });
+    OutputRelay relay{{.raw = options_.raw,
+                       .notices = !options_.quiet && !options_.json,
+                       .progress_line = is_batch && !options_.quiet && !takes_keys(),
+                       .on_progress = [this] { progress_at_ = Clock::now(); },
+                       .on_write_error =
+                           [this](int error) {
+                             write_error_ = error;
+                             wake();
+                           }}};
+    const std::optional<GroupStatus> ended = relay.follow(group);
+    output_lost_ = relay.lost_output();
     return ended && !options_.json ? *ended : group.wait();
-  }
-
-  // What cannot be written is thrown away, so that the tasks are not kept from stopping.
-  void deliver(OutputStream stream, std::string_view data) {
-    bool& broken = broken_[stream == OutputStream::out ? 0 : 1];
-    for (std::size_t done = 0; done < data.size(); done += kPieceSize) {
-      // A stream that was closed on purpose, as by 2>&-, is one that nobody wants.
-      if (!broken && !write_fully(descriptor_of(stream), data.substr(done, kPieceSize)) &&
-          errno != EBADF) {
-        const int error = errno;
-        broken = output_lost_ = true;
-        write_error_ = error;
-        wake();
-        if (error != EPIPE) {
-          say("cannot write to " + std::string{name_of(stream)} + ": " + common::error_text(error));
-        }
-      }
-      progress_at_ = Clock::now();
-    }
   }
 
   // Returns the exit code.
@@ -348,6 +321,7 @@ class Foreground {
       write_fully(STDERR_FILENO, group_json(group));
     } else if (ended_by_itself_ || !pipe_closed) {
       say_outcome(group, options_.quiet);
+      if (!options_.quiet) say_failed_items(group_.get(), group, !options_.stop_daemon);
     }
     if (group.dropped_bytes > 0 && !output_lost_) {
       output_lost_ = true;
@@ -378,7 +352,6 @@ class Foreground {
   int fatal_signal_ = 0;
 
   // The own of the thread that attends the group.
-  std::array<bool, 2> broken_{};
   bool output_lost_ = false;
 
   // Shared.

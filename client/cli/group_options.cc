@@ -1,8 +1,12 @@
 #include "client/cli/group_options.h"
 
+#include <algorithm>
 #include <cstdint>
+#include <filesystem>
 
+#include "client/cli/console.h"
 #include "client/cli/terminal.h"
+#include "client/files/items.h"
 #include "common/text.h"
 
 namespace tether::cli {
@@ -27,15 +31,78 @@ std::optional<OnStall> on_stall(const Arguments& arguments) {
   throw UsageError("--on-stall: " + common::in_quotes(*word) + R"( is neither "stop" nor "warn")");
 }
 
-void apply_task_options(const Arguments& arguments, TaskSpec& task) {
+files::Variables variables(const Arguments& arguments) {
+  files::Variables env;
   for (const std::string& entry : arguments.all("env")) {
     const std::size_t equals = entry.find('=');
     if (equals == 0 || equals == std::string::npos) {
       throw UsageError("--env: " + common::in_quotes(entry) + " is not KEY=VALUE");
     }
-    task.env[entry.substr(0, equals)] = entry.substr(equals + 1);
+    env[entry.substr(0, equals)] = entry.substr(equals + 1);
   }
-  set_if_given(task.cwd, arguments.text("cwd"));
+  return env;
+}
+
+std::optional<std::vector<std::string>> items(const Arguments& arguments) {
+  const std::optional<std::string> path = arguments.text("each");
+  if (!path && arguments.has("null")) throw UsageError("-0 does nothing without --each");
+  if (!path) return std::nullopt;
+  if (arguments.has("replicas"))
+    throw UsageError("-n and --each exclude each other; -j says how many items run at once");
+  return files::read_items(
+      *path, arguments.has("null") ? files::Separator::nul : files::Separator::newline);
+}
+
+files::Context read_context(const Arguments& arguments) {
+  int readers = arguments.has("stdin");
+  for (const char* option : {"file", "each", "env-file"}) {
+    const std::vector<std::string> paths = arguments.all(option);
+    readers += std::count(paths.begin(), paths.end(), "-");
+  }
+  if (readers > 1) throw UsageError("only one of -i, -f, --each and --env-file can read stdin");
+  files::Context context{.surroundings = Surroundings::current(),
+                         .variables = variables(arguments)};
+  for (const std::string& path : arguments.all("env-file")) {
+    context.env_files.push_back(files::Source::read(path));
+  }
+  context.items = items(arguments);
+  return context;
+}
+
+// The group of a command line with no group file.
+files::GroupFile plain_group(const Arguments& arguments, files::Context context) {
+  files::GroupFile group;
+  group.spec.surroundings = context.surroundings;
+  if (!context.env_files.empty()) {
+    group.spec.surroundings->environment =
+        files::environment_of(context, {}, group.warnings).entries();
+  }
+  TaskSpec& task = group.spec.tasks.emplace_back(
+      TaskSpec{.command = arguments.program, .env = context.variables});
+  if (context.items) task.items = std::move(*context.items);
+  if (context.items && task.items.empty()) group.spec.tasks.clear();
+  return group;
+}
+
+// -n is for the only task, or else for those that have replicas.
+void apply_replicas(const Arguments& arguments, std::vector<TaskSpec>& tasks) {
+  const std::optional<unsigned> replicas = count(arguments, "replicas");
+  bool is_used = false;
+  for (TaskSpec& task : tasks) {
+    if (!replicas || (task.replicas == 0 && (tasks.size() > 1 || !task.items.empty()))) continue;
+    task.replicas = *replicas;
+    is_used = true;
+  }
+  if (replicas && !is_used) {
+    throw UsageError("-n: no task of the file has the key replicas, for it to replace");
+  }
+}
+
+void apply_task_options(const Arguments& arguments, TaskSpec& task) {
+  if (const std::optional<std::string> cwd = arguments.text("cwd")) {
+    // A file's tasks start in its folder, but a flag's path starts in ours.
+    task.cwd = arguments.has("file") ? std::filesystem::absolute(*cwd).string() : *cwd;
+  }
   set_if_given(task.timeout, arguments.duration("task-timeout"));
   set_if_given(task.heartbeat, arguments.duration("heartbeat"));
   set_if_given(task.ready_timeout, arguments.duration("ready-timeout"));
@@ -74,6 +141,7 @@ void apply_group_options(const Arguments& arguments, GroupSpec& group) {
 std::vector<Option> with_task_options(std::vector<Option> own) {
   own.insert(own.end(),
              {{"env", 'e', "KEY=VALUE", "Set a variable; may be repeated"},
+              {"env-file", 0, "FILE", "Read variables from a file; may be repeated"},
               {"cwd", 0, "DIR", "Run in this folder"},
               {"task-timeout", 0, "D", "Fail a task that has run this long"},
               {"heartbeat", 0, "D", "A task has stalled when it has not beaten for this long"},
@@ -90,16 +158,20 @@ std::vector<Option> with_task_options(std::vector<Option> own) {
 }
 
 TaskSpec task_spec(const Arguments& arguments) {
-  TaskSpec task{.command = arguments.program};
-  apply_task_options(arguments, task);
+  GroupSpec group = resolve_group(arguments).spec;
+  TaskSpec task = std::move(group.tasks.front());
+  task.surroundings = std::move(group.surroundings);
   return task;
 }
 
 std::vector<Option> with_group_options(const std::vector<Option>& own) {
   std::vector<Option> options = with_task_options(
-      {{"replicas", 'n', "N", "Run N copies, with torchrun's variables"},
+      {{"file", 'f', "FILE", "In place of CMD: a group file, *.toml or a Procfile"},
+       {"replicas", 'n', "N", "Run N copies, with torchrun's variables"},
+       {"each", 0, "FILE|-", "A task for each line, which replaces {} or ends CMD"},
+       {"null", '0', "", "With --each: NUL bytes separate the items"},
        {"name", 0, "NAME", "Name the group"},
-       {"jobs", 'j', "N", "Run at most N tasks at once"},
+       {"jobs", 'j', "N", "Run at most N jobs at once (for --each: one a CPU)"},
        {"keep-going", 'k', "", "Let the other tasks run on when one fails"},
        {"timeout", 0, "D", "Fail the group when it has run this long"},
        {"stall", 0, "D", "The group has stalled when all are silent for this long"},
@@ -114,10 +186,29 @@ std::vector<Option> with_group_options(const std::vector<Option>& own) {
   return options;
 }
 
-GroupSpec group_spec(const Arguments& arguments) {
-  GroupSpec group{.tasks = {task_spec(arguments)}};
-  set_if_given(group.tasks.front().replicas, count(arguments, "replicas"));
-  apply_group_options(arguments, group);
+files::GroupFile resolve_group(const Arguments& arguments) {
+  const std::optional<std::string> path = arguments.text("file");
+  if (path && !arguments.program.empty()) {
+    throw UsageError("-f stands in place of a command, so " +
+                     common::in_quotes(arguments.program[0]) + " is one too many");
+  }
+  if (arguments.all("file").size() > 1) throw UsageError("a group has only one -f FILE");
+  if (arguments.all("each").size() > 1) throw UsageError("a batch has only one --each FILE");
+  files::GroupFile group = path ? files::read_group_file(*path, read_context(arguments))
+                                : plain_group(arguments, read_context(arguments));
+  GroupSpec& spec = group.spec;
+  apply_group_options(arguments, spec);
+  apply_replicas(arguments, spec.tasks);
+  for (TaskSpec& task : spec.tasks) {
+    apply_task_options(arguments, task);
+    if (!task.items.empty() && spec.max_parallel == 0) {
+      spec.max_parallel = std::max<std::size_t>(1, spec.surroundings->cpu_affinity.size());
+    }
+  }
+  if (spec.tasks.empty()) group.warnings.emplace_back("there are no items, so nothing runs");
+  for (const std::string& warning : group.warnings) {
+    if (!arguments.has("quiet")) say(warning);
+  }
   return group;
 }
 

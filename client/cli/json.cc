@@ -4,6 +4,7 @@
 
 #include "client/cli/console.h"
 #include "client/cli/describe.h"
+#include "client/cli/spec_text.h"
 #include "common/signals.h"
 #include "common/text.h"
 
@@ -119,6 +120,26 @@ Json summary_object(const GroupStatus& group) {
           {"waiting_for", or_null(group.waiting_for)},
           {"gpus", group.gpus},
           {"earlier_attempts", attempts_array(group.earlier_attempts)}};
+}
+
+Json queue_object(const QueueStatus& queue) {
+  return {{"name", queue.name},
+          {"slots", queue.slots},
+          {"paused", queue.paused},
+          {"running", queue.running},
+          {"queued", queue.queued}};
+}
+
+Json spec_object(const TaskSpec& task, const GroupSpec& group) {
+  return {{"name", task.name},
+          {"kind", to_string(task.kind)},
+          {"command", task.command},
+          {"after", task.after},
+          {"env", task.env},
+          {"cwd", task.cwd.empty() && group.surroundings ? group.surroundings->cwd : task.cwd},
+          {"replicas", task.replicas != 0 ? Json(task.replicas) : Json()},
+          {"items", task.items.empty() ? Json() : Json(task.items.size())},
+          {"restart", name_of(task.restart)}};
 }
 
 Json group_object(const GroupStatus& group) {
@@ -241,6 +262,20 @@ std::string daemon_json(const DaemonStatus& daemon) {
 
 std::string no_daemon_json(std::string_view address) {
   return line_of({{"running", false}, {"pid", nullptr}, {"address", common::to_utf8(address)}});
+}
+
+std::string queue_json(const QueueStatus& queue) { return line_of(queue_object(queue)); }
+
+std::string queues_json(const std::vector<QueueStatus>& queues) {
+  Json array = Json::array();
+  for (const QueueStatus& queue : queues) array.push_back(queue_object(queue));
+  return line_of(array);
+}
+
+std::string spec_json(const GroupSpec& group) {
+  Json tasks = Json::array();
+  for (const TaskSpec& task : group.tasks) tasks.push_back(spec_object(task, group));
+  return line_of({{"name", or_null(group.name)}, {"tasks", std::move(tasks)}});
 }
 
 std::string id_json(GroupId id) { return line_of({{"id", id}}); }

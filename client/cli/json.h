@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/cli/line_shaper.h"
+#include "tether/queue.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
 
@@ -22,6 +23,9 @@ std::string event_json(const Event& event);
 std::string line_json(const Line& line);
 std::string daemon_json(const DaemonStatus& daemon);
 std::string no_daemon_json(std::string_view address);
+std::string queue_json(const QueueStatus& queue);
+std::string queues_json(const std::vector<QueueStatus>& queues);
+std::string spec_json(const GroupSpec& group);
 std::string id_json(GroupId id);
 std::string added_json(GroupId id, std::string_view task);
 std::string stopped_json(bool stopped);

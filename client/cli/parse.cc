@@ -107,7 +107,9 @@ void check_operands(const Command& command, const Arguments& arguments) {
     throw UsageError(in_quotes(arguments.operands[command.operands.most]) +
                      " is one argument too many for " + command.name);
   }
-  if (command.takes_program && arguments.program.empty()) {
+  // A group file names its commands, and so may the lines of a batch.
+  const bool is_named_elsewhere = arguments.has("file") || arguments.has("each");
+  if (command.takes_program && arguments.program.empty() && !is_named_elsewhere) {
     throw UsageError(command.name + " needs a command to run, after \"--\"");
   }
 }

@@ -37,6 +37,14 @@ v1::ListGroupsRequest::Filter wire_filter(GroupFilter filter) {
   return v1::ListGroupsRequest::FILTER_UNSPECIFIED;
 }
 
+QueueStatus queue_from_wire(const v1::Queue& queue) {
+  return {.name = queue.name(),
+          .slots = queue.slots(),
+          .paused = queue.paused(),
+          .running = queue.running(),
+          .queued = queue.queued()};
+}
+
 bool is_gone(const grpc::Status& status) {
   return status.error_code() == grpc::UNAVAILABLE || status.error_code() == grpc::CANCELLED;
 }
@@ -141,6 +149,21 @@ std::vector<GroupStatus> Client::list(const ListOptions& options) const {
     request.set_page_token(page.next_page_token());
   }
   return groups;
+}
+
+QueueStatus Client::set_queue(std::string_view name, const QueueOptions& options) const {
+  v1::SetQueueRequest request;
+  request.set_name(detail::checked_text(name, "the queue name"));
+  if (options.slots) request.set_slots(*options.slots);
+  if (options.paused) request.set_paused(*options.paused);
+  return queue_from_wire(connection_->call(&Stub::SetQueue, request).queue());
+}
+
+std::vector<QueueStatus> Client::queues() const {
+  const auto response = connection_->call(&Stub::ListQueues, v1::ListQueuesRequest{});
+  std::vector<QueueStatus> queues;
+  for (const v1::Queue& queue : response.queues()) queues.push_back(queue_from_wire(queue));
+  return queues;
 }
 
 void Client::read_events(const EventOptions& options, const EventHandler& handler) const {

@@ -95,6 +95,13 @@ void Target::signal(int number, const SignalOptions& options) const {
   connection_->call(&Stub::Signal, request, {.repeatable = false});
 }
 
+Group Target::restart(const RestartOptions& options) const {
+  auto request = about_target<v1::RestartRequest>(wire_name());
+  request.set_failed_only(options.failed_only);
+  request.set_request_id(detail::random_request_id());
+  return {connection_, connection_->call(&Stub::Restart, request).id()};
+}
+
 std::optional<GroupStatus> Target::read_logs(const LogOptions& options,
                                              const LogHandler& handler) const {
   return detail::read_logs(*connection_, id_, wire_name(), options, handler);
@@ -144,6 +151,20 @@ GroupStatus Group::summary() const {
   auto request = about_group<v1::GetGroupRequest>(id_);
   request.set_page_size(1);
   return detail::summary_from_wire(connection_->call(&Stub::GetGroup, request).group());
+}
+
+std::vector<TaskStatus> Group::troubled_tasks(std::size_t limit) const {
+  auto request = about_group<v1::GetGroupRequest>(id_);
+  request.set_troubled_only(true);
+  std::vector<TaskStatus> tasks;
+  while (tasks.size() < limit) {
+    request.set_page_size(std::min<std::size_t>(limit - tasks.size(), UINT32_MAX));
+    const v1::GetGroupResponse page = connection_->call(&Stub::GetGroup, request);
+    for (const v1::Task& task : page.group().tasks()) tasks.push_back(detail::from_wire(task));
+    if (page.next_page_token().empty()) break;
+    request.set_page_token(page.next_page_token());
+  }
+  return tasks;
 }
 
 std::string Group::add(const TaskSpec& task) const {

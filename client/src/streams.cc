@@ -47,6 +47,7 @@ class LogReader {
                                                               : v1::OUTPUT_STREAM_STDERR);
     }
     request_.set_attempt(options.attempt);
+    request_.set_progress(options.progress);
   }
 
   std::optional<GroupStatus> read() {
@@ -75,7 +76,9 @@ class LogReader {
   }
 
   void deliver(v1::ReadLogsResponse& response) {
-    LogBatch batch{.task_count = response.task_count()};
+    LogBatch batch{.task_count = response.task_count(),
+                   .counts = from_wire(response.counts()),
+                   .notices = {response.notices().begin(), response.notices().end()}};
     for (v1::LogChunk& wire : *response.mutable_chunks()) {
       const LogChunk& chunk = batch.chunks.emplace_back(from_wire(std::move(wire)));
       const std::pair key{chunk.task_index, chunk.attempt};

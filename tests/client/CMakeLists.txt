@@ -1,4 +1,4 @@
-tether_add_test(cli_test SOURCES line_shaper_test.cc parse_test.cc presentation_test.cc
+tether_add_test(cli_test SOURCES line_shaper_test.cc parse_test.cc presentation_test.cc progress_test.cc
                 LIBRARIES tether_cli tether_grpc_static)
 
 tether_add_test(client_test SOURCES client_test.cc
@@ -10,3 +10,6 @@ target_compile_options(client_test PRIVATE -Wmissing-field-initializers)
 if(TARGET tetherd)
   add_dependencies(client_test tetherd)
 endif()
+
+tether_add_test(files_test SOURCES env_file_test.cc group_file_test.cc
+                LIBRARIES tether_files tether_common)

@@ -19,7 +19,7 @@ Arguments parse(const Words& words) {
 
 std::string complaint(const Words& words) {
   try {
-    group_spec(parse(words));
+    resolve_group(parse(words));
   } catch (const UsageError& error) {
     return error.what();
   }
@@ -60,9 +60,11 @@ TEST(Parse, GlobalOptionsGoBeforeOrAfterTheName) {
 }
 
 TEST(Parse, OptionsFillTheSpec) {
-  const GroupSpec spec = group_spec(
-      parse({"submit", "-kn3", "-j", "2", "--timeout=1m", "-e", "A=1", "-e", "B=x=y", "-e",
-             "A=", "--grace", "1", "--grace", "2", "--stop-signal", "int", "--", "true"}));
+  const GroupSpec spec =
+      resolve_group(
+          parse({"submit", "-kn3", "-j", "2", "--timeout=1m", "-e", "A=1", "-e", "B=x=y", "-e",
+                 "A=", "--grace", "1", "--grace", "2", "--stop-signal", "int", "--", "true"}))
+          .spec;
   EXPECT_TRUE(spec.keep_going);
   EXPECT_EQ(spec.max_parallel, 2U);
   EXPECT_EQ(spec.timeout, 1min);

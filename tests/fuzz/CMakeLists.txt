@@ -16,6 +16,7 @@ function(tether_add_fuzzer name)
   target_link_libraries(fuzz_${name} PRIVATE ${arg_LIBRARIES})
 endfunction()
 
+tether_add_fuzzer(group_files LIBRARIES tether_files tether_common)
 tether_add_fuzzer(keeper_messages LIBRARIES tether_keeper_formats protobuf-lite)
 tether_add_fuzzer(log_files LIBRARIES tether_keeper_formats protobuf-lite)
 tether_add_fuzzer(store_rows SOURCES "${PROJECT_SOURCE_DIR}/daemon/store/codec.cc")

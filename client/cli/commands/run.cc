@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstdlib>
 
 #include "client/cli/command.h"
@@ -21,14 +22,18 @@ std::string enclosing_task(const Invocation& invocation) {
 }
 
 int run(Invocation& invocation) {
-  GroupSpec spec = group_spec(invocation);
-  spec.tasks.front().open_stdin = invocation.has("stdin");
   const bool is_private = invocation.has("private");
   if (is_private && invocation.has("address")) {
     throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
   }
   // Before anything is made that a failure here would leave behind.
-  spec.surroundings = Surroundings::current();
+  GroupSpec spec = resolve_group(invocation).spec;
+  if (spec.tasks.empty()) return 0;
+  if (invocation.has("stdin") &&
+      std::none_of(spec.tasks.begin(), spec.tasks.end(),
+                   [](const TaskSpec& task) { return task.open_stdin; })) {
+    spec.tasks.front().open_stdin = true;
+  }
   const Client& client =
       invocation.client({.private_daemon = is_private, .patience = Patience::after_first_answer});
   run_in_foreground(client, std::move(spec),
@@ -60,6 +65,8 @@ Command run_command() {
           .examples = {{"tether run -n 4 -- python train.py", "Train on four ranks"},
                        {"tether run --timeout 10m --log-dir logs -- make test",
                         "Bound a test run, and keep its logs"},
+                       {"tether run -f stack.toml", "Bring a stack up, test it and take it down"},
+                       {"ls *.log | tether run --each - -k -- gzip {}", "Work through a batch"},
                        {"tether run -t -i -- python3", "Talk to a program on a terminal"}},
           .run = run};
 }

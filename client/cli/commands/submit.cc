@@ -7,7 +7,8 @@ namespace tether::cli {
 namespace {
 
 int submit(Invocation& invocation) {
-  const GroupSpec spec = group_spec(invocation);
+  const GroupSpec spec = resolve_group(invocation).spec;
+  if (spec.tasks.empty()) return 0;
   const GroupId id = invocation.client().submit(spec).id();
   print(invocation.json() ? id_json(id) : std::to_string(id) + "\n");
   return 0;
@@ -23,6 +24,7 @@ Command submit_command() {
           .options = with_group_options({}),
           .examples = {{"tether submit --name train -n 4 -- python train.py",
                         "Start a run that outlasts this terminal"},
+                       {"tether submit --queue gpu --gpus 1 -- python eval.py", "Wait for a turn"},
                        {"id=$(tether submit -- make all) && tether wait \"$id\"",
                         "Start now, and wait later"}},
           .run = submit};

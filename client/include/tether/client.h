@@ -11,6 +11,7 @@
 
 #include "tether/group.h"
 #include "tether/logs.h"
+#include "tether/queue.h"
 #include "tether/spec.h"
 #include "tether/status.h"
 
@@ -86,6 +87,11 @@ class Client {
 
   // Summaries, newest first.
   std::vector<GroupStatus> list(const ListOptions& options = {}) const;
+
+  // Changes a queue, or makes it. Returns it as it is afterwards.
+  QueueStatus set_queue(std::string_view name, const QueueOptions& options) const;
+  // By name.
+  std::vector<QueueStatus> queues() const;
 
   // The events of all groups.
   void read_events(const EventOptions& options, const EventHandler& handler) const;

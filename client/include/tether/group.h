@@ -33,6 +33,10 @@ struct SignalOptions {
   bool all_processes = false;  // Not just the first of each task.
 };
 
+struct RestartOptions {
+  bool failed_only = false;  // Only the tasks that have ended and did not succeed.
+};
+
 // A whole group, one of its tasks, or all the replicas of one.
 class Target {
  public:
@@ -51,6 +55,10 @@ class Target {
   // Signals its running tasks. If the daemon dies during the call, this throws
   // ErrorCode::unavailable, since to try again might deliver the signal twice.
   void signal(int number, const SignalOptions& options = {}) const;
+
+  // In a live group, begins to stop it and start it again, which fails nothing. From a group that
+  // has ended, submits it as a new one. Returns the group that it now runs in.
+  Group restart(const RestartOptions& options = {}) const;
 
   // Hands its output to `handler`, in time order. When following, returns a summary of the group
   // as it was when the target had ended.
@@ -91,6 +99,8 @@ class Group : public Target {
   GroupStatus status() const;
   // Without them, and so as quick for a large group as for a small one.
   GroupStatus summary() const;
+  // The first `limit` of its tasks that are not pending, were not skipped and have not succeeded.
+  std::vector<TaskStatus> troubled_tasks(std::size_t limit) const;
 
   // Those taken at its last 8 stalls and timeouts, oldest first.
   std::vector<Stacks> stored_stacks() const;

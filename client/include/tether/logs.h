@@ -25,6 +25,8 @@ struct LogOptions {
   // submitted with `hold_output` must set this.
   bool acknowledge = false;
   std::stop_token stop{};  // Ends the call with ErrorCode::cancelled.
+  // When following, also call the handler when a task has ended or there is a notice.
+  bool progress = false;
 };
 
 // A piece of output. It may begin and end anywhere, even inside a character.
@@ -44,6 +46,9 @@ struct LogChunk {
 struct LogBatch {
   std::vector<LogChunk> chunks{};
   unsigned task_count = 0;  // How many tasks the target has now.
+  TaskCounts counts{};      // The group's tasks, as they are now.
+  // With `progress`: what a person who watches should be told, such as a restart.
+  std::vector<std::string> notices{};
 };
 
 using LogHandler = std::function<void(const LogBatch&)>;

@@ -15,6 +15,7 @@
 #include "tether/error.h"
 #include "tether/group.h"
 #include "tether/logs.h"
+#include "tether/queue.h"
 #include "tether/spec.h"
 #include "tether/stacks.h"
 #include "tether/status.h"

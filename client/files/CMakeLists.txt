@@ -1,0 +1,10 @@
+find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
+
+add_library(tether_files STATIC
+            dependencies.cc env_file.cc group_file.cc items.cc procfile.cc source.cc toml_file.cc
+            value.cc)
+target_include_directories(tether_files PUBLIC "${PROJECT_SOURCE_DIR}/client/include")
+target_include_directories(tether_files SYSTEM PRIVATE "${TOMLPLUSPLUS_INCLUDE}")
+# The shared RE2 would bring a second C++ runtime into tether, which has its own linked in.
+tether_prefer_static(re2_archive re2)
+target_link_libraries(tether_files PRIVATE tether_common ${re2_archive} Threads::Threads)

@@ -1,0 +1,34 @@
+#include "client/files/items.h"
+
+#include "client/files/source.h"
+
+namespace tether::files {
+
+std::vector<std::string> parse_items(const std::string& path, std::string_view bytes,
+                                     Separator separator) {
+  constexpr std::size_t kLongestItem = kLongestArgument - std::string_view{"TETHER_ITEM="}.size();
+  const bool in_lines = separator == Separator::newline;
+  if (in_lines) bytes = without_bom(path, bytes);
+  std::vector<std::string> items;
+  for (std::size_t number = 1; !bytes.empty(); ++number) {
+    const auto fail = [&](const char* problem) {
+      throw FileError(path + ":" + std::to_string(number) + ": " + problem);
+    };
+    std::string_view item = take_line(bytes, in_lines ? '\n' : '\0');
+    if (in_lines && item.ends_with('\r')) item.remove_suffix(1);
+    if (item.empty()) continue;
+    if (item.find('\0') != std::string_view::npos) {
+      fail("there is a NUL byte; if such bytes separate the items, give -0");
+    }
+    if (item.size() > kLongestItem) fail("an item may have at most 128 KiB, as any argument");
+    if (items.size() == kMostItems) fail("a batch may have at most 1,000,000 items; split it");
+    items.emplace_back(item);
+  }
+  return items;
+}
+
+std::vector<std::string> read_items(const std::string& path, Separator separator) {
+  return parse_items(path == "-" ? "stdin" : path, read_bytes(path, kLargestItemFile), separator);
+}
+
+}  // namespace tether::files

@@ -1,0 +1,78 @@
+#include "client/files/procfile.h"
+
+#include <algorithm>
+#include <cctype>
+#include <map>
+
+#include "common/shell.h"
+#include "common/text.h"
+
+namespace tether::files {
+namespace {
+
+using common::in_quotes;
+
+constexpr unsigned kPortStep = 100;
+constexpr unsigned kHighestPort = 65535;
+constexpr std::string_view kRelease = "release";
+
+bool is_name(std::string_view text) {
+  return !text.empty() && std::all_of(text.begin(), text.end(), [](unsigned char c) {
+    return std::isalnum(c) || c == '_' || c == '-';
+  });
+}
+
+TaskSpec entry(const Source& file, std::size_t number, std::string_view line) {
+  const std::size_t colon = line.find(':');
+  const std::string name{trimmed(line.substr(0, colon))};
+  if (colon == std::string_view::npos || !is_name(name)) {
+    file.fail(number, in_quotes(common::shorten(line, 60)) +
+                          " is not NAME: COMMAND, with a NAME of letters, digits, _ and -" +
+                          (line.starts_with('[') || line.find(" = ") != std::string_view::npos
+                               ? "; only a file whose name ends in .toml is read as TOML"
+                               : "; a comment begins with #"));
+  }
+  if (name.size() > kLongestName) file.fail(number, "a name may have at most 128 bytes");
+  const std::string_view script = trimmed(line.substr(colon + 1));
+  if (script.empty() || script.starts_with('#')) {
+    file.fail(number, name + ": there is no command after the colon");
+  }
+  TaskSpec task{.name = name,
+                .command = common::shell_command(script),
+                .kind = name == kRelease ? TaskKind::setup : TaskKind::service};
+  if (task.command.back().size() > kLongestArgument) {
+    file.fail(number, name + ": a command may have at most 128 KiB; put it in a script");
+  }
+  return task;
+}
+
+}  // namespace
+
+std::vector<TaskSpec> parse_procfile(const Source& file, unsigned base_port) {
+  std::vector<TaskSpec> tasks;
+  std::map<std::string, std::size_t, std::less<>> lines;
+  std::string_view rest = file.text();
+  for (std::size_t number = 1; !rest.empty(); ++number) {
+    const std::string_view line = trimmed(take_line(rest));
+    if (line.empty() || line.starts_with('#')) continue;
+    TaskSpec task = entry(file, number, line);
+    if (const auto [first, is_new] = lines.emplace(task.name, number); !is_new) {
+      file.fail(number, in_quotes(task.name) + " is on line " + std::to_string(first->second) +
+                            " already; rename or remove one of them");
+    }
+    const std::size_t port = base_port + kPortStep * tasks.size();
+    if (port > kHighestPort) {
+      file.fail(number, task.name + ": its PORT would be " + std::to_string(port) +
+                            ", and the highest is 65535; set a lower PORT");
+    }
+    task.env = {{"PORT", std::to_string(port)}, {"PS", task.name + ".1"}};
+    tasks.push_back(std::move(task));
+  }
+  if (tasks.empty()) file.fail(1, "there is no entry; write one such as \"web: ./server\"");
+  for (TaskSpec& task : tasks) {
+    if (task.name != kRelease && lines.contains(kRelease)) task.after = {std::string{kRelease}};
+  }
+  return tasks;
+}
+
+}  // namespace tether::files

@@ -1,0 +1,84 @@
+// A value of a TOML file, which knows where it stands. Only value.cc sees the TOML library.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <initializer_list>
+#include <map>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "client/files/source.h"
+#include "tether/spec.h"
+
+namespace tether::files {
+
+// The readers throw FileError if the value is not of their sort. `file` must outlive it.
+class Value {
+ public:
+  // For each key that a table may have, what to do with its value.
+  using Keys = std::map<std::string, std::function<void(const Value&)>>;
+
+  static Value parse(const Source& file);
+
+  const std::string& key() const { return key_; }
+  [[noreturn]] void fail(const std::string& problem) const;
+  // Fails with "must be WHAT, not …".
+  [[noreturn]] void expected(const std::string& what) const;
+
+  bool is_string() const { return type_ == Type::string; }
+  bool is_integer() const { return type_ == Type::integer; }
+  bool is_array() const { return type_ == Type::array; }
+
+  bool boolean() const;
+  std::int64_t integer(std::int64_t lowest, std::int64_t highest) const;
+  unsigned count(unsigned lowest = 1) const;
+  double positive_number() const;
+  const std::string& string() const;  // Not empty.
+  // A string, which may be empty, or a number or boolean as it is written.
+  const std::string& word() const;
+  Duration duration() const;
+  Duration positive_duration() const;
+  std::uint64_t size() const;
+  int signal() const;
+
+  template <typename T>
+  T choice(std::initializer_list<std::pair<const char*, T>> choices) const {
+    std::vector<std::string> names;
+    for (const auto& [name, meaning] : choices) {
+      if (is_string() && text_ == name) return meaning;
+      names.emplace_back(name);
+    }
+    expected_one_of(names);
+  }
+
+  // Of an array. Any other value counts as an array of itself.
+  std::vector<const Value*> elements() const;
+  // Of a table, in the file's order.
+  const std::vector<Value>& entries() const;
+  // Null if the table has no such key.
+  const Value* find(std::string_view key) const;
+  // Hands each of a table's values to its key's reader.
+  void read(const Keys& keys) const;
+
+ private:
+  friend class Converter;
+  enum class Type { string, integer, real, boolean, time, array, table };
+
+  [[noreturn]] void expected_one_of(const std::vector<std::string>& names) const;
+  std::string described() const;
+
+  const Source* file_ = nullptr;
+  std::size_t line_ = 1;
+  std::string key_;
+  std::string path_;  // "tasks.web.after".
+  Type type_ = Type::table;
+  std::string text_;
+  std::int64_t integer_ = 0;
+  double real_ = 0;
+  std::vector<Value> children_;
+};
+
+}  // namespace tether::files

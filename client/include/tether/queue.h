@@ -1,0 +1,23 @@
+// Queues, which bound how many groups run at once. One comes to be at its first use, with one slot.
+#pragma once
+
+#include <optional>
+#include <string>
+
+namespace tether {
+
+// What is left empty stays as it is.
+struct QueueOptions {
+  std::optional<unsigned> slots{};  // At least 1. To lower it stops no group.
+  std::optional<bool> paused{};
+};
+
+struct QueueStatus {
+  std::string name{};
+  unsigned slots = 0;    // So many of its groups may run at once.
+  bool paused = false;   // It starts no more groups. Those that run go on.
+  unsigned running = 0;  // Its groups that hold a slot.
+  unsigned queued = 0;   // Those that have yet to start.
+};
+
+}  // namespace tether
