@@ -5,10 +5,10 @@ import os
 import tempfile
 from pathlib import Path
 
-from . import failure, startup
+from . import batch, failure, startup
 from .harness import Bench, measure, report
 
-ROWS = {row.name: row for row in [*failure.ROWS, *startup.ROWS]}
+ROWS = {row.name: row for row in [*batch.ROWS, *failure.ROWS, *startup.ROWS]}
 
 
 def main() -> None:

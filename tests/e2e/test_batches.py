@@ -1,0 +1,180 @@
+"""`--each`: a task for each line."""
+
+import os
+import re
+
+import pytest
+
+from support import gate, sh
+from support.stacks import await_lines, group_file, lines
+from support.terminal import CTRL_C, Terminal
+
+ERASE = b"\r\x1b[K"
+
+
+def each(tether, content):
+    (tether.folder / "items").write_bytes(content)
+    return ["--each", "items"]
+
+
+def numbers(tether, count):
+    return each(tether, b"".join(b"%d\n" % number for number in range(count)))
+
+
+def visible(screen):
+    """The lines that stay on a terminal."""
+    return [line.rpartition(ERASE)[2].decode() for line in screen.split(b"\r\n")]
+
+
+def test_a_line_is_one_argument_and_no_shell_reads_it(tether):
+    items = [b"two words", b"$(touch ran); *", b"-n", b" '\"{} ", b"\xff\xfe"]
+    script = 'printf "%s|%s|%s\\n" $# "$1" "$TETHER_ITEM"'
+    result = tether("run", *each(tether, b"\n".join(items)), "-j", 1, "--", *sh(script), "sh")
+    assert result.stdout.splitlines() == [
+        b"[job.%d] 1|%s|%s" % (index, item, item) for index, item in enumerate(items)
+    ]
+    assert not (tether.folder / "ran").exists()
+
+
+def test_the_line_replaces_each_pair_of_braces(tether):
+    assert tether("run", *each(tether, b"a{}\n"), "--", "echo", "{}.{}", "z").out == "a{}.a{} z\n"
+
+
+def test_without_a_command_each_line_is_one_for_the_shell(tether):
+    batch = each(tether, b"\xef\xbb\xbfecho a | tr a b\r\n\r\nexit 4\r\n")
+    assert tether("run", *batch, "-j", 1, code=4).out == "[job.0] b\n"
+
+
+def test_items_may_come_from_a_pipe_and_be_separated_by_nul(tether):
+    result = tether.shell(
+        r"printf 'a\nb\0\0c\r\0' | tether run --each - -0 -j1 --raw printf '<%s>'"
+    )
+    assert result.stdout == b"<a\nb><c\r>"
+
+
+@pytest.mark.parametrize("command", ["run", "submit"])
+def test_an_empty_input_does_nothing_and_succeeds(tether, command):
+    assert tether(command, *each(tether, b"\n\r\n"), "--", "false").out == ""
+    assert not tether.has_daemon()
+
+
+@pytest.mark.parametrize(
+    ("script", "words"),
+    [
+        (r"printf 'a\0b' | tether run --each - echo", "give -0"),
+        ("tether run -0 echo", "without --each"),
+        ("echo a | tether run --each - -n 2 echo", "exclude each other"),
+        ("echo a | tether run --each - -i cat", "can read stdin"),
+        ("tether run --each absent echo", "No such file"),
+        ("yes | tether run --each - echo", "larger than the limit"),
+        ("seq 1000001 | tether run --each - echo", "at most 1,000,000 items"),
+    ],
+)
+def test_misuse_is_explained(tether, script, words):
+    assert words in tether.shell(script, code=125).err
+
+
+@pytest.mark.parametrize("jobs", [None, 3])
+def test_so_many_run_at_once_and_each_runs_once(tether, crash, jobs):
+    at_once = jobs or len(os.sched_getaffinity(0))
+    options = [*numbers(tether, at_once + 20), *(["-j", jobs] if jobs else [])]
+    group = tether.submit(*options, "--", *sh(f"echo $TETHER_ITEM >> trace; {gate()}"))
+    await_lines(tether, at_once)
+    crash()
+    assert tether.status(group)["counts"]["running"] == at_once
+    tether.open_gate()
+    crash()
+    tether.wait(group)
+    assert sorted(map(int, lines(tether))) == list(range(at_once + 20))
+
+
+def test_the_first_failure_stops_the_batch(tether):
+    result = tether("run", *numbers(tether, 5), "-j", 1, "--", "test", "{}", "!=", 1, code=1)
+    assert list(tether.task_states(1).values()) == ["succeeded", "failed"] + ["skipped"] * 3
+    assert "the 4 items that did not succeed" in result.err
+
+
+def test_the_failed_items_are_listed_and_can_be_run_again(tether, crash):
+    batch = each(tether, b"good\nbad one\nfine\nbad \x1b[2J\n")
+    script = f"""
+        echo "$1" >> trace; {gate()}
+        case $1 in bad*) [ -e mended ] || exit 3; esac"""
+    run = tether.start("run", *batch, "-k", "--", *sh(script), "sh")
+    await_lines(tether, 1)
+    crash()
+    tether.open_gate()
+    for said in (run.finish(3).err, tether("wait", 1, code=3).err):
+        assert "2 of 4 items failed" in said
+        assert re.search(r"job\.1: bad one \(.*3\)\n.*job\.3: bad \\x1b\[2J", said)
+        assert said.endswith("tether restart --failed 1\n")
+    assert tether("wait", "-q", 1, code=3).err == ""
+    tether.open_gate("mended")
+    crash()
+    tether.wait(int(tether("restart", "--failed", 1).out))
+    assert sorted(lines(tether)[4:]) == ["bad \x1b[2J", "bad one"]
+
+
+def test_a_long_list_of_failures_is_cut(tether):
+    said = tether("run", *numbers(tether, 60), "-k", "--", "false", code=1).err
+    assert "job.49: 49" in said
+    assert "and 10 more" in said
+
+
+def test_each_item_has_its_own_retries(tether):
+    script = "echo $TETHER_ITEM >> trace; [ $TETHER_ATTEMPT -gt $TETHER_ITEM ]"
+    result = tether("run", *numbers(tether, 4), "-k", "--retries", 2, "--", *sh(script), code=1)
+    assert sorted(lines(tether)) == list("011222333")
+    assert "1 of 4 items failed" in result.err
+
+
+def test_a_task_of_a_group_file_can_be_a_batch(tether):
+    tasks = {
+        "say": {"command": 'echo "$1" >> trace', "each": ["a; b", "$c"]},
+        "last": {"command": "echo last >> trace", "after": ["say"]},
+    }
+    file = group_file(tether, tasks, jobs=1)
+    tether("run", *file)
+    tether("run", *file, *each(tether, b"flag\n"))
+    assert lines(tether) == ["a; b", "$c", "last", "flag", "last"]
+
+
+def test_more_items_than_a_page_holds_all_run_and_report(tether):
+    result = tether("run", *numbers(tether, 1100), "--raw", "--", "echo", patience=300)
+    assert sorted(map(int, result.stdout.split())) == list(range(1100))
+    assert tether.status(1)["tasks"][-1]["item"] == "1099"
+
+
+def test_a_terminal_shows_progress_that_never_mixes_with_output(tether):
+    script = f"echo out $1; [ $1 = 0 ] || {gate()}; echo err $1 >&2"
+    arguments = ["run", *numbers(tether, 4), "-j", 1, "--", *sh(script), "sh"]
+    terminal = Terminal(tether, "tether", *arguments, env={"NO_COLOR": "1"})
+    terminal.expect(rb"1/4 done \(25%\), 1 running(, \w+ left)?")
+    tether.open_gate()
+    assert sorted(visible(terminal.finish())) == sorted(
+        ["", *(f"[job.{n}] {stream} {n}" for n in range(4) for stream in ("out", "err"))]
+    )
+
+
+def test_progress_keeps_away_from_an_unfinished_line(tether):
+    script = f"printf half; {gate()}; echo ' whole'"
+    terminal = Terminal(tether, "tether", "run", *numbers(tether, 1), "--", *sh(script))
+    terminal.expect(b"half")
+    tether.open_gate()
+    assert visible(terminal.finish()) == ["half whole", ""]
+
+
+def test_ctrl_c_leaves_no_progress_behind(tether):
+    terminal = Terminal(tether, "tether", "run", *numbers(tether, 9), "--", *sh(gate()))
+    terminal.expect(b"0/9 done")
+    terminal.type(CTRL_C)
+    shown = visible(terminal.finish(-2))
+    assert not any("done (" in line for line in shown)
+    assert "tether restart --failed 1" in shown[-2]
+
+
+@pytest.mark.parametrize(
+    "line", ["tether run -q --each items true", "tether run --each items true|cat"]
+)
+def test_there_is_no_progress_when_quiet_or_piped(tether, line):
+    numbers(tether, 3)
+    assert Terminal(tether, "sh", "-c", line).finish() == b""

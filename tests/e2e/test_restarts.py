@@ -1,0 +1,168 @@
+"""Restarts of tasks and of groups, by policy and by `tether restart`."""
+
+import signal
+from datetime import datetime
+from itertools import pairwise
+
+from support import gate, py, sh, wait_for
+from support.stacks import await_lines, await_task, group_file, lines, service, task
+
+NOTE = "echo $TETHER_TASK $TETHER_ATTEMPT >> trace"
+
+
+def await_event(tether, group, kind):
+    wait_for(lambda: any(event["type"] == kind for event in tether.events(group)), kind)
+
+
+def test_a_task_is_retried_and_each_attempt_keeps_its_log_and_cause(tether, crash):
+    script = f"echo try $TETHER_ATTEMPT; [ $TETHER_ATTEMPT = 2 ] && {gate()}; exit $TETHER_ATTEMPT"
+    group = tether.submit("--retries", 2, "--", *sh(script))
+    await_task(tether, group, "main", attempt=2, state="running")
+    crash()
+    tether.open_gate()
+    (main,) = tether.wait(group, 3)["tasks"]
+    assert [earlier["cause"]["exit_code"] for earlier in main["earlier_attempts"]] == [1, 2]
+    for attempt in (1, 2, 3):
+        assert tether("logs", group, "--attempt", attempt).out == f"try {attempt}\n"
+
+
+def test_run_shows_all_attempts_and_tells_of_the_restart_unless_quiet(tether):
+    command = ["--retries", 5, "--", *sh("echo $TETHER_ATTEMPT; [ $TETHER_ATTEMPT = 2 ]")]
+    result = tether("run", *command)
+    assert result.out == "1\n2\n"
+    assert result.err.startswith("tether: ") and "main" in result.err
+    assert tether("run", "-q", *command).err == ""
+
+
+def test_the_delay_doubles(tether):
+    keys = {"command": "false", "restart": "on-failure", "max_restarts": 3, "restart_delay": 0.1}
+    tether("run", *group_file(tether, {"a": keys}), code=1)
+    starts = [event for event in tether.events(1) if event["type"] == "task_started"]
+    times = [datetime.fromisoformat(event["time"]) for event in starts]
+    gaps = [(after - before).total_seconds() for before, after in pairwise(times)]
+    assert all(gap > least for gap, least in zip(gaps, (0.09, 0.19, 0.39), strict=True))
+
+
+def test_the_count_starts_afresh_after_a_healthy_while(tether):
+    script = f"{NOTE}; [ $TETHER_ATTEMPT -le 3 ] && sleep 0.6; exit 1"
+    flaky = service(script, restart="on-failure", max_restarts=1, healthy_after="500ms")
+    tether("run", *group_file(tether, {"s": flaky}), code=1)
+    assert len(lines(tether)) >= 4
+
+
+def test_always_restarts_after_a_success_too(tether):
+    tasks = {
+        "s": service(f"[ $TETHER_ATTEMPT = 3 ] && touch go; {NOTE}", restart="always"),
+        "job": {"command": gate()},
+    }
+    tether("run", *group_file(tether, tasks))
+    assert lines(tether)[:2] == ["s 1", "s 2"]
+
+
+def test_an_attempt_starts_only_when_the_last_ones_processes_are_gone(tether, crash):
+    child = f"trap 'echo told >> trace; {gate()}; echo gone >> trace; exit' TERM; touch armed"
+    script = f"""
+        [ $TETHER_ATTEMPT = 2 ] && exec echo second >> trace
+        sh -c "{child}; while :; do sleep 0.02; done" &
+        {gate("armed")}; exit 1"""
+    group = tether.submit("--retries", 1, "--grace", "1h", "--", *sh(script))
+    await_lines(tether, 1)
+    crash()
+    tether.open_gate()
+    tether.wait(group)
+    assert lines(tether) == ["told", "gone", "second"]
+
+
+def test_an_interrupt_during_the_delay_leads_to_no_restart(tether, crash):
+    keys = {"command": f"{NOTE}; false", "restart": "always", "restart_delay": "1h"}
+    group = tether.submit(*group_file(tether, {"a": keys}, max_restarts=3))
+    await_event(tether, group, "task_restarting")
+    crash()
+    tether("interrupt", group)
+    assert tether.status(group)["state"] == "interrupted"
+    assert lines(tether) == ["a 1"]
+
+
+def test_ctrl_c_leads_to_no_restart(tether):
+    script = f"trap 'exit 1' TERM; {NOTE}; {gate()}"
+    run = tether.start("run", "--retries", 3, "--max-restarts", 3, "--", *sh(script))
+    await_lines(tether, 1)
+    run.signal(signal.SIGINT)
+    run.finish(-signal.SIGINT)
+    assert lines(tether) == ["main 1"]
+
+
+def test_a_group_restarts_whole_with_a_fresh_port_and_torchruns_count(tether, crash):
+    script = f"""
+        echo $TORCHELASTIC_RESTART_COUNT $TORCHELASTIC_MAX_RESTARTS $MASTER_PORT >> trace
+        [ $TETHER_ATTEMPT = 2 ] && exit
+        [ $RANK = 0 ] && exec sleep 600
+        {gate()}; exit 9"""
+    group = tether.submit("-n", 2, "--max-restarts", 4, "--", *sh(script))
+    await_lines(tether, 2)
+    crash()
+    tether.open_gate()
+    status = tether.wait(group)
+    assert (status["attempt"], status["cause"]) == (2, None)
+    assert status["earlier_attempts"][0]["cause"]["task"] == "rank.1"
+    first, same, second, again = (line.split() for line in lines(tether))
+    assert (first, second) == (same, again)
+    assert (first[:2], second[:2]) == (["0", "4"], ["1", "4"])
+    assert first[2] != second[2]
+
+
+def test_a_group_fails_when_its_restarts_are_used_up(tether):
+    tether("run", "--max-restarts", 2, "--", *sh(f"{NOTE}; exit 6"), code=6)
+    assert lines(tether) == ["main 1", "main 2", "main 3"]
+
+
+def test_restart_of_a_live_task_fails_nothing_and_spares_the_rest(tether, crash):
+    tasks = {"s": service(f"{NOTE}; exec sleep 600"), "job": {"command": gate()}}
+    group = tether.submit(*group_file(tether, tasks))
+    await_lines(tether, 1)
+    assert tether("restart", f"{group}/s").out == ""
+    crash()
+    assert await_lines(tether, 2) == ["s 1", "s 2"]
+    tether.open_gate()
+    assert [found["attempt"] for found in tether.wait(group)["tasks"]] == [2, 1]
+
+
+def test_restart_of_a_live_group_keeps_its_id(tether, crash):
+    group = tether.submit("--", *sh(f"{NOTE}; {gate()}"))
+    await_lines(tether, 1)
+    assert tether("restart", group, "--json").json == {"id": group}
+    crash()
+    assert await_lines(tether, 2) == ["main 1", "main 2"]
+    tether.open_gate()
+    tether.wait(group)
+
+
+def test_restarting_a_task_that_still_waits_runs_it_once_and_in_order(tether, crash):
+    tasks = {
+        "db": service("sleep 600", ready={"command": "test -e go"}),
+        "job": {"command": "test -e go && echo ran >> trace", "after": ["db"]},
+    }
+    group = tether.submit(*group_file(tether, tasks))
+    tether("restart", f"{group}/job")
+    crash()
+    tether("restart", f"{group}/job")
+    assert task(tether, group, "job")["state"] == "pending"
+    tether.open_gate()
+    tether.wait(group)
+    assert lines(tether) == ["ran"]
+
+
+def test_an_ended_group_is_submitted_again_with_its_own_surroundings(tether, crash):
+    command = py("import os; print(os.environ['WHO'], file=open('trace', 'a'))")
+    tether("run", "--name", "once", "--", *command, env={"WHO": "first"})
+    crash()
+    again = int(tether("restart", "once", env={"WHO": "second"}, cwd="/").out)
+    assert (again, tether.wait(again)["name"]) == (2, "once")
+    assert lines(tether) == ["first", "first"]
+
+
+def test_restart_of_what_is_not_there_is_refused(tether):
+    tether("run", "--", "true")
+    assert "9" in tether("restart", 9, code=1).err
+    assert "nope" in tether("restart", "1/nope", code=1).err
+    tether("restart", "--failed", 1, code=1)
