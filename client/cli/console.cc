@@ -63,6 +63,8 @@ void show_transient(std::string_view text) {
   transient_shown = !text.empty();
 }
 
+void begin_fresh_line() { write_fully(STDERR_FILENO, transient_shown ? kEraseLine : "\n"); }
+
 std::optional<std::size_t> stdout_width() {
   winsize size{};
   if (::ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0 || size.ws_col == 0) return std::nullopt;

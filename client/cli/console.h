@@ -26,6 +26,9 @@ void say(std::string_view message);
 // such a line, and so does an empty `text`.
 void show_transient(std::string_view text);
 
+// Ends the line on stderr, or erases it if it is a transient one.
+void begin_fresh_line();
+
 // The width of the terminal on stdout. Empty if it is not one.
 std::optional<std::size_t> stdout_width();
 

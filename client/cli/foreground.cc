@@ -169,7 +169,7 @@ class Foreground {
       // Ends the line on which the terminal has shown "^C".
       if (signal == SIGINT && info.ssi_code == SI_KERNEL && !options_.quiet &&
           ::isatty(STDERR_FILENO) == 1) {
-        in_background([] { write_fully(STDERR_FILENO, "\n"); });
+        in_background(begin_fresh_line);
       }
       on_stop_signal(signal);
     }

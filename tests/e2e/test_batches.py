@@ -168,7 +168,7 @@ def test_ctrl_c_leaves_no_progress_behind(tether):
     terminal.expect(b"0/9 done")
     terminal.type(CTRL_C)
     shown = visible(terminal.finish(-2))
-    assert not any("done (" in line for line in shown)
+    assert [line for line in shown if "done (" in line] == []
     assert "tether restart --failed 1" in shown[-2]
 
 

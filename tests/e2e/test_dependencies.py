@@ -18,9 +18,16 @@ SERVER = py("""
         time.sleep(0.02)
     http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
 """)
+NOTIFIER = py("""
+    import os, signal, socket, time
+    while not os.path.exists("go"):
+        time.sleep(0.02)
+    socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM).sendto(b"READY=1", os.environ["NOTIFY_SOCKET"])
+    signal.pause()
+""")
 # Each becomes ready when the gate opens.
 SERVICES = {
-    "notify": service(f"{gate()}; tether ready; {FOREVER}", ready={"notify": True}),
+    "notify": service(NOTIFIER, ready={"notify": True}),
     "log": service(f"echo not up; {gate()}; echo up >&2; {FOREVER}", ready={"log": "^up$"}),
     "command": service(FOREVER, ready={"command": 'test -e go -a "$TETHER_TASK" = db'}),
     "port": service(SERVER, ready={"port": "PORT"}, env={"LATE": "1"}),

@@ -108,7 +108,8 @@ def test_paths_start_at_the_files_folder_and_those_of_flags_at_ours(tether):
     file, app = write(tether, "app/g.toml", text), tether.folder / "app"
     assert tether("run", "-f", file, env={"PWD": "/"}).out == f"[a] {app}\n[b] {app}/sub\n"
     assert lines(tether, "app/seen") == ["g.toml", "logs", "seen", "sub", "bye"]
-    assert f"[b] {tether.folder}/mine\n" in tether("run", "-f", file, "--cwd", "mine").out
+    result = tether("run", "-f", file, "--cwd", "mine", env={"PWD": "/"})
+    assert result.out == f"[a] {tether.folder}/mine\n[b] {tether.folder}/mine\n"
 
 
 def test_a_flag_overrides_the_file(tether):

@@ -136,11 +136,11 @@ def test_a_folder_that_goes_while_its_group_waits_is_named(tether):
 def test_a_group_starts_after_all_those_that_it_names(tether, crash):
     done = quick(tether, "done")
     tether.wait(done)
-    held(tether, "build", "--name", "build")
+    build = held(tether, "build", "--name", "build")
     last = quick(tether, "last", "--after", done, "--after", "build")
     crash()
     assert states(tether, last) == ["queued"]
-    assert "build" in tether.status(last)["waiting_for"]
+    assert f"group {build}" in tether.status(last)["waiting_for"]
     tether.open_gate("build")
     tether.wait(last)
     assert lines(tether) == ["done", "build", "last"]
