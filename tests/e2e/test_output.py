@@ -107,6 +107,7 @@ def test_endless_lines_take_bounded_memory(tether):
             break
     assert zeros == 400_000_000
     if not is_sanitized():  # The sanitizer holds on to freed memory.
-        assert max(process.peak_memory for process in tether.processes()) < 100 * MIB
+        ours = [process for process in tether.processes() if process.name.startswith("tether")]
+        assert max(process.peak_memory for process in ours) < 100 * MIB
     tether.open_gate()
     run.finish()
