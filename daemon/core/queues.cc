@@ -204,8 +204,6 @@ void admit_groups(State& state) {
     } else if (wanted > 0 && (gpus_are_awaited || !try_to_take(state, group, wanted))) {
       gpus_are_awaited = true;
     } else {
-      // Or it could run a second time after a loss of power.
-      state.changes.needs_sync = state.changes.needs_sync || !group.run.owner;
       start_group(state, group);
     }
   }
@@ -216,6 +214,8 @@ void start_group(State& state, Group& group) {
   leave_line(state, group);
   if (Queue* queue = queue_of(state, group)) ++queue->running;
   run.holds_slot = !run.queue.empty();
+  // Or it could run a second time after a loss of power.
+  if (!run.owner && !group.has_opener) state.changes.needs_sync = true;
   run.started_at = state.now.wall;
   if (group.spec.timeout) run.deadline = state.now.time + *group.spec.timeout;
   state.set_state(group, GroupState::running);

@@ -210,6 +210,8 @@ Answer interrupt(State& state, const Interrupt& request) {
   const Haste haste{.grace = request.grace,
                     .kill_by = request.force ? std::optional{state.now.time} : std::nullopt};
   const std::string reason = request.reason.empty() ? "interrupted on request" : request.reason;
+  // Or it could start after all, after a loss of power.
+  if (group.run.state == GroupState::queued) state.changes.needs_sync = true;
   if (request.task.empty()) {
     interrupt_group(state, group, reason, haste);
   } else {
