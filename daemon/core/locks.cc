@@ -63,6 +63,8 @@ void grant_locks(State& state) {
     lock.since = state.now.wall;
     Member& member = state.members.at(lock.id.member);
     member.locks.push_back(lock);
+    // A holder on another host outlives this one's loss of power.
+    if (member.lease) state.changes.needs_sync = true;
     state.touch(member);
     state.effects.emplace_back(LockSettled{lock.id, lock.fence});
   });

@@ -107,6 +107,8 @@ void check_admission(const State& state, const Member& member) {
 
 MemberId admit_member(State& state, Member member) {
   member.id = MemberId{state.counters.member++};
+  // It outlives this host's loss of power, so its id must not be given out again.
+  if (member.lease) state.changes.needs_sync = true;
   const Member& added = insert(state, std::move(member));
   state.touch(added);
   watch_member(state, added);

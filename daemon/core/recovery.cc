@@ -39,7 +39,9 @@ void lose_group(State& state, Group& group) {
   if (run.decided_at) run.decided_at = Time::min();
   run.paused_since.reset();
   const bool had_owner = std::exchange(run.owner, std::nullopt).has_value() || group.has_opener;
-  while (!group.members.empty()) leave(state, group.members.begin()->first);
+  for (const auto& [id, seat] : std::map{group.members}) {
+    if (!state.members.at(id).lease) leave(state, id);
+  }
   if (run.state == GroupState::queued) {
     if (had_owner) interrupt_group(state, group, "the machine restarted", {});
     return;
@@ -53,6 +55,7 @@ void lose_group(State& state, Group& group) {
           state.now.time);
   }
   stop_group(state, group, {});
+  stop_outsiders(state, group);
   for (const TaskIndex task : std::set{group.active}) finish_task(state, group, task);
 }
 
