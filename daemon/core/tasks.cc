@@ -144,8 +144,11 @@ void start_tasks(State& state, Group& group) {
     if (!group.spec_of(task).is_service() && group.active_work >= most) {
       return group.startable.push_front(task);
     }
-    begin_attempt(group.tasks[task], state.now.wall);
     if (!assign_gpus(state, group, task)) return group.startable.push_front(task);
+    Task& current = group.tasks[task];
+    const std::optional<std::uint32_t> share = current.gpu_share;
+    begin_attempt(current, state.now.wall);
+    current.gpu_share = share;
     state.set_state(group, task, TaskState::running);
     note_life(state, group, state.now.time);
     state.effects.emplace_back(
