@@ -91,10 +91,16 @@ Answer restart(State& state, const Restart& request) {
   if (is_whole && run.restart_asked) return {group.id()};
   if (!group.is_going()) throw too_late(group, "restart");
   if (request.failed_only &&
-      std::none_of(&group.tasks[0] + tasks.begin, &group.tasks[0] + tasks.end,
+      std::none_of(group.tasks.begin() + tasks.begin, group.tasks.begin() + tasks.end,
                    std::mem_fn(&Task::needs_another_try))) {
     throw Refusal{Refusal::Code::wrong_state, "nothing to restart: none of those tasks of " +
                                                   label(group) + " has ended without succeeding"};
+  }
+  // Only such a process makes final a group that still goes on.
+  if (run.is_final) {
+    throw Refusal{Refusal::Code::wrong_state,
+                  "cannot restart in " + label(group) +
+                      ": one of its processes could not be killed; restart it once it has ended"};
   }
   run.last_restart_request = request.request_id;
   state.touch(group);

@@ -194,7 +194,7 @@ void on_unkillable(State& state, Group& group, TaskIndex task) {
   state.log(group, task, "task_unkillable", message);
   spoil(state, group, cause);
   if (!current.pid) current.failure = Cause{CauseKind::lost, cause.task, {}, {}, message};
-  if (current.gpu_share) state.haunted_gpus[group.attempt_of(task)] = group.gpus_of(task);
+  state.haunted_gpus[group.attempt_of(task)] = group.gpus_of(task);
   // No attempt may start beside what is left of this one.
   current.gone = current.interrupted = group.run.is_final = true;
   state.touch(group, task);
