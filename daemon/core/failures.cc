@@ -29,6 +29,7 @@ Cause cause_of(const Exit& exit, const Symptom& symptom, bool killed_for_memory,
               .exit_code = exit.code,
               .signal = exit.signal,
               .message = describe(exit)};
+  if (!symptom.place.empty()) cause.evidence.push_back("it failed at " + symptom.place);
   if (symptom.is_explicit && !exit.signal) {
     cause.evidence.push_back("it " + std::exchange(cause.message, symptom.message));
   } else if (!symptom.message.empty() && (symptom.is_explicit || !exit.signal)) {

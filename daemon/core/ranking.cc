@@ -19,17 +19,6 @@ WallTime error_time(const Task& task) {
   return task.symptom.printed_at.value_or(task.exit ? task.exit->wall : WallTime{});
 }
 
-bool failed_by_itself(const Task& task) {
-  return task.failure && !task.retried && task.failure->kind != CauseKind::timeout &&
-         task.failure->kind != CauseKind::stall;
-}
-
-// It had printed an error of its own, and was on its way out when the stop reached it.
-bool was_failing(const Group& group, const Task& task) {
-  return !task.failure && task.was_told() && task.symptom.is_explicit &&
-         error_time(task) >= error_time(first_of(group)) - kShortlyBefore;
-}
-
 template <typename Predicate>
 std::vector<TaskIndex> tasks_where(const Group& group, Predicate holds) {
   std::vector<TaskIndex> found;
@@ -37,6 +26,48 @@ std::vector<TaskIndex> tasks_where(const Group& group, Predicate holds) {
     if (holds(group.tasks[task], task)) found.push_back(task);
   }
   return found;
+}
+
+// When the trouble showed. The first victim to exit need not be the first to have printed.
+WallTime onset_of(const Group& group) {
+  WallTime onset = error_time(first_of(group));
+  for (const Task& task : group.tasks) {
+    if (is_victim(task) && task.failure && !task.retried) onset = std::min(onset, error_time(task));
+  }
+  return onset;
+}
+
+// A group that keeps going has no stop to end the time in which a culprit can show itself.
+bool is_in_time(const Group& group, Time at) {
+  return !group.spec.keep_going || at <= first_of(group).failed_at + group.spec.settle;
+}
+
+bool failed_by_itself(const Group& group, const Task& task) {
+  return task.failure && !task.retried && task.failure->kind != CauseKind::timeout &&
+         task.failure->kind != CauseKind::stall && is_in_time(group, task.failed_at);
+}
+
+bool was_stopped_with_error(const Task& task) {
+  return !task.failure && task.exit && task.was_told() && task.symptom.is_explicit &&
+         !is_victim(task);
+}
+
+bool printed_before_stop(const Task& task) {
+  return error_time(task) < task.exit->wall - (task.exit->at - *task.told_at);
+}
+
+// It looked stuck, but had met the same trouble as the others.
+bool was_slow_victim(const Task& task) {
+  return is_victim(task) && task.exit && (!task.was_told() || printed_before_stop(task));
+}
+
+bool left_after(const Group& group, TaskIndex task, WallTime onset) {
+  const Task& current = group.tasks[task];
+  return first_of(group).symptom.victim == Victim::cut_off &&
+         group.spec_of(task).kind == TaskKind::job &&
+         group.stages[group.spec_index(task)].needed_by.empty() && current.exit &&
+         current.exit->code == 0 && !current.was_told() && !is_victim(current) &&
+         current.exit->wall >= onset - kShortlyBefore && is_in_time(group, current.exit->at);
 }
 
 std::string names_of(const Group& group, const std::vector<TaskIndex>& tasks) {
@@ -54,47 +85,77 @@ std::string without_numbers(std::string text) {
   return text;
 }
 
-bool all_failed_alike(const Group& group) {
+std::vector<TaskIndex> failed_like_first(const Group& group) {
   const Task& first = first_of(group);
   const std::string error = without_numbers(first.symptom.message);
-  return std::all_of(group.tasks.begin(), group.tasks.end(), [&](const Task& task) {
+  return tasks_where(group, [&](const Task& task, TaskIndex) {
     if (!error.empty()) return without_numbers(task.symptom.message) == error;
     return task.failure && task.failure->message == first.failure->message;
   });
 }
 
-TaskIndex earliest(const Group& group, const std::vector<TaskIndex>& tasks) {
-  return *std::min_element(tasks.begin(), tasks.end(), [&](TaskIndex a, TaskIndex b) {
-    return error_time(group.tasks[a]) < error_time(group.tasks[b]);
-  });
+template <typename Key>
+TaskIndex least(const Group& group, const std::vector<TaskIndex>& tasks, Key key) {
+  return std::ranges::min(tasks, {}, [&](TaskIndex task) { return key(group.tasks[task]); });
+}
+
+Cause unfinished_failure(const Group& group, TaskIndex task) {
+  const Symptom& symptom = group.tasks[task].symptom;
+  Cause cause{.kind = symptom.out_of_memory ? CauseKind::oom : CauseKind::exit,
+              .task = group.task_name(task),
+              .message = symptom.message};
+  if (!symptom.place.empty()) cause.evidence.push_back("it failed at " + symptom.place);
+  cause.evidence.emplace_back("it had printed this, and was still exiting when it was stopped");
+  return cause;
 }
 
 std::optional<Cause> find_culprit(const Group& group) {
-  const std::vector<TaskIndex> failing = tasks_where(group, [&](const Task& task, TaskIndex) {
-    return !is_victim(task) && (failed_by_itself(task) || was_failing(group, task));
+  const std::vector<TaskIndex> failed = tasks_where(group, [&](const Task& task, TaskIndex) {
+    return !is_victim(task) && failed_by_itself(group, task);
   });
-  if (!failing.empty()) {
-    const TaskIndex culprit = earliest(group, failing);
-    const Task& task = group.tasks[culprit];
-    if (task.failure) return task.failure;
-    return Cause{.kind = task.symptom.out_of_memory ? CauseKind::oom : CauseKind::exit,
-                 .task = group.task_name(culprit),
-                 .message = task.symptom.message,
-                 .evidence = {"it had printed this, and was still exiting when it was stopped"}};
-  }
-  const std::vector<TaskIndex> leavers =
-      tasks_where(group, [&](const Task&, TaskIndex task) { return left_too_early(group, task); });
+  if (!failed.empty()) return group.tasks[least(group, failed, error_time)].failure;
+
+  const WallTime onset = onset_of(group);
+  const std::vector<TaskIndex> exiting = tasks_where(group, [&](const Task& task, TaskIndex) {
+    return was_stopped_with_error(task) && printed_before_stop(task) &&
+           error_time(task) >= onset - kShortlyBefore;
+  });
+  if (!exiting.empty()) return unfinished_failure(group, least(group, exiting, error_time));
+
+  const std::vector<TaskIndex> leavers = tasks_where(
+      group, [&](const Task&, TaskIndex task) { return left_after(group, task, onset); });
   if (!leavers.empty()) {
+    const auto distance = [&](const Task& task) {
+      return std::chrono::abs(task.exit->wall - onset);
+    };
     return Cause{.kind = CauseKind::early_exit,
-                 .task = group.task_name(earliest(group, leavers)),
+                 .task = group.task_name(least(group, leavers, distance)),
                  .exit_code = 0,
                  .message = "exited with code 0 while the others still needed it"};
   }
-  if (!group.run.stuck_task) return std::nullopt;
-  return Cause{.kind = CauseKind::stall,
-               .task = group.task_name(*group.run.stuck_task),
-               .message = "stayed alive and silent while the others failed for want of it",
-               .evidence = group.run.stack_evidence};
+
+  const std::optional<TaskIndex> stuck = group.run.stuck_task;
+  if (!stuck || was_slow_victim(group.tasks[*stuck])) return std::nullopt;
+  Cause cause{.kind = CauseKind::stall,
+              .task = group.task_name(*stuck),
+              .message = "stayed alive and silent while the others failed for want of it",
+              .evidence = group.run.stack_evidence};
+  // It may have hung while it cleaned up after an error, which only the stop let it print.
+  if (const Task& task = group.tasks[*stuck];
+      was_stopped_with_error(task) && !printed_before_stop(task)) {
+    cause.evidence.insert(cause.evidence.begin(),
+                          "once it was stopped, it printed: " + task.symptom.message);
+  }
+  return cause;
+}
+
+std::string about_victims(const Group& group, const std::vector<TaskIndex>& victims) {
+  const Task& victim = group.tasks[victims[0]];
+  const std::string error = victim.symptom.message.empty() && victim.exit
+                                ? describe(*victim.exit)
+                                : common::shorten(victim.symptom.message, 100);
+  return names_of(group, victims) + (victims.size() > 1 ? " are victims: " : " is a victim: ") +
+         error;
 }
 
 }  // namespace
@@ -104,22 +165,22 @@ Cause rank_failures(const Group& group) {
   if (!group.is_linked()) return *first.failure;
   const std::optional<Cause> culprit = is_victim(first) ? find_culprit(group) : std::nullopt;
   Cause cause = culprit.value_or(*first.failure);
+  std::vector<TaskIndex> alike = culprit ? std::vector<TaskIndex>{} : failed_like_first(group);
+  if (alike.size() == group.tasks.size()) {
+    cause.evidence.push_back("all " + std::to_string(alike.size()) +
+                             " tasks failed alike, so none of them is the culprit");
+    return cause;
+  }
+  std::erase(alike, *group.run.deciding_task);
+  if (!alike.empty()) cause.evidence.push_back(names_of(group, alike) + " failed alike");
   const std::vector<TaskIndex> victims =
       tasks_where(group, [](const Task& task, TaskIndex) { return is_victim(task); });
-  if (!culprit && all_failed_alike(group)) {
-    cause.evidence.push_back("all " + std::to_string(group.tasks.size()) +
-                             " tasks failed alike, so none of them is the culprit");
-  } else if (!culprit && is_victim(first)) {
+  if (!culprit && is_victim(first)) {
     cause.evidence.emplace_back(
         "the evidence is thin: this looks like a victim's error, but no task shows itself as the "
         "culprit, so the first failure is kept");
   } else if (!victims.empty()) {
-    const Task& victim = group.tasks[victims[0]];
-    const std::string error = victim.symptom.message.empty() && victim.exit
-                                  ? describe(*victim.exit)
-                                  : common::shorten(victim.symptom.message, 160);
-    cause.evidence.push_back(names_of(group, victims) +
-                             (victims.size() > 1 ? " are victims: " : " is a victim: ") + error);
+    cause.evidence.push_back(about_victims(group, victims));
   }
   return cause;
 }
@@ -130,12 +191,8 @@ bool awaits_culprit(const Group& group) {
 }
 
 bool left_too_early(const Group& group, TaskIndex task) {
-  const Task& current = group.tasks[task];
-  return group.run.deciding_task && first_of(group).symptom.victim == Victim::cut_off &&
-         group.spec_of(task).kind == TaskKind::job &&
-         group.stages[group.spec_index(task)].needed_by.empty() && current.exit &&
-         current.exit->code == 0 && !current.was_told() && !is_victim(current) &&
-         current.exit->wall >= error_time(first_of(group)) - kShortlyBefore;
+  // This is asked at each exit, so it does not look for an earlier onset among all the tasks.
+  return group.run.deciding_task && left_after(group, task, error_time(first_of(group)));
 }
 
 std::vector<TaskIndex> stuck_suspects(const Group& group) {

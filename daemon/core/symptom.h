@@ -26,6 +26,7 @@ struct Symptom {
   Victim victim = Victim::no;
   bool out_of_memory = false;
   std::vector<std::string> last_lines;  // At most three, shortened.
+  std::string place;                    // Of the error, if it names one: "train (train.py:40)".
 
   bool operator==(const Symptom&) const = default;
 };

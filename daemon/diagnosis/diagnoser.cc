@@ -7,7 +7,6 @@
 #include <chrono>
 #include <csignal>
 #include <deque>
-#include <ranges>
 #include <span>
 #include <stdexcept>
 
@@ -26,7 +25,7 @@ using core::Victim;
 
 // A task has survived an error if it lived on for this long,
 constexpr core::Duration kSurvival = 5s;
-// or for this long if Python then exited as it does after an exception, which can be slow,
+// or for this long if it seems to have been on its way out, which can be slow,
 constexpr core::Duration kSlowExit = 30s;
 // or if it had something else to say this much later.
 constexpr core::Duration kWentOn = 1s;
@@ -56,7 +55,9 @@ std::string without_build_path(std::string message) {
 }
 
 bool is_survived(const Error& error, const Findings& findings, const Ending& ending) {
-  const bool is_exiting = error.reaches_top && ending.exit_code == 1 && !ending.was_told;
+  // The stop may have waited for the culprit, and the ranking then judges its error by the time.
+  const bool is_exiting = ending.was_told ? victim_wording(error.message) == Victim::no
+                                          : error.reaches_top && ending.exit_code == 1;
   if (ending.at - error.at > (is_exiting ? kSlowExit : kSurvival)) return true;
   return std::ranges::any_of(findings.ordinary, [&](const Line* line) {
     const bool answers_stop = ending.was_told && line->at >= ending.at;
@@ -136,6 +137,7 @@ class Diagnoser::Patterns {
       symptom.victim = Victim::no;
     }
     symptom.message = shown(without_build_path(telling->message), kLongestMessage);
+    symptom.place = shown(telling->place, kLongestLine);
     symptom.is_explicit = true;
     symptom.printed_at = telling->at;
   }
@@ -145,7 +147,8 @@ class Diagnoser::Patterns {
     const bool chose_to_fail = !ending.was_told && ending.exit_code.value_or(0) != 0;
     const Line* best = nullptr;
     std::array<std::size_t, 2> seen{};
-    for (const Line* line : std::views::reverse(findings.ordinary)) {
+    for (auto next = findings.ordinary.rbegin(); next != findings.ordinary.rend(); ++next) {
+      const Line* line = *next;
       if (ending.at - line->at > kSurvival || findings.ordinary.back()->at - line->at >= kWentOn)
         break;
       if (++seen[line->is_stderr ? 1 : 0] > kLastLines) continue;

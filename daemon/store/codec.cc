@@ -36,7 +36,7 @@ TETHER_STORED(TaskSpec, name, command, replicas, env, cwd, timeout, grace, stop_
 TETHER_STORED(GroupSpec, name, surroundings, keep_going, timeout, max_parallel, log_dir, request_id,
               hold_output, stall, warn_on_stall, settle, max_restarts, queue, priority, free_ports, cleanups);
 TETHER_STORED(Cause, kind, task, exit_code, signal, message, evidence);
-TETHER_STORED(Symptom, message, is_explicit, printed_at, victim, out_of_memory, last_lines);
+TETHER_STORED(Symptom, message, is_explicit, printed_at, victim, out_of_memory, last_lines, place);
 TETHER_STORED(Exit, code, signal, at, wall);
 TETHER_STORED(Usage, cpu_time, peak_rss, stragglers, output_bytes, dropped_bytes, disk_bytes);
 TETHER_STORED(Chore, attempt, deadline, overdue);

@@ -106,6 +106,17 @@ TEST(Diagnoser, ReadsATerminalsOutputCutAnywhere) {
   }
 }
 
+TEST(Diagnoser, FindsThePlaceInTheProgramsOwnCode) {
+  const std::pair<const char*, const char*> places[] = {{"python-plain", "step (job.py:2)"},
+                                                        {"python-segfault", "load (job.py:3)"},
+                                                        {"torch-closed", "train (ranks.py:53)"},
+                                                        {"rust-thread", "job.rs:5"},
+                                                        {"go-panic", "job.go:7"},
+                                                        {"java-throw", "Job.java:3"},
+                                                        {"node-throw", "job.js:1"}};
+  for (const auto& [name, place] : places) EXPECT_EQ(exited({err(sample(name))}).place, place);
+}
+
 TEST(Diagnoser, ReadsATracebackWhoseBeginningIsLost) {
   const Symptom symptom = exited({err(sample("python-plain").substr(10))});
   EXPECT_EQ(symptom.message, "ValueError: loss is NaN");
@@ -199,7 +210,7 @@ TEST(Diagnoser, IgnoresWhatTheStopBroughtAbout) {
 }
 
 TEST(Diagnoser, KeepsTheErrorOfATaskThatTheStopFoundExiting) {
-  const Symptom symptom = told({err(sample("python-plain")), out("bye\n", 3s)}, 2s);
+  const Symptom symptom = told({err(sample("python-plain")), out("bye\n", 9s)}, 8s);
   EXPECT_EQ(symptom.message, "ValueError: loss is NaN");
   EXPECT_EQ(symptom.printed_at, kStart);
 }
