@@ -7,7 +7,7 @@ debian_build=(g++ cmake ninja-build pkg-config ccache mold libgrpc++-dev protobu
   nlohmann-json3-dev libdw-dev)
 debian_unit_tests=(libgtest-dev libgmock-dev librapidcheck-dev)
 debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3-grpcio
-  python3-protobuf faketime mount redis-server nginx)
+  python3-protobuf faketime mount redis-server nginx systemd)
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
 debian_bench=(python3 parallel time)
 debian_fuzz=(clang libclang-rt-14-dev "${debian_unit_tests[@]}")

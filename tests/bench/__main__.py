@@ -5,10 +5,10 @@ import os
 import tempfile
 from pathlib import Path
 
-from . import batch, failure, startup
+from . import batch, failure, startup, watchdog
 from .harness import Bench, measure, report
 
-ROWS = {row.name: row for row in [*batch.ROWS, *failure.ROWS, *startup.ROWS]}
+ROWS = {row.name: row for part in (batch, failure, startup, watchdog) for row in part.ROWS}
 
 
 def main() -> None:

@@ -65,11 +65,12 @@ class Row:
     contenders: Mapping[str, Callable[[Bench], float]]  # The first is tether.
     unit: Unit = MILLISECONDS
     rounds: int = 30
+    warms_up: bool = True
 
 
 def measure(row: Row, bench: Bench, rounds: int) -> dict[str, list[float]]:
     """Interleaves the contenders, in a new order each round, so that noise falls on all alike."""
-    for contender in row.contenders.values():
+    for contender in row.contenders.values() if row.warms_up else []:
         contender(bench)  # Warms the caches.
     costs: dict[str, list[float]] = {name: [] for name in row.contenders}
     order = random.Random(0)
