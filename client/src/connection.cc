@@ -122,7 +122,7 @@ class Connection::Outage {
 Connection::Connection(ClientOptions options) : options_(std::move(options)), endpoint_(options_) {}
 
 void Connection::call(const CallOptions& options, const Attempt& attempt) {
-  bool patient = options_.patience == Patience::always ||
+  bool patient = options.patient || options_.patience == Patience::always ||
                  (options_.patience == Patience::after_first_answer && answered_);
   Outage outage{options};
   for (;;) {
@@ -141,7 +141,7 @@ void Connection::call(const CallOptions& options, const Attempt& attempt) {
                   "the daemon went away before it answered, so the request may or may not have "
                   "been carried out");
     }
-    patient = patient || options.blocking;
+    patient = patient || options.blocking || options.patient;
     if (Clock::now() - sent > kQuietTime) outage.restart();
     if (!patient && outage.length() > kStartTime) {
       throw Error(ErrorCode::unavailable, "the daemon at " +
@@ -149,6 +149,16 @@ void Connection::call(const CallOptions& options, const Attempt& attempt) {
                                               " does not answer: " + status.error_message());
     }
     outage.pause();
+  }
+}
+
+grpc::Status Connection::call_once(const CallOptions& options, const Attempt& attempt) {
+  try {
+    int error = 0;
+    if (const auto current = link(error)) return try_once(*current, options, attempt);
+    return {grpc::UNAVAILABLE, "no daemon runs"};
+  } catch (const Error& error) {
+    return {grpc::UNAVAILABLE, error.what()};
   }
 }
 

@@ -32,6 +32,8 @@ struct CallOptions {
   bool repeatable = true;  // It may be sent again when its answer is lost.
   std::optional<Clock::time_point> deadline{};
   std::stop_token stop{};
+  // As with Patience::always, whatever the client's is. An attempt may set it for those after it.
+  bool patient = false;
 };
 
 // Throws the Error that stands for a status other than OK.
@@ -57,6 +59,19 @@ class Connection {
       return (stub.*method)(&context, request, &response);
     });
     return response;
+  }
+
+  // One try, with the daemon that runs now. UNAVAILABLE if none does. It never throws an Error.
+  grpc::Status call_once(const CallOptions& options, const Attempt& attempt);
+
+  template <typename Request, typename Response>
+  grpc::Status call_once(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                      Response*),
+                         const Request& request, const CallOptions& options = {}) {
+    Response response;
+    return call_once(options, [&](Stub& stub, grpc::ClientContext& context) {
+      return (stub.*method)(&context, request, &response);
+    });
   }
 
   // For a stream, whose first answer comes long before its call ends.

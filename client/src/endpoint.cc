@@ -19,6 +19,9 @@
 #include "common/text.h"
 #include "tether/error.h"
 
+// Defined in a program that was compiled with the installed headers. See cmake/installation.h.in.
+extern "C" [[gnu::weak]] const char tether_installed_header[];
+
 namespace tether::detail {
 namespace {
 
@@ -79,6 +82,10 @@ std::string find_daemon_program() {
   std::istringstream path{variable("PATH")};
   for (std::string folder; std::getline(path, folder, ':');) {
     if (!folder.empty()) folders.push_back(folder);
+  }
+  if (tether_installed_header != nullptr && tether_installed_header[0] == '/') {
+    const std::string header = tether_installed_header;
+    folders.push_back(header.substr(0, header.rfind('/') + 1) + TETHER_HEADERS_TO_BINDIR);
   }
   folders.emplace_back(TETHER_BINDIR);
   for (const std::string& folder : folders) {

@@ -10,12 +10,21 @@
 #include <vector>
 
 #include "tether/group.h"
+#include "tether/lock.h"
 #include "tether/logs.h"
 #include "tether/queue.h"
 #include "tether/spec.h"
 #include "tether/status.h"
 
+#if __has_include("tether/installation.h")
+#include "tether/installation.h"
+#endif
+
 namespace tether {
+
+namespace detail {
+class Membership;
+}
 
 // Which calls wait, for as long as it takes, for a daemon that has gone away. Such a call replaces
 // a daemon that was killed, but never starts one in place of a daemon that was stopped on purpose.
@@ -31,7 +40,7 @@ struct ClientOptions {
   // system's daemon, if the caller may use it; the user's own.
   std::string address{};
   // Start the daemon of $TETHER_HOME, or the user's own, when none runs. `tetherd` is looked for
-  // beside the running program, then in $PATH, then where it was to be installed.
+  // beside the running program, then in $PATH, then where it is installed.
   bool start_daemon = true;
   // Use a daemon of this client's own, in a temporary home, in place of any other. It goes, with
   // its home, on stop_daemon(), or once this process has exited and no group is live.
@@ -60,6 +69,10 @@ enum class GroupFilter { all, live, ended };
 struct ListOptions {
   GroupFilter filter = GroupFilter::all;
   std::optional<std::size_t> limit{};  // At most so many.
+};
+
+struct ReleaseOptions {
+  bool keep = false;  // Withdraw the clean-up, in place of running it.
 };
 
 struct StopDaemonOptions {
@@ -96,6 +109,11 @@ class Client {
   // The events of all groups.
   void read_events(const EventOptions& options, const EventHandler& handler) const;
 
+  // Runs a resource's clean-up now, and throws if it fails. Fine on one that has been released.
+  void release_resource(std::uint64_t id, const ReleaseOptions& options = {}) const;
+  // The holders and waiters of the caller's locks, and of the shared ones, in order of asking.
+  std::vector<LockStatus> locks() const;
+
   // unix:PATH, whether or not a daemon is there.
   std::string address() const;
   // Describes the daemon, after starting it if need be, as any call would.
@@ -106,6 +124,8 @@ class Client {
   bool stop_daemon(const StopDaemonOptions& options = {}) const;
 
  private:
+  friend class detail::Membership;
+
   std::shared_ptr<detail::Connection> connection_;
 };
 

@@ -20,6 +20,8 @@ enum class ErrorCode {
   unimplemented,        // The daemon, or this library, is too old for the request.
   internal,             // Anything else.
   deadlock,             // To wait for the lock would never end.
+  stopped,              // The member has been told to stop. The error is a tether::Stopped.
+  cleanup_failed,       // A resource was released, and its clean-up failed.
 };
 
 // what() is one line for a person. A request that the daemon refused has changed nothing.

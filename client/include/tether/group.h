@@ -74,6 +74,9 @@ class Target {
   // Takes the stacks of its processes, and leaves them running.
   Stacks stacks() const;
 
+  // Has the daemon clean this up when the group ends and, for a task, before that restarts.
+  ResourceStatus add_resource(const Cleanup& cleanup) const;
+
   // For tasks that run on a terminal.
   void resize_terminal(TerminalSize size) const;
 
