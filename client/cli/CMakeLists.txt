@@ -13,6 +13,12 @@ add_library(tether_cli STATIC
             commands/check.cc commands/queue.cc commands/restart.cc)
 target_link_libraries(tether_cli PUBLIC tether_client tether_common tether_files
                       PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+            commands/write_report.cc)
+target_sources(tether_cli PRIVATE
+               stand_in.cc this_task.cc commands/beat.cc commands/fail.cc commands/lock.cc
+               commands/locks.cc commands/ready.cc commands/resource.cc)
+target_link_libraries(tether_cli PUBLIC tether_client tether_common
+                      PRIVATE tether_os CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(tether main.cc)
 target_link_libraries(tether PRIVATE tether_cli tether_grpc_headers tether_grpc_static)

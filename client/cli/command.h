@@ -64,6 +64,7 @@ struct Command {
   std::string details;
   Operands operands;
   bool takes_program = false;  // CMD follows the operands, and ends the options.
+  bool program_is_optional = false;
   // It exits as a group did, so its own failures and misuse get kExitOwnFailure.
   bool passes_exit_code = false;
   bool hidden = false;
@@ -83,11 +84,15 @@ const std::vector<Option>& global_options();
 
 Command add_command();
 Command check_command();
+Command beat_command();
 Command daemon_start_command();
 Command daemon_status_command();
 Command daemon_stop_command();
 Command events_command();
+Command fail_command();
 Command interrupt_command();
+Command lock_command();
+Command locks_command();
 Command logs_command();
 Command pause_command();
 Command queue_list_command();
@@ -95,6 +100,10 @@ Command queue_pause_command();
 Command queue_resume_command();
 Command queue_set_command();
 Command restart_command();
+Command ready_command();
+Command resource_add_command();
+Command resource_list_command();
+Command resource_release_command();
 Command resume_command();
 Command rm_command();
 Command run_command();

@@ -56,7 +56,7 @@ std::string overview(const std::string& family) {
 std::string help(const Command& command) {
   std::string text = "Usage: tether " + command.name + " [OPTIONS]";
   if (!command.operands.usage.empty()) text += " " + command.operands.usage;
-  if (command.takes_program) text += " -- CMD...";
+  if (command.takes_program) text += command.program_is_optional ? " [-- CMD...]" : " -- CMD...";
   text += "\n\n" + command.summary + ".\n";
   if (!command.details.empty()) text += "\n" + command.details + "\n";
   Table options;

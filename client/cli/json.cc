@@ -89,6 +89,12 @@ Json resource_object(const ResourceStatus& resource) {
           {"detail", or_null(resource.detail)}};
 }
 
+Json resource_object(const GroupResource& owned) {
+  Json object = resource_object(owned.resource);
+  object["group"] = owned.group;
+  return object;
+}
+
 Json counts_object(const TaskCounts& counts) {
   return {{"total", counts.total},     {"pending", counts.pending},
           {"running", counts.running}, {"succeeded", counts.succeeded},
@@ -245,6 +251,37 @@ std::string line_json(const Line& line) {
                   {"attempt", line.attempt},
                   {"stream", name_of(line.stream)},
                   {"text", common::to_utf8(line.text)}});
+}
+
+std::string resource_json(const GroupResource& resource) {
+  return line_of(resource_object(resource));
+}
+
+std::string resources_json(const std::vector<GroupResource>& resources) {
+  Json array = Json::array();
+  for (const GroupResource& resource : resources) array.push_back(resource_object(resource));
+  return line_of(array);
+}
+
+std::string locks_json(const std::vector<LockStatus>& locks) {
+  Json array = Json::array();
+  for (const LockStatus& lock : locks) {
+    array.push_back({{"name", lock.name},
+                     {"mode", to_string(lock.mode)},
+                     {"state", lock.fence ? "held" : "waiting"},
+                     {"fence", or_null(lock.fence)},
+                     {"since", utc_time(lock.since)},
+                     {"member", lock.member.id},
+                     {"holder", lock.member.name},
+                     {"pid", lock.member.pid},
+                     {"group", or_null(lock.group)},
+                     {"task", or_null(lock.member.task)}});
+  }
+  return line_of(array);
+}
+
+std::string grant_json(std::string_view name, LockMode mode, std::uint64_t fence) {
+  return line_of({{"name", name}, {"mode", to_string(mode)}, {"fence", fence}});
 }
 
 std::string daemon_json(const DaemonStatus& daemon) {

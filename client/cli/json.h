@@ -7,10 +7,16 @@
 
 #include "client/cli/line_shaper.h"
 #include "tether/queue.h"
+#include "tether/lock.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
 
 namespace tether::cli {
+
+struct GroupResource {
+  GroupId group = 0;
+  ResourceStatus resource;
+};
 
 std::string group_json(const GroupStatus& group);
 // An array of objects without the keys `tasks` and `resources`.
@@ -21,6 +27,10 @@ std::string stacks_json(const Stacks& stacks);
 std::string stacks_json(const std::vector<Stacks>& stored);
 std::string event_json(const Event& event);
 std::string line_json(const Line& line);
+std::string resource_json(const GroupResource& resource);
+std::string resources_json(const std::vector<GroupResource>& resources);
+std::string locks_json(const std::vector<LockStatus>& locks);
+std::string grant_json(std::string_view name, LockMode mode, std::uint64_t fence);
 std::string daemon_json(const DaemonStatus& daemon);
 std::string no_daemon_json(std::string_view address);
 std::string queue_json(const QueueStatus& queue);
