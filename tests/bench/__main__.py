@@ -9,6 +9,10 @@ from . import batch, failure, startup, watchdog
 from .harness import Bench, measure, report
 
 ROWS = {row.name: row for part in (batch, failure, startup, watchdog) for row in part.ROWS}
+from . import failure, library, startup
+from .harness import Bench, measure, report
+
+ROWS = {row.name: row for row in [*failure.ROWS, *library.ROWS, *startup.ROWS]}
 
 
 def main() -> None:

@@ -14,6 +14,7 @@ class Bench:
     """A scratch folder with a home for tether, in which commands run."""
 
     def __init__(self, programs: Path, folder: Path) -> None:
+        self.programs = programs
         self.folder = folder
         self.env = {
             "PATH": f"{programs}:{os.environ['PATH']}",

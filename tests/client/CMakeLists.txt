@@ -13,3 +13,12 @@ endif()
 
 tether_add_test(files_test SOURCES env_file_test.cc group_file_test.cc
                 LIBRARIES tether_files tether_common)
+# The end-to-end tests run these, and build no more than `programs`.
+add_executable(scripted_member scripted_member.cc)
+add_executable(pipeline "${PROJECT_SOURCE_DIR}/config/examples/pipeline.cc")
+foreach(program scripted_member pipeline)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+  target_compile_options(${program} PRIVATE -O0 -Wmissing-field-initializers)
+  target_link_libraries(${program} PRIVATE tether_client tether_common tether_grpc_static)
+  add_dependencies(programs ${program})
+endforeach()

@@ -1,0 +1,3 @@
+add_executable(library_bench library_bench.cc)
+set_target_properties(library_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(library_bench PRIVATE tether_client tether_health_proto tether_grpc_static)
