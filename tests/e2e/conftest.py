@@ -1,10 +1,14 @@
 import os
 import signal
+import sys
+from pathlib import Path
 
 import pytest
 
+from support import need_tool
 from support.api import Api
 from support.disk import small_disk
+from support.python import Python, install
 from support.sandbox import Tether
 from support.stacks import crasher
 
@@ -74,3 +78,23 @@ def disk(tether):
     """The 16 MiB disk that the home is on."""
     with small_disk(tether, "16m") as disk:
         yield disk
+
+
+@pytest.fixture(scope="session")
+def site(tmp_path_factory):
+    """The folder in which the Python client's wheel is installed, once for all workers."""
+    base = tmp_path_factory.getbasetemp()
+    return install(base.parent if "PYTEST_XDIST_WORKER" in os.environ else base)
+
+
+@pytest.fixture
+def python(tether, site):
+    """Runs scripts that use the Python client, on Debian's gRPC."""
+    return Python(tether, Path(sys.executable), site)
+
+
+@pytest.fixture(params=["debian", "conda"])
+def each_python(request, tether, site):
+    """The same, and again on conda-forge's."""
+    is_debian = request.param == "debian"
+    return Python(tether, Path(sys.executable) if is_debian else need_tool("python"), site)

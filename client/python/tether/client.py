@@ -1,0 +1,121 @@
+"""The way to a daemon."""
+
+import builtins
+from collections.abc import Iterator
+from typing import Literal, Self
+
+from . import _connection, _specs
+from ._endpoint import Endpoint
+from ._wire import invalid, read, request
+from .group import Group, Target, read_events
+from .spec import GroupSpec
+from .status import DaemonStatus, Event, GroupStatus, LockStatus, QueueStatus
+
+_LARGEST_PAGE = 500
+
+
+class Client:
+    """Connects at its first call, and again whenever it must.
+
+    Any thread may use it, and so may a forked child. It can be pickled, as can its handles.
+
+    `address` is unix:PATH. The default is the first of: $TETHER_ADDRESS; the daemon of the folder
+    $TETHER_HOME; the system's daemon, if the caller may use it; the user's own. With
+    `start_daemon`, that of a home or the user's own is started when none runs.
+    """
+
+    def __init__(self, address: str = "", *, start_daemon: bool = True) -> None:
+        self._connection = _connection.Connection(Endpoint(address, start_daemon))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Lets go of the connection. Groups and members go on, and a later call connects again."""
+        self._connection.disconnect()
+
+    @property
+    def address(self) -> str:
+        """unix:PATH, whether or not a daemon is there."""
+        return self._connection.endpoint.address
+
+    def submit(
+        self, spec: GroupSpec, *, attached: bool = False, parent: str = "", request_id: str = ""
+    ) -> Group:
+        """Starts a group, exactly once. Returns when it is on disk.
+
+        An `attached` group is interrupted when this process dies. One with a `parent`, GROUP/TASK,
+        is stopped with that task, which awaits it. While the group is in the history, another
+        submission with its `request_id` returns it and starts nothing.
+        """
+        message = request(
+            "Submit",
+            spec=_specs.group(spec),
+            request_id=request_id or _connection.request_id(),
+            attached=attached,
+            parent=parent,
+        )
+        return Group(self._connection, self._connection.call(message).id)
+
+    def group(self, id_or_name: int | str) -> Group:
+        """A name means the newest group that has it now. An id is checked at its first use."""
+        name = str(id_or_name)
+        if not name:
+            raise invalid("a group's id or name cannot be empty")
+        if name.isascii() and name.isdigit():
+            return Group(self._connection, int(name))
+        answer = self._connection.call(request("GetGroup", group=name, page_size=1))
+        return Group(self._connection, answer.group.id)
+
+    def target(self, target: str) -> Target:
+        """GROUP or GROUP/TASK."""
+        group, slash, task = target.partition("/")
+        return self.group(group).task(task) if slash else self.group(group)
+
+    def list(
+        self, which: Literal["all", "live", "ended"] = "all", *, limit: int | None = None
+    ) -> builtins.list[GroupStatus]:
+        """Summaries, newest first."""
+        message = request("ListGroups", filter=None if which == "all" else which)
+        groups: builtins.list[GroupStatus] = []
+        while limit is None or len(groups) < limit:
+            message.page_size = min(_LARGEST_PAGE, limit - len(groups)) if limit else 0
+            page = self._connection.call(message)
+            groups += (read(GroupStatus, group) for group in page.groups)
+            if not page.next_page_token:
+                break
+            message.page_token = page.next_page_token
+        return groups
+
+    def events(self, *, since: int = 0, follow: bool = False) -> Iterator[Event]:
+        """Those of all groups whose number is greater than `since`. With `follow`, for ever."""
+        return read_events(self._connection, "", since, follow)
+
+    def queues(self) -> builtins.list[QueueStatus]:
+        answer = self._connection.call(request("ListQueues"))
+        return [read(QueueStatus, queue) for queue in answer.queues]
+
+    def set_queue(
+        self, name: str, *, slots: int | None = None, paused: bool | None = None
+    ) -> QueueStatus:
+        """Changes a queue, or makes it."""
+        message = request("SetQueue", name=name, slots=slots, paused=paused)
+        return read(QueueStatus, self._connection.call(message).queue)
+
+    def locks(self) -> builtins.list[LockStatus]:
+        """The holders and waiters, in the order in which they asked."""
+        message = request("ListLocks")
+        locks: builtins.list[LockStatus] = []
+        while True:
+            page = self._connection.call(message)
+            locks += (read(LockStatus, lock) for lock in page.locks)
+            if not page.next_page_token:
+                return locks
+            message.page_token = page.next_page_token
+
+    def daemon(self) -> DaemonStatus:
+        """Describes the daemon, after starting it if need be, as any call would."""
+        return read(DaemonStatus, self._connection.call(request("GetDaemon")))

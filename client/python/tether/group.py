@@ -1,0 +1,205 @@
+"""Handles to groups and their tasks. They hold nothing, and may outlive their Client."""
+
+import contextlib
+import dataclasses
+import time
+from collections.abc import Iterator
+
+from . import _specs
+from ._connection import Connection, Options, Patience, request_id
+from ._wire import Message, invalid, read, request, seconds
+from .errors import Error, ErrorCode
+from .spec import Duration, Surroundings, TaskSpec, TerminalSize
+from .status import Event, GroupStatus, LogChunk, OutputStream, Stacks, TaskStatus
+
+_LARGEST_INPUT = 1 << 20
+_BLOCKING = Options(patience=Patience.ONCE_SENT, blocks=True)
+
+
+class Target:
+    """A whole group, one of its tasks, or all the replicas of one."""
+
+    def __init__(self, connection: Connection, group: int, task: str = "") -> None:
+        self._connection = connection
+        self._id = group
+        self._name = f"{group}/{task}" if task else str(group)
+
+    def __repr__(self) -> str:
+        return f"<tether.{type(self).__name__} {self._name}>"
+
+    @property
+    def group(self) -> "Group":
+        return Group(self._connection, self._id)
+
+    def interrupt(
+        self, reason: str = "", *, grace: Duration | None = None, force: bool = False
+    ) -> None:
+        """Begins to stop it; `wait` tells when it is gone. Fine on what has already ended."""
+        reason = reason.encode(errors="replace").decode()
+        self._connection.call(
+            request("Interrupt", target=self._name, reason=reason, grace=grace, force=force)
+        )
+
+    def wait(self, timeout: Duration | None = None) -> GroupStatus:
+        """Blocks until it has ended, and describes its group. A group that failed is no exception.
+
+        Raises DEADLINE_EXCEEDED if `timeout` passes first.
+        """
+        options = _BLOCKING
+        if timeout is not None:
+            deadline = time.monotonic() + seconds(timeout, "timeout")
+            options = dataclasses.replace(options, deadline=deadline)
+        try:
+            answer = self._connection.call(request("Wait", target=self._name), options)
+        except Error as error:
+            if error.code is not ErrorCode.DEADLINE_EXCEEDED:
+                raise
+            raise Error(error.code, f"the time ran out before {self._name} had ended") from None
+        return self._with_all_tasks(answer)
+
+    def signal(self, number: int, *, all_processes: bool = False) -> None:
+        """Signals the first process of each running task. Never sent twice."""
+        message = request("Signal", target=self._name, signal=number, all_processes=all_processes)
+        # A channel to a daemon that has gone is found out by a call that may be repeated.
+        self._connection.call(request("GetDaemon"))
+        self._connection.call(message, Options(repeatable=False))
+
+    def restart(self, *, failed_only: bool = False) -> "Group":
+        """Starts it again. For a group that has ended, returns the new one that takes its place."""
+        message = request(
+            "Restart", target=self._name, failed_only=failed_only, request_id=request_id()
+        )
+        return Group(self._connection, self._connection.call(message).id)
+
+    def stacks(self) -> Stacks:
+        """What its processes are doing now."""
+        return read(Stacks, self._connection.call(request("TakeStacks", target=self._name)).stacks)
+
+    def logs(
+        self,
+        *,
+        follow: bool = False,
+        tail: int | None = None,
+        stream: OutputStream | None = None,
+        attempt: int = 0,
+    ) -> Iterator[LogChunk]:
+        """Its output in time order, with no gap or repeat however often the daemon restarts."""
+        message = request(
+            "ReadLogs", target=self._name, follow=follow, tail=tail, stream=stream, attempt=attempt
+        )
+        reached: dict[tuple[int, int], int] = {}
+
+        def resume() -> None:
+            del message.resume[:]
+            for (index, attempt), offset in reached.items():
+                message.resume.add(task_index=index, attempt=attempt, offset=offset)
+
+        options = Options(patience=Patience.ONCE_SENT if follow else Patience.NEVER, prepare=resume)
+        with contextlib.closing(self._connection.stream(message, options)) as answers:
+            for answer in answers:
+                for chunk in answer.chunks:
+                    at = chunk.cursor
+                    reached[at.task_index, at.attempt] = at.offset + len(chunk.data)
+                    if chunk.data or chunk.dropped or chunk.last:
+                        yield read(
+                            LogChunk,
+                            chunk,
+                            task_index=at.task_index,
+                            attempt=at.attempt,
+                            offset=at.offset,
+                        )
+                if answer.HasField("group"):
+                    return
+
+    def write_input(self, offset: int, data: bytes, *, close: bool = False) -> bool:
+        """Writes to the stdin of a task that has `open_stdin`, and blocks until it is taken.
+
+        `offset` is the number of bytes written before, so that none arrives twice. Returns False
+        if the task takes no more input.
+        """
+        for sent in range(0, len(data), _LARGEST_INPUT):
+            piece = data[sent : sent + _LARGEST_INPUT]
+            message = request("WriteInput", target=self._name, offset=offset + sent, data=piece)
+            if self._connection.call(message, _BLOCKING).closed:
+                return False
+        if close:
+            message = request(
+                "WriteInput", target=self._name, offset=offset + len(data), close=True
+            )
+            self._connection.call(message, _BLOCKING)
+        return True
+
+    def resize_terminal(self, size: TerminalSize) -> None:
+        self._connection.call(request("ResizeTerminal", target=self._name, size=vars(size)))
+
+    def _with_all_tasks(self, answer: Message) -> GroupStatus:
+        first, tasks = answer.group, list(answer.group.tasks)
+        while answer.next_page_token:
+            answer = self._connection.call(
+                request("GetGroup", group=str(self._id), page_token=answer.next_page_token)
+            )
+            tasks += answer.group.tasks
+        return read(GroupStatus, first, tasks=tuple(read(TaskStatus, task) for task in tasks))
+
+
+class Group(Target):
+    @property
+    def id(self) -> int:
+        return self._id
+
+    def task(self, name: str) -> Target:
+        """One task, or all replicas: "rank.2", "rank". Its first use checks that it exists."""
+        if not name:
+            raise invalid(f"the name of a task in group {self._id} is missing")
+        return Target(self._connection, self._id, name)
+
+    def status(self) -> GroupStatus:
+        """With all its tasks. Past 1,000, they are not all seen at the same moment."""
+        return self._with_all_tasks(self._connection.call(request("GetGroup", group=self._name)))
+
+    def summary(self) -> GroupStatus:
+        """Without tasks, resources and members, and so as quick for any size of group."""
+        answer = self._connection.call(request("GetGroup", group=self._name, page_size=1))
+        return read(GroupStatus, answer.group, tasks=(), resources=(), members=())
+
+    def add(self, task: TaskSpec) -> Target:
+        """Adds a task, unless the group is stopping or has ended."""
+        fields = _specs.task(task)
+        fields["surroundings"] = _specs.surroundings(task.surroundings or Surroundings.current())
+        message = request("AddTask", group=self._name, task=fields, request_id=request_id())
+        return self.task(self._connection.call(message).task)
+
+    def pause(self) -> None:
+        """Freezes every process and the timeouts. Returns once they stand still."""
+        self._connection.call(request("Pause", group=self._name))
+
+    def resume(self) -> None:
+        self._connection.call(request("Resume", group=self._name))
+
+    def remove(self) -> None:
+        """Forgets the group, which must have ended, and deletes its logs."""
+        self.summary()
+        try:
+            self._connection.call(request("Remove", group=self._name))
+        except Error as error:
+            if error.code is not ErrorCode.NOT_FOUND:  # A try whose answer was lost did the work.
+                raise
+
+    def events(self, *, since: int = 0, follow: bool = False) -> Iterator[Event]:
+        """Those whose number is greater than `since`. With `follow`, until the group has ended."""
+        return read_events(self._connection, self._name, since, follow)
+
+    def stored_stacks(self) -> list[Stacks]:
+        """Those that were taken at its stalls and timeouts, oldest first."""
+        answer = self._connection.call(request("GetStacks", group=self._name))
+        return [read(Stacks, stacks) for stacks in answer.stacks]
+
+
+def read_events(connection: Connection, group: str, since: int, follow: bool) -> Iterator[Event]:
+    message = request("ReadEvents", group=group, since=since, follow=follow)
+    options = Options(patience=Patience.ONCE_SENT if follow else Patience.NEVER)
+    with contextlib.closing(connection.stream(message, options)) as answers:
+        for answer in answers:
+            for event in answer.events:
+                message.since = event.seq
+                yield read(Event, event)

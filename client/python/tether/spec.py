@@ -1,0 +1,174 @@
+"""What to run. docs/python.md and the comments in proto/tether/v1/spec.proto give the details."""
+
+import dataclasses
+import enum
+import os
+import re
+import resource
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+from typing import Self
+
+from . import errors
+from .status import TaskKind
+
+# An argument, a variable or a path: any bytes but NUL. Text is encoded as by os.fsencode.
+Word = str | bytes | os.PathLike[str] | os.PathLike[bytes]
+# A number is seconds.
+Duration = float | timedelta
+
+_UNLIMITED = 2**64 - 1
+_LIMIT_COUNT = 16  # RLIM_NLIMITS, which the resource module lacks.
+
+
+class Restart(enum.StrEnum):
+    """When a task is started again. An interrupt never leads to a restart."""
+
+    NEVER = enum.auto()
+    ON_FAILURE = enum.auto()
+    ALWAYS = enum.auto()
+
+
+class StopScope(enum.StrEnum):
+    """Who gets a task's stop signal first. The rest get it when the first process has exited."""
+
+    ALL = enum.auto()
+    MAIN = enum.auto()
+
+
+class OnStall(enum.StrEnum):
+    STOP = enum.auto()
+    WARN = enum.auto()
+
+
+@dataclass(kw_only=True)
+class ResourceLimit:
+    """One limit of setrlimit(2)."""
+
+    resource: int  # An RLIMIT_ constant.
+    soft: int = _UNLIMITED
+    hard: int = _UNLIMITED
+
+
+@dataclass(kw_only=True)
+class Surroundings:
+    """What a process inherits from whoever starts it."""
+
+    environment: Mapping[str, Word] = dataclasses.field(default_factory=dict)
+    cwd: Word = "/"
+    umask: int | None = None  # Default: 0o022.
+    limits: Sequence[ResourceLimit] = ()
+    nice: int | None = None
+    cpu_affinity: Sequence[int] = ()  # Empty: any.
+
+    @classmethod
+    def current(cls) -> Self:
+        """Those of the calling thread."""
+        # os.umask can only tell by changing it, which other threads would see.
+        umask = re.search(rb"\nUmask:\s*(\d+)", Path("/proc/self/status").read_bytes())
+        limits = enumerate(map(resource.getrlimit, range(_LIMIT_COUNT)))
+        return cls(
+            environment={name: value for name, value in os.environ.items() if name},
+            cwd=working_folder(),
+            umask=int(umask[1], 8) if umask else None,
+            limits=[
+                ResourceLimit(resource=number, soft=soft & _UNLIMITED, hard=hard & _UNLIMITED)
+                for number, (soft, hard) in limits
+            ],
+            nice=os.getpriority(os.PRIO_PROCESS, 0),
+            cpu_affinity=sorted(os.sched_getaffinity(0)),
+        )
+
+
+def working_folder() -> str:
+    try:
+        return os.getcwd()
+    except OSError as error:
+        raise errors.Error(
+            errors.ErrorCode.FAILED_PRECONDITION,
+            f"cannot tell the working folder: {error.strerror}; change to one that exists",
+        ) from None
+
+
+@dataclass(kw_only=True)
+class TerminalSize:
+    rows: int = 24
+    columns: int = 80
+
+
+@dataclass(kw_only=True)
+class Readiness:
+    """How to tell that a task is ready. All that are set must hold."""
+
+    notify: bool = False  # It has called Member.ready, or sent READY=1.
+    port: int | str = ""  # It listens on this TCP port, or on the one in this variable.
+    http: str = ""  # With `port`: a GET of this path gets 200 to 399.
+    log: str = ""  # A line of its output matches this RE2 pattern.
+    command: Sequence[Word] = ()  # This exits with 0.
+
+
+@dataclass(kw_only=True)
+class Cleanup:
+    """Something to clean up when a group ends. Exactly one of `path`, `shm` and `command`."""
+
+    name: str = ""  # Default: made from what it is.
+    path: Word = ""  # Removed, with all below it.
+    shm: Word = ""  # The name of POSIX shared memory, which is unlinked.
+    command: Sequence[Word] = ()
+    timeout: Duration | None = None  # For a command. Default: the daemon's limit.
+
+
+@dataclass(kw_only=True)
+class TaskSpec:
+    """One command, or several copies of it."""
+
+    name: str = ""  # Default: "main"; "rank" with replicas; "job" with items.
+    command: Sequence[Word] = ()  # No shell reads it.
+    replicas: int = 0  # Copies named NAME.0 and so on, with the variables that torchrun sets.
+    env: Mapping[str, Word] = dataclasses.field(default_factory=dict)
+    cwd: Word = ""
+    timeout: Duration | None = None
+    grace: Duration | None = None  # From the request to stop until SIGKILL. Default: 10 s.
+    stop_signal: int = 0  # 0: SIGTERM.
+    terminal: TerminalSize | None = None
+    open_stdin: bool = False  # Feed stdin from Target.write_input.
+    surroundings: Surroundings | None = None  # Default: the group's, or the caller's in Group.add.
+    kind: TaskKind = TaskKind.JOB
+    after: Sequence[str] = ()  # Names of other TaskSpecs.
+    ready: Readiness | None = None  # Default: ready once it has started.
+    ready_timeout: Duration | None = None  # Default: 60 s.
+    heartbeat: Duration | None = None
+    restart: Restart = Restart.NEVER
+    max_restarts: int | None = None  # In a row. Default: no limit.
+    restart_delay: Duration | None = None  # Default: 100 ms. It doubles.
+    healthy_after: Duration | None = None  # Restarts are then counted afresh. Default: 60 s.
+    stop_scope: StopScope = StopScope.ALL
+    gpus: int = 0  # For each copy.
+    items: Sequence[Word] = ()  # A task for each. It replaces "{}" in the command, or is appended.
+    memory: int = 0  # In bytes. This and the next two need a daemon with a cgroup.
+    cpus: float = 0
+    max_processes: int = 0
+
+
+@dataclass(kw_only=True)
+class GroupSpec:
+    """A set of tasks that start together and end together."""
+
+    name: str = ""
+    tasks: Sequence[TaskSpec] = ()
+    keep_going: bool = False  # Let the other tasks run on when one fails.
+    timeout: Duration | None = None
+    max_parallel: int = 0  # 0: all at once.
+    log_dir: Word = ""
+    surroundings: Surroundings | None = None  # Default: Surroundings.current().
+    stall: Duration | None = None  # No output and no heartbeat from any task for this long.
+    on_stall: OnStall = OnStall.STOP
+    settle: Duration | None = None  # How long a victim's failure holds the stop back. Default: 5 s.
+    max_restarts: int = 0
+    queue: str = ""
+    priority: int = 0
+    after: Sequence[int | str] = ()  # Ids or names of groups that must succeed first.
+    free_ports: Sequence[str] = ()  # Names of variables, which are set to free TCP ports.
+    cleanups: Sequence[Cleanup] = ()  # Run at the end, the last one first.
