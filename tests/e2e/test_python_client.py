@@ -2,7 +2,7 @@
 
 import subprocess
 
-from support import ROOT, gate, sh, wait_for
+from support import ROOT, gate, sh
 
 
 def test_the_installed_package_is_typed_and_has_the_programs_version(tether, each_python, site):
@@ -213,7 +213,7 @@ def test_a_signal_is_sent_once_on_a_connection_that_has_outlived_its_daemon(teth
     tether.start_daemon()
     tether.open_gate()
     sender.finish()
-    assert wait_for(lambda: tether.status(group)["cause"])["signal"] == "SIGUSR1"
+    assert tether.wait(group, code=None)["cause"]["signal"] == "SIGUSR1"
 
 
 def test_dropped_clients_and_abandoned_streams_do_not_pile_up(each_python):
@@ -224,4 +224,25 @@ def test_dropped_clients_and_abandoned_streams_do_not_pile_up(each_python):
             return len(os.listdir("/proc/self/fd"))
         counts = [use() for _ in range(40)]
         assert counts[-1] < counts[1] + 15, counts
+    """)
+
+
+def test_ctrl_c_at_any_moment_of_a_call_leaves_the_client_usable(each_python):
+    each_python.run("""
+        import random
+        random.seed(1)
+        sys.unraisablehook = lambda _: None
+        client = Client()
+        client.daemon()
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for round in range(200):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(0.0001, 0.003))
+                for _ in range(100):  # Python drops an exception that lands in a finalizer.
+                    client.daemon()
+            except KeyboardInterrupt:
+                pass
+            assert client.list() == []
+            if round % 10 == 0:
+                client.close()
     """)

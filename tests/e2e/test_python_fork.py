@@ -58,7 +58,7 @@ def test_workers_join_by_themselves(tether, each_python, method):
                 return m.id
 
         def be_refused():
-            with Member.for_locks() as m:
+            with Member.without_group() as m:
                 m.lock("parent's", timeout=0)
 
         if __name__ == "__main__":
@@ -79,7 +79,8 @@ def test_many_forks_amid_calls_on_other_threads(tether, each_python, fork_suppor
     script = """
         def child(depth):
             signal.alarm(50)
-            with Member.join() as own, own.lock("busy"):
+            with Member.join() as own:
+                own.lock("busy").release()
                 if depth:
                     fork(depth - 1)
                 own.group.summary()
@@ -128,6 +129,21 @@ def test_a_member_that_forks_without_rest_still_hears_of_the_stop(tether, each_p
     tether.announced()
     tether("interrupt", group)
     assert each_python.output(group) == ["heard"]
+
+
+def test_a_child_works_though_its_parent_was_connecting_to_a_deaf_daemon(each_python):
+    each_python.run("""
+        import socket
+        deaf = socket.socket(socket.AF_UNIX)
+        deaf.bind("deaf.sock")
+        deaf.listen()
+        threading.Thread(target=Client("unix:deaf.sock").group(1).wait, daemon=True).start()
+        while not (peer := deaf.accept()[0]).recv(1):
+            pass
+        if os.fork() == 0:
+            os._exit(len(Client().list()))
+        assert os.wait()[1] == 0
+    """)
 
 
 def test_a_child_is_told_why_it_cannot_join_when_its_parent_has_a_channel_of_its_own(

@@ -4,21 +4,21 @@ import signal
 
 from support import wait_for
 
-HOLDER = "with Member.for_locks() as m, m.lock('model'): announce('holder'); gate('let-go')"
+HOLDER = "with Member.without_group() as m, m.lock('model'): announce('holder'); gate('let-go')"
 
 
 def test_locks_share_exclude_nest_and_fence(each_python):
     each_python.run("""
         READ = tether.LockMode.READ
-        with Member.for_locks() as a, Member.for_locks(name="b") as b:
+        with Member.without_group() as a, Member.without_group(name="b") as b:
             with a.lock("model", READ) as first, b.lock("model/layer", READ) as second:
                 assert second.fence > first.fence
                 held = Client().locks()[1]
                 assert (held.name, held.mode, held.holder) == ("model/layer", "read", "b")
             with a.lock("model"), a.lock("model/layer"), b.lock("models", timeout=0):
-                for timeout in (0, 0.05):
-                    with refused("deadline_exceeded"):
-                        b.lock("model/layer", READ, timeout=timeout)
+                assert b.try_lock("model/layer", READ) is None
+                with refused("deadline_exceeded"):
+                    b.lock("model/layer", READ, timeout=0.05)
             assert Client().locks() == []
             with a.lock("x"), refused("invalid_argument"):
                 a.lock("bad\\nname")
@@ -35,7 +35,7 @@ def test_a_new_thread_does_not_get_the_locks_of_one_that_has_ended(python):
                 m.lock("a", timeout=0)
             except tether.Error as error:
                 codes.append(error.code)
-        with Member.for_locks() as m:
+        with Member.without_group() as m:
             for _ in range(5):
                 thread = threading.Thread(target=take)
                 thread.start()
@@ -61,7 +61,7 @@ def test_the_stop_ends_a_wait(tether, python):
         with Member.open() as m:
             m.spawn("stopper", lambda stop: (
                 until(lambda: len(Client().locks()) == 2), m.group.interrupt("enough")))
-            with refused("cancelled", "enough"):
+            with refused("stopped", "enough"):
                 m.lock("model")
             m.lock("free").release()
     """)
@@ -71,7 +71,7 @@ def test_ctrl_c_ends_a_wait_and_leaves_no_lock(tether, each_python):
     holder = each_python.start(HOLDER)
     tether.announced("holder")
     waiter = each_python.start("""
-        with Member.for_locks() as m:
+        with Member.without_group() as m:
             m.spawn("watch", lambda stop: (until(lambda: len(Client().locks()) == 2), announce()))
             try:
                 m.lock("model")

@@ -53,7 +53,7 @@ def test_throw_if_stopped_names_the_real_cause_and_is_no_failure(tether, python)
     """
     group = python.submit(script, "-n", 2)
     tether.wait(group, code=7)
-    assert tether("logs", f"{group}/rank.1", "--stdout").out == "cancelled rank.0 7 rank.0\n"
+    assert tether("logs", f"{group}/rank.1", "--stdout").out == "stopped rank.0 7 rank.0\n"
     assert tether.task_states(group) == {"rank.0": "failed", "rank.1": "interrupted"}
 
 
@@ -104,7 +104,7 @@ def test_a_failure_is_reported_while_no_daemon_runs(tether, python):
         with Member.join() as m:
             announce()
             gate()
-            m.beat("still here")
+            m.beat()
             raise MemoryError("no room")
     """)
     task = tether.announced()
@@ -193,7 +193,7 @@ def test_a_member_without_a_with_block_leaves_at_exit(tether, each_python, end, 
 
 def test_leaving_stops_and_joins_threads_and_names_one_that_will_not_end(tether, python):
     member = python.start("""
-        with Member.for_locks() as other, other.lock("taken"), Member.open(group="g") as m:
+        with Member.without_group() as other, other.lock("taken"), Member.open(group="g") as m:
             threads = [
                 m.spawn("polite", lambda stop: stop.wait()),
                 m.spawn("locking", lambda stop: m.lock("taken")),
@@ -217,14 +217,30 @@ def test_ctrl_c_ends_the_wait_for_the_stop(tether, python):
     tether.wait("g")
 
 
-def test_beats_and_readiness_reach_the_daemon(tether, python):
+def test_beats_keep_a_group_from_stalling_until_they_end(tether, python):
+    script = """
+        def beat_for(seconds):
+            end = time.monotonic() + seconds
+            while time.monotonic() < end and not m.wait(0.05):
+                m.beat()
+            return not m.stopped
+    """
+    inside = "with Member.join() as m: say(beat_for(3), m.wait().kind)"
+    outside = "with Member.open(group=GroupSpec(stall=2)) as m: say(beat_for(3), m.wait().kind)"
+    group = python.submit(script + "    " + inside, "--heartbeat", "2s")
+    assert python.run(script + "    " + outside).out == "True stall\n"
+    tether.wait(group, code=124)
+    assert python.output(group) == ["True stall"]
+
+
+def test_status_and_readiness_reach_the_daemon(tether, python):
     task = python.command("""
         with Member.join() as m:
-            m.beat("step 1\\nREADY=1")
+            m.set_status("step 1\\nREADY=1")
             gate()
             m.ready()
             gate("started")
-            m.beat("last")
+            m.set_status("last")
             m.wait()
     """)
     python.run(f"""
@@ -251,7 +267,8 @@ def test_a_lease_is_renewed_and_its_lapse_is_a_stop(each_python):
         # A daemon gives a lease only to a member on another host, so a stand-in gives this one.
         renewals, cut_off = [], threading.Event()
         def join(request, context):
-            yield CLASSES["JoinResponse"](member=1, group=1, lease={"seconds": 2}).SerializeToString()
+            answer = CLASSES["JoinResponse"](member=1, group=1, lease={"seconds": 2})
+            yield answer.SerializeToString()
             until(lambda: not context.is_active())
         def renew(request, context):
             if cut_off.is_set():
@@ -274,7 +291,7 @@ def test_a_lease_is_renewed_and_its_lapse_is_a_stop(each_python):
             assert not m.stopped
             cut_off.set()
             assert m.wait().kind == "lost" and time.monotonic() - renewals[-1] > 1
-            with refused("cancelled", "lease"):
+            with refused("stopped", "lease"):
                 m.lock("a")
         assert [cause.kind for cause in causes] == ["lost"]
         server.stop(0).wait()

@@ -86,7 +86,7 @@ def test_a_callback_may_release_itself_and_another_and_leave(python):
             m.leave()
             ran.append("newer")
         m = Member.open(group=GroupSpec())
-        handles = [m.add_resource("a", lambda cause: ran.append("older")), m.add_resource("b", newer)]
+        handles = [m.add_resource("a", lambda _: ran.append("older")), m.add_resource("b", newer)]
         m.group.interrupt()
         assert m.group.wait().state == "interrupted"
         assert ran == ["newer", "older"]
@@ -102,7 +102,7 @@ def test_a_duplicate_name_and_a_stopping_group_are_refused(python):
             with refused("invalid_argument", "exactly one"):
                 m.add_path("")
             m.group.interrupt("enough")
-            with refused("cancelled", "enough"):
+            with refused("stopped", "enough"):
                 m.add_resource("late", print)
     """)
 

@@ -39,6 +39,7 @@ class Callback:
 class Callbacks:
     def __init__(self, membership: Membership) -> None:
         self._membership = membership
+        self._mutex = membership.mutex
         self._changed = membership.changed
         self._held: dict[Callback, None] = {}  # Oldest first.
         self._claimed: list[Callback] = []  # Newest first.
@@ -50,7 +51,7 @@ class Callbacks:
 
     def add(self, callback: Callback) -> bool:
         """False if it comes too late."""
-        with self._changed:
+        with self._mutex:
             if self._membership.stop_event.is_set():
                 return False
             self._held[callback] = None
@@ -58,7 +59,7 @@ class Callbacks:
 
     def withdraw(self, callback: Callback) -> bool:
         """False if it has been claimed. It has then run, unless the caller is a callback."""
-        with self._changed:
+        with self._mutex:
             self._held.pop(callback, None)
             if callback.claimed and not running.callback:
                 self._changed.wait_for(lambda: callback.done)
@@ -66,7 +67,7 @@ class Callbacks:
 
     def close(self) -> None:
         """Withdraws those that are held, and waits for those that were claimed."""
-        with self._changed:
+        with self._mutex:
             self._held.clear()
             self._changed.wait_for(lambda: all(callback.done for callback in self._claimed))
 
@@ -92,7 +93,7 @@ class Callbacks:
     def _await(self, callbacks: list[Callback], shares: int, reserve: float) -> None:
         """Until they have returned, or one share of the time is over. A later answer may cut it."""
         began = time.monotonic()
-        with self._changed:
+        with self._mutex:
             while not all(callback.returned for callback in callbacks):
                 share = (self._membership.deadline - reserve - began) / shares
                 if (left := began + share - time.monotonic()) <= 0:
@@ -109,16 +110,16 @@ class Callbacks:
                 problem = _reports.describe(error)
                 with contextlib.suppress(OSError, ValueError):  # stderr may be closed.
                     traceback.print_exc()
-        with self._changed:
+        with self._mutex:
             callback.returned = True
             self._changed.notify_all()
         self._report(callback, problem)
-        with self._changed:
+        with self._mutex:
             callback.done = True
             self._changed.notify_all()
 
     def _report(self, callback: Callback, problem: str) -> None:
-        with self._changed:
+        with self._mutex:
             if callback.reported or self._membership.ended:
                 return
             callback.reported = True

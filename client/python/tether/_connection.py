@@ -11,6 +11,7 @@ import grpc
 
 from ._channels import Link, gate
 from ._endpoint import Absent, Endpoint
+from ._shield import Job, shielded
 from ._wire import Message
 from .errors import Error, ErrorCode
 
@@ -63,43 +64,27 @@ class Connection:
 
     def call(self, request: Message, options: Options = PLAIN) -> Message:
         call = _Call(self, request, options)
-        while True:
-            try:
-                with gate().passage(_SHORT_RESPITE if options.blocks else _RESPITE):
-                    return call.start(stream=False).result()
-            except (Absent, _Closed, grpc.RpcError, grpc.FutureCancelledError) as error:
-                failure = error.with_traceback(None)
-            finally:
-                call.cancel()
-            call.recover(failure)
+        return shielded(call.result, call.abandon)
 
     def stream(self, request: Message, options: Options) -> Generator[Message, None, None]:
         """The caller keeps the request up to date, since it is sent again after a break."""
         call = _Call(self, request, options)
-        while True:
-            try:
-                with gate().passage(_RESPITE):
-                    answers = call.start(stream=True)
-                    answer = next(answers, None)
-                while answer is not None:
-                    call.note_answer()
-                    yield answer
-                    with gate().passage(0):
-                        answer = next(answers, None)
-                return
-            except (Absent, _Closed, grpc.RpcError) as error:
-                failure = error.with_traceback(None)
-            finally:
-                call.cancel()
-            call.recover(failure)
+        try:
+            while (answer := shielded(call.next_answer, call.abandon)) is not None:
+                yield answer
+        finally:
+            Job(call.abandon).start()
 
     def disconnect(self) -> None:
         """Closes the channel. The calls in flight try again."""
-        gate().disconnect(self)
+        shielded(lambda: gate().disconnect(self))
 
 
 class _Closed(Exception):
     """Another thread closed the link before the call had started."""
+
+
+_FAILURES = (Absent, _Closed, grpc.RpcError, grpc.FutureCancelledError)
 
 
 class _Call:
@@ -113,14 +98,50 @@ class _Call:
         self._patient = options.patience is Patience.ALWAYS
         self._link: Link | None = None
         self._rpc: Any = None
+        self._abandoned = False
         self._tried_at = 0.0
         self._outage_began: float | None = None
 
-    def start(self, stream: bool) -> Any:
+    def result(self) -> Message:
+        while True:
+            try:
+                with gate().passage(_SHORT_RESPITE if self._options.blocks else _RESPITE):
+                    return self._start(stream=False).result()
+            except _FAILURES as error:
+                failure = error.with_traceback(None)
+            self._recover(failure)
+
+    def next_answer(self) -> Message:
+        """None at the stream's end."""
+        while True:
+            try:
+                with gate().passage(_RESPITE if self._rpc is None else 0):
+                    answer = next(
+                        self._start(stream=True) if self._rpc is None else self._rpc, None
+                    )
+                self._outage_began = None
+                return answer
+            except _FAILURES as error:
+                failure = error.with_traceback(None)
+            self._recover(failure)
+
+    def abandon(self) -> None:
+        """Any thread may call it."""
+        self._abandoned = True
+        if (rpc := self._rpc) is not None:
+            rpc.cancel()
+
+    def _check_wanted(self) -> None:
+        if self._abandoned:
+            self.abandon()
+            raise Error(ErrorCode.INTERNAL, "the call was abandoned")
+
+    def _start(self, stream: bool) -> Any:
         self._tried_at = time.monotonic()
         self._link = gate().link(self._connection, self._endpoint.dial)
         # After the link is chosen, so that to set a flag and then disconnect always ends the call.
         self._options.prepare()
+        self._check_wanted()
         method = self._request.DESCRIPTOR.name.removesuffix("Request")
         deadline = self._options.deadline
         timeout = None if deadline is None else max(0, deadline - time.monotonic())
@@ -130,18 +151,13 @@ class _Call:
             if self._link.closed:
                 raise _Closed from None
             raise
+        self._check_wanted()
         return self._rpc
 
-    def cancel(self) -> None:
-        rpc, self._rpc = self._rpc, None
-        if rpc is not None:
-            rpc.cancel()
-
-    def note_answer(self) -> None:
-        self._outage_began = None
-
-    def recover(self, failure: Exception) -> None:
+    def _recover(self, failure: Exception) -> None:
         """Returns when it is time for the next try. Raises if there is to be none."""
+        self._rpc = None
+        self._check_wanted()
         if isinstance(failure, _Closed):
             return
         if isinstance(failure, Absent):

@@ -26,13 +26,15 @@ class Membership:
         self.outbox = Outbox(connection)
         self.pid = os.getpid()
         # Guards what follows, and the state of the member's resources and guards.
-        self.changed = threading.Condition()
+        self.mutex = threading.RLock()
+        # Never in a `with`: Ctrl-C could land in a Condition's __exit__, which is Python code.
+        self.changed = threading.Condition(self.mutex)
         self.stop_event = threading.Event()
         self.cause: Cause | None = None  # Set once the daemon has told the member to stop.
         self.deadline = 0.0  # With `cause`: when its time is over, by time.monotonic.
         self.leaving = False
         self.ended = False  # It has left, or the daemon counts it as gone.
-        # They run on the stream's thread with `changed` held, and must not block.
+        # They run on the stream's thread with `mutex` held, and must not block.
         self.on_stop: Callable[[], None] = lambda: None
         self.on_expired_guard: Callable[[int], None] = lambda serial: None
 
@@ -73,10 +75,11 @@ class Membership:
 
     def check_live(self) -> None:
         self.check_process()
-        if self.ended and self.cause:
-            raise Stopped(self.cause)
-        if self.ended:
-            raise Error(ErrorCode.FAILED_PRECONDITION, "this member has left")
+        with self.mutex:
+            if self.ended and self.cause:
+                raise Stopped(self.cause)
+            if self.ended:
+                raise Error(ErrorCode.FAILED_PRECONDITION, "this member has left")
 
     def stopped(self) -> Stopped:
         """For use once `stop_event` is set."""
@@ -91,14 +94,14 @@ class Membership:
 
     def end(self) -> None:
         """Ends the stream, the lease, and the calls that check `ended`."""
-        with self.changed:
+        with self.mutex:
             self.ended = True
             self.changed.notify_all()
         self.connection.disconnect()
 
     def _check_following(self) -> None:
         if self.ended:
-            raise Error(ErrorCode.CANCELLED, "the member has ended")
+            raise Error(ErrorCode.STOPPED, "the member has ended")
 
     def _follow(self) -> None:
         reason = "the daemon no longer counts this process as a member"
@@ -114,7 +117,7 @@ class Membership:
             self._tracer = answer.tracer_pid
             # It fails where there is no Yama, and is not needed there.
             ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self._tracer, 0, 0, 0)))
-        with self.changed:
+        with self.mutex:
             for serial in answer.expired_guards:
                 self.on_expired_guard(serial)
             if answer.HasField("stop"):
@@ -124,24 +127,25 @@ class Membership:
         is_news = self.cause is None
         self.cause = cause
         self.deadline = time.monotonic() + time_left
-        # Whoever wakes up needs `changed` to release anything, and so finds the callbacks claimed.
+        # Whoever wakes up needs `mutex` to release anything, and so finds the callbacks claimed.
         self.stop_event.set()
         if is_news:
             self.on_stop()
         self.changed.notify_all()
 
     def _lose(self, reason: str) -> None:
-        with self.changed:
+        with self.mutex:
             if self.ended:
                 return
             if self.cause is None and not self.leaving:
                 self._stop(Cause(kind=CauseKind.LOST, message=reason), _DEFAULT_TIME_LEFT)
+            self.ended = True
         self.end()
 
     def _renew(self, lease: float) -> None:
         renewed_at = tried_at = time.monotonic()
         while time.monotonic() < (lapses_at := renewed_at + lease):
-            with self.changed:
+            with self.mutex:
                 pause = min(tried_at + lease / 3, lapses_at) - time.monotonic()
                 if self.changed.wait_for(lambda: self.ended, pause):
                     return

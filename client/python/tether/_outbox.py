@@ -29,7 +29,8 @@ def was_undelivered(error: Error) -> bool:
 class Outbox:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._changed = threading.Condition()
+        self._mutex = threading.RLock()
+        self._changed = threading.Condition(self._mutex)
         self._pending: collections.deque[Message] = collections.deque()
 
     def send(self, request: Message) -> None:
@@ -51,21 +52,21 @@ class Outbox:
             raise
 
     def send_later(self, request: Message) -> None:
-        with self._changed:
+        with self._mutex:
             self._pending.append(request)
             if len(self._pending) == 1:
                 threading.Thread(target=self._deliver, name="tether-outbox", daemon=True).start()
 
     def wait(self, timeout: float) -> bool:
         """Returns whether all has been delivered."""
-        with self._changed:
+        with self._mutex:
             return self._changed.wait_for(lambda: not self._pending, timeout)
 
     def _deliver(self) -> None:
         while True:
             with contextlib.suppress(Error):  # Nobody is left to hear of a refusal.
                 self._connection.call(self._pending[0], Options(patience=Patience.ALWAYS))
-            with self._changed:
+            with self._mutex:
                 self._pending.popleft()
                 if not self._pending:
                     return self._changed.notify_all()

@@ -51,11 +51,11 @@ def caller() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "the program's exit"
 
 
-def notify(keeper: str, datagram: bytes) -> None:
+def notify(keeper: str, datagram: bytes, *, wait: bool = True) -> None:
     """Sends lines as sd_notify(3) does. This works while no daemon runs."""
     try:
         with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
-            sender.settimeout(_KEEPER_TIME)
+            sender.settimeout(_KEEPER_TIME if wait else 0)
             # Only a connected socket can wait for room in the keeper's queue.
             sender.connect("\0" + keeper[1:] if keeper.startswith("@") else keeper)
             sender.send(datagram)

@@ -16,10 +16,10 @@ class ErrorCode(enum.StrEnum):
     DATA_LOSS = enum.auto()  # The daemon's store is damaged.
     UNAVAILABLE = enum.auto()  # No daemon could be reached or started.
     DEADLINE_EXCEEDED = enum.auto()  # The time allowed ran out.
-    CANCELLED = enum.auto()  # The member is to stop: see Stopped.
     UNIMPLEMENTED = enum.auto()  # The daemon, or this library, is too old for the request.
     INTERNAL = enum.auto()  # Anything else.
     DEADLOCK = enum.auto()  # To wait for the lock would never end.
+    STOPPED = enum.auto()  # The member is to stop: see Stopped.
 
 
 class Error(Exception):
@@ -37,7 +37,7 @@ class Stopped(Error):
     """The member is to stop. To let this leave its `with` block is no failure."""
 
     def __init__(self, cause: Cause) -> None:
-        super().__init__(ErrorCode.CANCELLED, str(cause))
+        super().__init__(ErrorCode.STOPPED, str(cause))
         self.cause = cause
 
     def __reduce__(self) -> tuple[Any, ...]:

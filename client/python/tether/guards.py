@@ -1,5 +1,6 @@
 """Stall guards: named scopes with a deadline, kept in memory that the daemon reads."""
 
+import ctypes
 import fcntl
 import itertools
 import mmap
@@ -26,6 +27,10 @@ _SLOT_SIZE = 128
 _NAME_SIZE = 96
 _AFTER_DEADLINE = struct.Struct(f"=qQII{_NAME_SIZE}s")
 _ONLY_WARN = 1
+# Builds of Python for old C libraries, such as conda-forge's, lack these and os.memfd_create.
+_CLOEXEC_AND_SEALING = 1 | 2
+_F_ADD_SEALS = 1033
+_SEAL_SHRINK_AND_GROW = 2 | 4
 
 
 class StallGuard:
@@ -99,7 +104,7 @@ class GuardTable:
 
     def __init__(self, membership: Membership) -> None:
         self._membership = membership
-        self._changed = membership.changed
+        self._mutex = membership.mutex
         self._memory: memoryview | None = None  # Of 64-bit words.
         self._free: list[int] = []
         self._serials = itertools.count(1)
@@ -116,7 +121,7 @@ class GuardTable:
         if nanoseconds < self._announced:
             self._announce(nanoseconds)
         assert self._memory is not None
-        with self._changed:
+        with self._mutex:
             if not self._free:
                 raise Error(
                     ErrorCode.RESOURCE_EXHAUSTED,
@@ -138,7 +143,7 @@ class GuardTable:
         if self._membership.inherited or self._memory is None:
             return False
         self._memory[slot * _SLOT_SIZE // 8] = 0
-        with self._changed:
+        with self._mutex:
             self._on_expiry.pop(serial, None)
             self._free.append(slot)
         return True
@@ -150,7 +155,7 @@ class GuardTable:
     def _announce(self, nanoseconds: int) -> None:
         # Rounded down to a power of two, so that guards which shrink make few calls.
         shortest = 1 << (nanoseconds.bit_length() - 1)
-        with self._changed:
+        with self._mutex:
             if self._memory is None:
                 self._memory = self._make_memory()
             self._shortest = min(self._shortest, shortest)
@@ -159,10 +164,13 @@ class GuardTable:
         self._announced = min(self._announced, shortest)
 
     def _make_memory(self) -> memoryview:
-        fd = os.memfd_create("tether-guards", os.MFD_CLOEXEC | os.MFD_ALLOW_SEALING)
+        fd = ctypes.CDLL(None, use_errno=True).memfd_create(b"tether-guards", _CLOEXEC_AND_SEALING)
+        if fd < 0:
+            problem = f"cannot make the table of stall guards: {os.strerror(ctypes.get_errno())}"
+            raise Error(ErrorCode.RESOURCE_EXHAUSTED, problem)
         weakref.finalize(self, os.close, fd).atexit = False
         os.ftruncate(fd, _SLOTS * _SLOT_SIZE)
-        fcntl.fcntl(fd, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+        fcntl.fcntl(fd, _F_ADD_SEALS, _SEAL_SHRINK_AND_GROW)
         self._watch.fd = fd
         self._free = list(reversed(range(_SLOTS)))
         return memoryview(mmap.mmap(fd, _SLOTS * _SLOT_SIZE)).cast("q")

@@ -1,5 +1,6 @@
 """Read/write locks on names with "/" between their parts."""
 
+import contextlib
 import itertools
 import threading
 import time
@@ -51,7 +52,8 @@ class Lock:
             self._fence = wait.run()
         except BaseException:
             if wait.may_be_granted:
-                membership.outbox.send(self._release)
+                with contextlib.suppress(Error):
+                    membership.outbox.send(self._release)
             raise
 
     def __repr__(self) -> str:

@@ -5,6 +5,7 @@ import contextlib
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
@@ -31,12 +32,14 @@ _STOP_TIME = 2.0
 _TRACEBACK_TIME = 2.0
 # How often a thread that will not end is named.
 _REMINDER_TIME = 5.0
+# A beat that follows another more closely than this is not sent.
+_BEAT_GAP = 0.005
 
 _live: set["Member"] = set()
 
 
 class Member:
-    """Made by `join`, `try_join`, `open` or `for_locks`. Any thread may use it; a fork may not.
+    """Made by `join`, `try_join`, `open` or `without_group`. Any thread may use it; a fork may not.
 
     An exception that leaves its `with` block is reported as a failure, unless it is Stopped,
     KeyboardInterrupt or a SystemExit with code 0. Then the member leaves.
@@ -55,6 +58,7 @@ class Member:
         self._callbacks = Callbacks(membership)
         self._guards = GuardTable(membership)
         self._threads: set[threading.Thread] = set()
+        self._beaten_at = 0.0
         _live.add(self)
         membership.follow()
 
@@ -95,7 +99,7 @@ class Member:
         return cls(client or Client(), name, {"open": fields})
 
     @classmethod
-    def for_locks(cls, client: Client | None = None, *, name: str = "") -> Self:
+    def without_group(cls, client: Client | None = None, *, name: str = "") -> Self:
         """A member of no group, which can only take locks."""
         return cls(client or Client(), name, {})
 
@@ -191,24 +195,33 @@ class Member:
 
     # Signs of life
 
-    def beat(self, status: str | None = None) -> None:
-        """A heartbeat. Inside a task, `status` is shown by `tether status`."""
+    def beat(self) -> None:
+        """For `heartbeat` and `stall`. It waits for no absent daemon, and suits a tight loop."""
         self._membership.check_live()
-        if self._keeper:
-            line = "" if status is None else "\nSTATUS=" + " ".join(status.splitlines())
-            return _reports.notify(self._keeper, _reports.encode("WATCHDOG=1" + line))
-        try:
-            self._membership.connection.call(request("Renew", member=self.id, beat=True), one_try())
-        except Error as error:
-            if not was_undelivered(error):  # The next daemon gives a fresh period anyway.
-                raise self._membership.explain(error) from None
+        if (now := time.monotonic()) < self._beaten_at + _BEAT_GAP:
+            return
+        self._beaten_at = now
+        # A beat that is lost raises no alarm: a keeper that cannot take it has others waiting, and
+        # the next daemon gives a fresh period.
+        with contextlib.suppress(Error):
+            if self._keeper:
+                _reports.notify(self._keeper, b"WATCHDOG=1", wait=False)
+            else:
+                message = request("Renew", member=self.id, beat=True)
+                self._membership.connection.call(message, one_try())
 
     def ready(self) -> None:
-        """Says that its task is ready, for `Readiness(notify=True)`."""
+        """Says that its task is ready, for `Readiness(notify=True)`. Nothing, from outside."""
+        self._describe_task("READY=1")
+
+    def set_status(self, text: str) -> None:
+        """A line that `tether status` shows for its task. Nothing, from outside."""
+        self._describe_task("STATUS=" + " ".join(text.splitlines()))
+
+    def _describe_task(self, line: str) -> None:
         self._membership.check_live()
-        if not self._keeper:
-            raise Error(ErrorCode.FAILED_PRECONDITION, "only a member inside a task can be ready")
-        _reports.notify(self._keeper, b"READY=1")
+        if self._keeper:
+            _reports.notify(self._keeper, _reports.encode(line))
 
     def stall_guard(
         self,
@@ -226,7 +239,8 @@ class Member:
     def spawn(self, name: str, function: Callable[[threading.Event], object]) -> threading.Thread:
         """Runs `function(stop_event)` on a thread, which `leave` joins.
 
-        An exception from it is reported as one that leaves the member's `with` block is.
+        An exception from it is reported as one that leaves the member's `with` block is. Raises
+        Stopped after the stop.
         """
 
         def run() -> None:
@@ -243,9 +257,8 @@ class Member:
 
         self._membership.check_live()
         thread = threading.Thread(target=run, name=name, daemon=True)
-        with self._membership.changed:
-            if self._membership.leaving:
-                raise self._membership.stopped()
+        with self._membership.mutex:
+            self.throw_if_stopped()
             thread.start()
             self._threads = {each for each in self._threads if each.is_alive()} | {thread}
         return thread
@@ -319,6 +332,17 @@ class Member:
         text = name.lock_name if isinstance(name, Resource) else name
         return Lock(self._membership, text, mode, timeout)
 
+    def try_lock(
+        self, name: str | Resource, mode: LockMode = LockMode.WRITE, *, timeout: Duration = 0
+    ) -> Lock | None:
+        """As `lock`, but None if `timeout` passes first."""
+        try:
+            return self.lock(name, mode, timeout=timeout)
+        except Error as error:
+            if error.code is not ErrorCode.DEADLINE_EXCEEDED:
+                raise
+            return None
+
     # The end
 
     def leave(self) -> None:
@@ -335,7 +359,7 @@ class Member:
         membership = self._membership
         if self not in _live:
             return
-        with membership.changed:
+        with membership.mutex:
             membership.leaving = True
             membership.stop_event.set()
         if running.callback or threading.current_thread() in self._threads:

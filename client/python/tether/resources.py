@@ -81,7 +81,7 @@ class Resource:
             )
 
     def _end(self, keep: bool) -> None:
-        with self._membership.changed:
+        with self._membership.mutex:
             is_first = not self._ended
             if is_first:
                 self._ended = f"{'kept' if keep else 'released'} at {_reports.caller()}"
