@@ -123,6 +123,8 @@ Json summary_object(const GroupStatus& group) {
           {"resource_peak", group.resource_peak},
           {"queue", or_null(group.queue)},
           {"priority", group.priority},
+          {"user", or_null(group.user)},
+          {"restricted", group.restricted},
           {"waiting_for", or_null(group.waiting_for)},
           {"gpus", group.gpus},
           {"earlier_attempts", attempts_array(group.earlier_attempts)}};
@@ -294,7 +296,14 @@ std::string daemon_json(const DaemonStatus& daemon) {
                   {"live_groups", daemon.live_groups},
                   {"on_demand", daemon.on_demand},
                   {"store_error", or_null(daemon.store_error)},
-                  {"gpus", daemon.gpus}});
+                  {"gpus", daemon.gpus},
+                  {"limits", daemon.no_limits.empty()},
+                  {"no_limits", or_null(daemon.no_limits)},
+                  {"multi_user", daemon.multi_user},
+                  {"remote_address", or_null(daemon.remote_address)},
+                  {"metrics_address", or_null(daemon.metrics_address)},
+                  {"caller", daemon.caller},
+                  {"caller_is_admin", daemon.caller_is_admin}});
 }
 
 std::string no_daemon_json(std::string_view address) {

@@ -98,7 +98,9 @@ TaskStatus from_wire(const v1::Task& task) {
           .item = if_set(task.has_item(), task.item()),
           .waiting_for = task.waiting_for(),
           .earlier_attempts = attempts_from(task.earlier_attempts()),
-          .last_error = task.last_error()};
+          .last_error = task.last_error(),
+          .rss_bytes = if_set(task.has_rss_bytes(), task.rss_bytes()),
+          .last_line = task.last_line()};
 }
 
 GroupStatus summary_from_wire(const v1::Group& group) {
@@ -126,7 +128,9 @@ GroupStatus summary_from_wire(const v1::Group& group) {
           .gpus = {group.gpus().begin(), group.gpus().end()},
           .earlier_attempts = attempts_from(group.earlier_attempts()),
           .stored_stacks = group.stored_stacks(),
-          .batch = group.batch()};
+          .batch = group.batch(),
+          .user = group.user(),
+          .restricted = group.restricted()};
 }
 
 GroupStatus from_wire(const v1::Group& group) {
@@ -173,7 +177,13 @@ DaemonStatus from_wire(const v1::GetDaemonResponse& daemon) {
           .live_groups = daemon.live_groups(),
           .on_demand = daemon.on_demand(),
           .store_error = daemon.store_error(),
-          .gpus = {daemon.gpus().begin(), daemon.gpus().end()}};
+          .gpus = {daemon.gpus().begin(), daemon.gpus().end()},
+          .no_limits = daemon.no_limits(),
+          .multi_user = daemon.multi_user(),
+          .remote_address = daemon.remote_address(),
+          .metrics_address = daemon.metrics_address(),
+          .caller = daemon.caller(),
+          .caller_is_admin = daemon.caller_is_admin()};
 }
 
 }  // namespace tether::detail

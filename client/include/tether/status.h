@@ -115,6 +115,9 @@ struct TaskStatus {
   std::string waiting_for{};                // While it is pending, unless it is only for its turn.
   std::vector<Attempt> earlier_attempts{};  // The last 5, oldest first.
   std::string last_error{};  // The last that it printed before its end, however it ended.
+  // These two, and `cpu_seconds` of a task that runs, come only from Group::live_status.
+  std::optional<std::uint64_t> rss_bytes{};
+  std::string last_line{};
 };
 
 // Something that is cleaned up when its group ends.
@@ -177,6 +180,8 @@ struct GroupStatus {
   std::vector<Attempt> earlier_attempts{};  // The last 20, oldest first.
   unsigned stored_stacks = 0;               // How many takings of stacks are stored with it.
   bool batch = false;                       // Its tasks are items.
+  std::string user{};                       // Whose it is.
+  bool restricted = false;  // It is another user's, so its name, command and cause say nothing.
 };
 
 // Something that happened.
@@ -200,6 +205,12 @@ struct DaemonStatus {
   bool on_demand = false;     // A client started it: it exits when idle, and comes back if killed.
   std::string store_error{};  // Why its store cannot be written. Empty if it can.
   std::vector<std::string> gpus{};  // The devices that it hands out.
+  std::string no_limits{};  // Why tasks cannot have limits on memory and CPUs. Empty if they can.
+  bool multi_user = false;
+  std::string remote_address{};   // HOST:PORT, if it takes clients over mutual TLS.
+  std::string metrics_address{};  // HOST:PORT, if it serves Prometheus metrics.
+  std::string caller{};           // The user that it takes the caller for.
+  bool caller_is_admin = false;
 };
 
 }  // namespace tether
