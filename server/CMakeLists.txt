@@ -3,7 +3,7 @@ find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-p
 tether_add_proto(tether_health_proto ROOT "${GRPC_PROTO_ROOT}" SERVICES grpc/health/v1/health.proto)
 
 add_executable(tetherd
-               daemon.cc events.cc from_proto.cc groups.cc input.cc listener.cc locks.cc logs.cc
+               access.cc daemon.cc events.cc from_proto.cc groups.cc input.cc listener.cc locks.cc logs.cc
                main.cc members.cc queries.cc queues.cc resources.cc stacks.cc startup.cc
                submission.cc to_proto.cc transport.cc)
 tether_prefer_static(reflection grpc++_reflection)

@@ -49,7 +49,13 @@ class EventFollower : public std::enable_shared_from_this<EventFollower> {
     call_.response.set_id(number(group_.value_or(core::GroupId{})));
     call_.response.set_oldest_seq(page.oldest);
     for (const core::LoggedEvent& event : page.events) {
-      to_proto(event, *call_.response.add_events());
+      v1::Event& message = *call_.response.add_events();
+      to_proto(event, message);
+      // It is there all the same, so that the numbers have no gaps.
+      if (!call_.caller.may_use(event.account)) {
+        message.clear_task();
+        message.clear_message();
+      }
       since_ = event.seq;
     }
     const bool is_full = page.events.size() == kPageSize;

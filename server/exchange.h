@@ -3,10 +3,10 @@
 
 #include <memory>
 
-#include "daemon/os/socket.h"
 #include "daemon/runtime/call.h"
 #include "daemon/runtime/lifetime.h"
 #include "daemon/runtime/supervisor.h"
+#include "server/access.h"
 
 namespace tether::server {
 
@@ -17,7 +17,6 @@ class Unary : public runtime::Call {
  public:
   Request request;
   Response response;
-  os::Credentials peer;
 };
 
 // finish() sends `response` as the last message.
@@ -29,11 +28,22 @@ class Streaming : public Unary<Request, Response> {
   virtual void write(runtime::Action then) = 0;
 };
 
+// Throws core::Refusal unless the caller is an admin.
+inline void require_admin(const runtime::Call& call, const std::string& action) {
+  if (!call.caller.is_admin)
+    throw core::Refusal{core::Refusal::Code::denied, "only an admin may " + action};
+}
+
+// A request id as the core knows it: no user's can meet another's. Throws core::Refusal.
+std::string own_request_id(const runtime::Call& call, const std::string& request_id);
+
 // What handlers work with.
 struct Daemon {
   runtime::Supervisor& supervisor;
   runtime::Lifetime& lifetime;
+  Access& access;
   core::WallTime started_at;
+  std::string remote_address{};
 
   // Finishes the call when all that it has changed or seen is committed.
   void finish_when_stored(runtime::Call& call) const {

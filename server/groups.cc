@@ -28,12 +28,14 @@ void command(const Daemon& daemon, Call& call, const Target& target, const std::
 
 void serve(const Daemon& daemon, SubmitCall& call) {
   const v1::SubmitRequest& request = call.request;
-  core::Submit submit = submission_of(request.spec());
+  core::Submit submit = submission_of(call.caller, request.spec());
   submit.parent = request.parent();
-  submit.spec.request_id = request.request_id();
+  submit.spec.request_id = own_request_id(call, request.request_id());
   submit.spec.hold_output = request.hold_output();
-  if (request.attached()) {
-    const os::ProcessId caller = caller_of(call.peer).id;
+  if (request.attached() && call.caller.is_remote) {
+    submit.owner = core::kRemoteOwner;
+  } else if (request.attached()) {
+    const os::ProcessId caller = process_of(call.caller).id;
     submit.owner = {caller.pid, caller.start_ticks};
   }
   daemon.supervisor.submit(call, std::move(submit), after_of(request.spec()),
@@ -111,7 +113,9 @@ void serve(const Daemon& daemon, RestartCall& call) {
       return daemon.finish_when_stored(call);
     }
     core::Submit again = core::resubmission(group, target.task, request.failed_only());
-    again.spec.request_id = request.request_id();
+    again.spec.request_id = own_request_id(call, request.request_id());
+    // Its owner's groups may have changed since.
+    if (call.caller.account.id == group.run.account) again.spec.account = call.caller.account;
     daemon.supervisor.submit(call, std::move(again), {}, [&call](core::GroupId id) {
       call.response.set_id(number(id));
       call.response.set_submitted(true);

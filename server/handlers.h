@@ -60,7 +60,8 @@ void serve(const Daemon& daemon, RenewCall& call);
 void serve(const Daemon& daemon, ReportFailureCall& call);
 void serve(const Daemon& daemon, WatchGuardsCall& call);
 // Throws core::Refusal unless there is such a member, of the caller's user.
-const core::Member& own_member(const Daemon& daemon, const os::Credentials& peer, std::uint64_t id);
+const core::Member& own_member(const Daemon& daemon, const runtime::Caller& caller,
+                               std::uint64_t id);
 
 // resources.cc
 using AddResourceCall = Unary<v1::AddResourceRequest, v1::AddResourceResponse>;

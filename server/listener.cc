@@ -42,8 +42,7 @@ void Listener::start(std::function<void(common::Fd)> on_connection) {
 void Listener::accept_waiting() {
   while (
       common::Fd client{::accept4(socket_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)}) {
-    const std::optional<os::Credentials> peer = os::peer_of(client.get());
-    if (peer && (peer->uid == ::geteuid() || peer->uid == 0)) on_connection_(std::move(client));
+    on_connection_(std::move(client));
   }
   if (errno == EAGAIN) return watch_.when_readable([this] { accept_waiting(); });
   // Out of descriptors, most likely. The client waits in the backlog meanwhile.

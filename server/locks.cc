@@ -80,7 +80,7 @@ void describe(const core::Lock& lock, const core::Member& member, v1::Lock& mess
 void serve(const Daemon& daemon, AcquireLockCall& call) {
   const v1::AcquireLockRequest& request = call.request;
   runtime::Supervisor& supervisor = daemon.supervisor;
-  const core::LockId id{own_member(daemon, call.peer, request.member()).id, request.ticket()};
+  const core::LockId id{own_member(daemon, call.caller, request.member()).id, request.ticket()};
   const auto timeout = from_proto_if(request.has_timeout(), request.timeout());
   core::validate_duration("timeout", timeout);
   call.keep(supervisor.watch_lock(id, call.guard([&, id](std::uint64_t fence) {
@@ -97,7 +97,7 @@ void serve(const Daemon& daemon, AcquireLockCall& call) {
 
 void serve(const Daemon& daemon, ReleaseLockCall& call) {
   if (daemon.supervisor.core().find(core::MemberId{call.request.member()}) != nullptr) {
-    const core::MemberId member = own_member(daemon, call.peer, call.request.member()).id;
+    const core::MemberId member = own_member(daemon, call.caller, call.request.member()).id;
     daemon.supervisor.step(core::ReleaseLock{{member, call.request.ticket()}});
   }
   daemon.finish_when_stored(call);
@@ -111,12 +111,14 @@ void serve(const Daemon& daemon, ListLocksCall& call) {
        entry != entries.end(); ++entry) {
     const core::Lock& lock = entry->second.lock;
     const core::Member& member = *core.find(lock.id.member);
-    if (member.uid != call.peer.uid && !lock.is_shared()) continue;
+    if (member.uid != call.caller.account.id && !lock.is_shared()) continue;
     if (call.response.locks_size() == size) {
       call.response.set_next_page_token(std::to_string(entry->first));
       break;
     }
-    describe(lock, member, *call.response.add_locks());
+    v1::Lock& message = *call.response.add_locks();
+    describe(lock, member, message);
+    if (!call.caller.may_use(member.uid)) message.clear_task();
   }
   daemon.finish_when_stored(call);
 }

@@ -66,6 +66,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     check_attempt(group, tasks);
     for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) note(group, task, true);
     call_.keep(daemon_.lifetime.hold_reading());
+    if (is_owner(group)) call_.keep(daemon_.supervisor.attend_as_owner(id_));
     daemon_.supervisor.watch(call_, id_, [self = shared_from_this()](auto& changed, auto task) {
       if (self->call_.request.follow()) self->on_change(changed, task);
     });
@@ -104,7 +105,9 @@ class Follower : public std::enable_shared_from_this<Follower> {
   }
 
   bool is_owner(const core::Group& group) const {
-    return group.run.owner && group.run.owner->pid == call_.peer.pid;
+    const runtime::Caller& caller = call_.caller;
+    return group.run.owner && group.run.owner->pid == caller.pid &&
+           caller.is_remote == (group.run.owner == core::kRemoteOwner);
   }
 
   void note(const core::Group& group, core::TaskIndex index, bool is_initial) {

@@ -118,6 +118,7 @@ class Service {
         config_(config),
         signals_(std::move(signals)),
         signal_watch_(loop_, signals_.get()),
+        access_(config),
         supervisor_(loop_, {options.home}, config) {}
 
   // Returns whether any group is still live.
@@ -125,6 +126,7 @@ class Service {
     supervisor_.recover([this] { serve(); });
     common::make_folders(supervisor_.layout().sockets_root(), 0700);
     listener_.emplace(loop_, options_.home.socket());
+    access_.open_home(supervisor_.layout());
     const std::optional<core::ProcessId> owner = find_owner(options_.owner);
     life_ = {.owner = owner};
     if (options_.on_demand) {
@@ -144,9 +146,12 @@ class Service {
       listener_.reset();
       transport_->shut_down([this] { loop_.stop(); });
     });
-    daemon_.emplace(Daemon{supervisor_, *lifetime_, runtime::now().wall});
+    daemon_.emplace(Daemon{supervisor_, *lifetime_, access_, runtime::now().wall});
     transport_.emplace(*daemon_, config_.request_size);
-    listener_->start([this](common::Fd client) { transport_->adopt(std::move(client)); });
+    daemon_->remote_address = transport_->remote_address();
+    listener_->start([this](common::Fd client) {
+      if (access_.admit(client.get())) transport_->adopt(std::move(client));
+    });
     log(LogLevel::info, std::string{"tetherd "} + common::version() + " (pid " +
                             std::to_string(::getpid()) + ") is serving " + options_.home.address());
     take_signals();
@@ -170,6 +175,7 @@ class Service {
   runtime::Loop loop_;
   common::Fd signals_;
   runtime::Watch signal_watch_;
+  Access access_;
   runtime::Supervisor supervisor_;
   runtime::Lifetime::Options life_;
   std::optional<runtime::Lifetime> lifetime_;
@@ -204,6 +210,7 @@ int run(const Options& options) {
   const runtime::Config config =
       options.config.empty() ? runtime::Config{} : runtime::load_config(options.config);
   if (options.check) {
+    const Access checked{config};
     std::printf("%s\n", options.config.empty()
                             ? (options.home.config + " does not exist; the defaults apply").c_str()
                             : (options.config + " is valid").c_str());

@@ -21,24 +21,34 @@ core::ProcessId stand_in(const JoinCall& call) {
   const std::optional<os::Process> process = os::find_process(pid);
   struct stat info {};
   if (!process || ::stat(("/proc/" + std::to_string(pid)).c_str(), &info) != 0 ||
-      info.st_uid != call.peer.uid) {
+      info.st_uid != call.caller.uid) {
     throw Refusal{Refusal::Code::invalid,
                   "stand_in_pid: the caller's user has no process " + std::to_string(pid)};
   }
   return {pid, process->id.start_ticks};
 }
 
-core::Member caller_as_member(const JoinCall& call) {
-  const os::Process process = caller_of(call.peer);
+core::Member caller_as_member(const Daemon& daemon, const JoinCall& call) {
   core::Member member{.name = call.request.name(),
-                      .uid = call.peer.uid,
-                      .processes = {{process.id.pid, process.id.start_ticks}},
-                      .request_id = call.request.request_id()};
-  if (member.name.empty()) member.name = common::printable(process.name);
+                      .uid = call.caller.account.id,
+                      .request_id = own_request_id(call, call.request.request_id())};
   if (member.request_id.empty()) {
     std::random_device random{"/dev/urandom"};
-    member.request_id = std::to_string(random()) + "-" + std::to_string(random());
+    member.request_id =
+        own_request_id(call, std::to_string(random()) + "-" + std::to_string(random()));
   }
+  if (call.caller.is_remote) {
+    if (call.request.has_inside()) {
+      throw Refusal{Refusal::Code::invalid,
+                    "a process on another host is in no task; join from outside"};
+    }
+    if (member.name.empty()) member.name = "remote";
+    member.lease = daemon.supervisor.core().settings().limits.lease;
+    return member;
+  }
+  const os::Process process = process_of(call.caller);
+  member.processes = {{process.id.pid, process.id.start_ticks}};
+  if (member.name.empty()) member.name = common::printable(process.name);
   if (call.request.stand_in_pid() != 0) member.processes.push_back(stand_in(call));
   return member;
 }
@@ -50,7 +60,7 @@ class MemberStream : public std::enable_shared_from_this<MemberStream> {
       : daemon_(daemon), call_(call), id_(id) {}
 
   void start() {
-    own_member(daemon_, call_.peer, number(id_));
+    own_member(daemon_, call_.caller, number(id_));
     call_.keep(daemon_.supervisor.watch_member(id_, later(&MemberStream::on_change)));
     daemon_.supervisor.journal().when_tried(later(&MemberStream::send));
   }
@@ -106,8 +116,8 @@ void stream(const Daemon& daemon, JoinCall& call, core::MemberId id) {
 }
 
 void open_group(const Daemon& daemon, JoinCall& call) {
-  const core::Member opener = caller_as_member(call);
-  core::Submit request = submission_of(call.request.open());
+  const core::Member opener = caller_as_member(daemon, call);
+  core::Submit request = submission_of(call.caller, call.request.open());
   request.opener = opener;
   request.spec.request_id = opener.request_id;
   daemon.supervisor.submit(
@@ -123,11 +133,11 @@ void open_group(const Daemon& daemon, JoinCall& call) {
 
 }  // namespace
 
-const core::Member& own_member(const Daemon& daemon, const os::Credentials& peer,
+const core::Member& own_member(const Daemon& daemon, const runtime::Caller& caller,
                                std::uint64_t id) {
   const core::Member* member = daemon.supervisor.core().find(core::MemberId{id});
   if (member == nullptr) throw core::no_member(core::MemberId{id});
-  if (member->uid != peer.uid) {
+  if (member->uid != caller.account.id) {
     throw Refusal{Refusal::Code::denied, "member " + std::to_string(id) + " is another user's"};
   }
   return *member;
@@ -136,12 +146,17 @@ const core::Member& own_member(const Daemon& daemon, const os::Credentials& peer
 void serve(const Daemon& daemon, JoinCall& call) {
   const v1::JoinRequest& request = call.request;
   runtime::Supervisor& supervisor = daemon.supervisor;
-  if (request.has_member()) return stream(daemon, call, core::MemberId{request.member()});
-  if (const core::Member* known = supervisor.core().find_member(request.request_id())) {
+  if (request.has_member()) {
+    const core::MemberId id = own_member(daemon, call.caller, request.member()).id;
+    supervisor.step(core::Renew{id});
+    return stream(daemon, call, id);
+  }
+  if (const core::Member* known =
+          supervisor.core().find_member(own_request_id(call, request.request_id()))) {
     return stream(daemon, call, known->id);
   }
   if (request.has_open()) return open_group(daemon, call);
-  core::Join join{.member = caller_as_member(call), .attempt = request.inside().attempt()};
+  core::Join join{.member = caller_as_member(daemon, call), .attempt = request.inside().attempt()};
   if (!request.has_inside() && !request.has_outside()) {
     return stream(daemon, call, supervisor.step(std::move(join)).member);
   }
@@ -160,14 +175,14 @@ void serve(const Daemon& daemon, JoinCall& call) {
 
 void serve(const Daemon& daemon, LeaveCall& call) {
   if (daemon.supervisor.core().find(core::MemberId{call.request.member()}) != nullptr) {
-    daemon.supervisor.step(core::Leave{own_member(daemon, call.peer, call.request.member()).id});
+    daemon.supervisor.step(core::Leave{own_member(daemon, call.caller, call.request.member()).id});
   }
   daemon.finish_when_stored(call);
 }
 
 void serve(const Daemon& daemon, RenewCall& call) {
   daemon.supervisor.step(
-      core::Renew{own_member(daemon, call.peer, call.request.member()).id, call.request.beat()});
+      core::Renew{own_member(daemon, call.caller, call.request.member()).id, call.request.beat()});
   call.finish();
 }
 
@@ -176,13 +191,13 @@ void serve(const Daemon& daemon, ReportFailureCall& call) {
       common::shorten(call.request.message(), 4096));
   symptom.out_of_memory = symptom.out_of_memory || call.request.out_of_memory();
   daemon.supervisor.step(
-      core::ReportFailure{own_member(daemon, call.peer, call.request.member()).id,
+      core::ReportFailure{own_member(daemon, call.caller, call.request.member()).id,
                           {std::move(symptom), runtime::now().time}});
   daemon.finish_when_stored(call);
 }
 
 void serve(const Daemon& daemon, WatchGuardsCall& call) {
-  const core::Member& member = own_member(daemon, call.peer, call.request.member());
+  const core::Member& member = own_member(daemon, call.caller, call.request.member());
   daemon.supervisor.member_watch().open_guards(member, call.request.fd());
   daemon.supervisor.step(
       core::WatchGuards{member.id, {call.request.fd(), from_proto(call.request.shortest())}});

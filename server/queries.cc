@@ -16,13 +16,34 @@ constexpr std::uint32_t kLargestGroupPage = 500;
 
 using Runs = std::map<core::GroupId, core::GroupRun, std::greater<>>;
 
+// Enough to tell who holds a queue's slots and the GPUs, and since when.
+core::GroupRun seen_by_others(const core::GroupRun& run) {
+  return {.id = run.id,
+          .account = run.account,
+          .user = run.user,
+          .state = run.state,
+          .attempt = run.attempt,
+          .created_at = run.created_at,
+          .started_at = run.started_at,
+          .ended_at = run.ended_at,
+          .counts = run.counts,
+          .queue = run.queue,
+          .priority = run.priority,
+          .awaited = run.awaited,
+          .wanted_gpus = run.wanted_gpus,
+          .gpus = run.gpus,
+          .queue_is_paused = run.queue_is_paused};
+}
+
 void answer_list(const Daemon& daemon, ListGroupsCall& call, const Runs& runs, std::size_t size) {
   for (const auto& [id, run] : runs) {
     if (static_cast<std::size_t>(call.response.groups_size()) == size) {
       call.response.set_next_page_token(std::to_string(number(id) + 1));
       break;
     }
-    to_proto(run, *call.response.add_groups());
+    v1::Group& message = *call.response.add_groups();
+    to_proto(call.caller.may_use(run.account) ? run : seen_by_others(run), message);
+    message.set_restricted(!call.caller.may_use(run.account));
   }
   daemon.finish_when_stored(call);
 }

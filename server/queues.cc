@@ -16,6 +16,7 @@ void describe(const std::string& name, const core::Queue& queue, v1::Queue& mess
 }  // namespace
 
 void serve(const Daemon& daemon, SetQueueCall& call) {
+  require_admin(call, "change a queue");
   const v1::SetQueueRequest& request = call.request;
   core::SetQueue change{.name = request.name()};
   if (request.has_slots()) change.slots = request.slots();

@@ -27,7 +27,7 @@ void serve(const Daemon& daemon, AddResourceCall& call) {
   core::AddResource request{.spec = from_proto(wire.resource()), .request_id = wire.request_id()};
   if (wire.has_surroundings()) request.surroundings = from_proto(wire.surroundings());
   if (wire.has_member()) {
-    request.member = own_member(daemon, call.peer, wire.member()).id;
+    request.member = own_member(daemon, call.caller, wire.member()).id;
     return add(daemon, call, std::move(request));
   }
   const core::Target target = core::Target::parse(wire.target());
@@ -41,6 +41,8 @@ void serve(const Daemon& daemon, AddResourceCall& call) {
 
 void serve(const Daemon& daemon, ReleaseResourceCall& call) {
   const core::ResourceId id{call.request.id()};
+  if (const core::Group* group = daemon.supervisor.core().group_of(id))
+    runtime::checked(*group, call.caller);
   const core::Answer answer =
       daemon.supervisor.step(core::ReleaseResource{id, call.request.keep(), call.request.error()});
   if (!answer.resource) return daemon.finish_when_stored(call);

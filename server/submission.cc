@@ -1,21 +1,28 @@
 #include "server/submission.h"
 
+#include "daemon/core/validate.h"
 #include "server/from_proto.h"
 
 namespace tether::server {
 
-os::Process caller_of(const os::Credentials& peer) {
-  std::optional<os::Process> caller = os::find_process(peer.pid);
-  if (!caller) {
+os::Process process_of(const runtime::Caller& caller) {
+  std::optional<os::Process> process = os::find_process(caller.pid);
+  if (!process) {
     throw core::Refusal{core::Refusal::Code::wrong_state,
                         "the daemon cannot watch the calling process, which may be in another pid "
                         "namespace; use `tether run --private`, or `tether submit`"};
   }
-  return std::move(*caller);
+  return std::move(*process);
 }
 
-core::Submit submission_of(const v1::GroupSpec& spec) {
+std::string own_request_id(const runtime::Call& call, const std::string& request_id) {
+  core::validate_text("request_id", request_id, core::kLongestName);
+  return request_id.empty() ? "" : std::to_string(call.caller.account.id) + ":" + request_id;
+}
+
+core::Submit submission_of(const runtime::Caller& caller, const v1::GroupSpec& spec) {
   core::Submit submit{.spec = from_proto(spec)};
+  submit.spec.account = caller.account;
   for (const v1::TaskSpec& task : spec.tasks()) submit.tasks.push_back(from_proto(task));
   return submit;
 }

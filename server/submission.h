@@ -10,9 +10,9 @@
 
 namespace tether::server {
 
-os::Process caller_of(const os::Credentials& peer);
+os::Process process_of(const runtime::Caller& caller);
 
-core::Submit submission_of(const v1::GroupSpec& spec);
+core::Submit submission_of(const runtime::Caller& caller, const v1::GroupSpec& spec);
 std::vector<core::Target> after_of(const v1::GroupSpec& spec);
 
 }  // namespace tether::server

@@ -145,6 +145,7 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
   add_attempts(run.earlier, *message.mutable_earlier_attempts());
   message.set_stored_stacks(static_cast<std::uint32_t>(run.finished_stacks().size()));
   message.set_batch(run.is_batch);
+  message.set_user(to_utf8(run.user));
 }
 
 std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first,

@@ -2,6 +2,7 @@
 
 #include <absl/synchronization/mutex.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
@@ -58,13 +59,34 @@ core::Refusal going_away() { return {Code::unavailable, "the daemon is stopping"
 
 // An adopted connection's peer is "fd:N". gRPC closes N only after the connection's last call has
 // been destroyed, so while this call exists, N cannot have passed to someone else.
-os::Credentials peer_of(const grpc::ServerContext& context) {
-  const std::string name = context.peer();
-  const auto peer = name.starts_with("fd:")
-                        ? os::peer_of(static_cast<int>(std::strtol(&name[3], nullptr, 10)))
-                        : std::nullopt;
-  if (!peer) throw core::Refusal{Code::unavailable, "cannot tell who is calling"};
-  return *peer;
+runtime::Caller caller_of(const grpc::ServerContext& context, Access& access) {
+  const std::string peer = context.peer();
+  if (peer.starts_with("fd:"))
+    return access.local_caller(static_cast<int>(std::strtol(&peer[3], nullptr, 10)));
+  std::vector<std::string> names;
+  if (const auto certificate = context.auth_context();
+      certificate && certificate->IsPeerAuthenticated()) {
+    for (const char* property : {"x509_common_name", "x509_subject_alternative_name"}) {
+      for (const grpc::string_ref name : certificate->FindPropertyValues(property)) {
+        names.emplace_back(name.data(), name.size());
+      }
+    }
+  }
+  return access.remote_caller(names);
+}
+
+void listen_with_tls(grpc::ServerBuilder& builder, const Access::Tls& tls, int& port) {
+  grpc::SslServerCredentialsOptions options{
+      GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY};
+  options.pem_root_certs = tls.authority;
+  options.pem_key_cert_pairs = {{tls.key, tls.certificate}};
+  builder.AddListeningPort(tls.listen, grpc::SslServerCredentials(options), &port);
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  // A host that is cut off closes no connection, so both ends ask whether the other is there.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 20'000);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 1000);
 }
 
 bool is_ours(const health::HealthCheckRequest& request) {
@@ -116,8 +138,18 @@ class Transport::Impl {
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 24 * 3600 * 1000);
     builder.RegisterService(&service_);
     builder.RegisterService(&health_);
+    const std::optional<Access::Tls>& tls = daemon.access.tls();
+    int port = 0;
+    if (tls) listen_with_tls(builder, *tls, port);
     queue_ = builder.AddCompletionQueue();
     server_ = builder.BuildAndStart();
+    if (tls && port == 0) {
+      throw std::runtime_error{"cannot listen on " + tls->listen +
+                               " (remote.listen): the address is in use or not this machine's, or "
+                               "the key does not go with the certificate"};
+    }
+    if (tls)
+      remote_address = tls->listen.substr(0, tls->listen.rfind(':') + 1) + std::to_string(port);
     if (!server_) throw std::runtime_error{"cannot start the gRPC server"};
     for (int i = 0; i < kCallsAwaited; ++i) await_all();
     poller_ = std::thread{[this] { poll(); }};
@@ -140,6 +172,8 @@ class Transport::Impl {
     for (const auto& call : std::set{calls_}) call->refuse(going_away());
     if (calls_.empty()) close();
   }
+
+  std::string remote_address;
 
  private:
   void await_all() {
@@ -198,7 +232,8 @@ class Transport::Impl {
       calls_.insert(rpc);
       rpc->guard([&] {
         if (done_) throw going_away();
-        rpc->peer = peer_of(rpc->context);
+        rpc->caller = caller_of(rpc->context, daemon_.access);
+        rpc->keep(daemon_.access.count_call(rpc->caller));
         rpc->keep(daemon_.lifetime.hold_busy());
         serve(daemon_, static_cast<typename Rpc::Exchange&>(*rpc));
       })();
@@ -259,6 +294,8 @@ Transport::Transport(const Daemon& daemon, std::uint64_t largest_request)
     : impl_(std::make_unique<Impl>(daemon, largest_request)) {}
 
 Transport::~Transport() = default;
+
+std::string Transport::remote_address() const { return impl_->remote_address; }
 
 void Transport::adopt(common::Fd connection) { impl_->adopt(std::move(connection)); }
 

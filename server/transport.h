@@ -18,6 +18,9 @@ class Transport {
   Transport(const Daemon& daemon, std::uint64_t largest_request);
   ~Transport();
 
+  // HOST:PORT, if it listens on TCP.
+  std::string remote_address() const;
+
   // Serves a connection that has been accepted.
   void adopt(common::Fd connection);
 

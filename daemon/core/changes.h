@@ -23,6 +23,7 @@ struct LoggedEvent {
   std::string type;
   std::string state;
   std::string message;
+  std::uint32_t account = 0;
 };
 
 // The next number of each kind that must never be given out twice.

@@ -28,6 +28,7 @@ struct Program {
   bool notify_socket = false;  // It gets NOTIFY_SOCKET.
   std::string error_file;      // It may describe its failure there.
   Quota quota;
+  Account account;
   bool has_peers = false;  // So its last words matter even if it succeeds.
 };
 

@@ -76,6 +76,7 @@ TaskRange Group::add_tasks(TaskSpec task_spec) {
     port_of.emplace(task_specs.size(), spec.free_ports.size() + port_of.size());
   }
   has_jobs = has_jobs || task_spec.kind == TaskKind::job;
+  if (task_spec.is_service()) services += task_spec.count();
   stages.emplace_back();
   task_specs.push_back(std::move(task_spec));
   return tasks_of(task_specs.size() - 1);

@@ -55,6 +55,8 @@ struct GroupRun {
   GroupId id{};
   std::string name;
   std::vector<std::string> command;  // The start of the first task's.
+  std::uint32_t account = 0;
+  std::string user;
   std::optional<TaskRef> parent;
   std::optional<ProcessId> owner;  // The group is interrupted when this process dies.
 
@@ -177,6 +179,7 @@ struct Group {
   std::set<TaskIndex> delayed;      // Those with a `restart_at`.
   std::map<TaskIndex, std::set<GroupId>> children;
   bool has_jobs = false;
+  std::size_t services = 0;
   std::uint32_t unfinished_work = 0;  // Jobs and setups that have not ended.
   std::uint32_t active_work = 0;
   std::optional<Time> work_ended_at;  // Of the last of those so far.
@@ -217,6 +220,11 @@ struct Group {
   // What a pending task waits for, in words.
   std::string waiting_for(TaskIndex task) const;
 
+  // The most tasks that it could run at once, if it had so many more.
+  std::size_t at_once(std::size_t more) const {
+    return std::min(tasks.size() + more,
+                    spec.max_parallel > 0 ? spec.max_parallel + services : SIZE_MAX);
+  }
   // Whether its tasks may have to do with each other.
   bool is_linked() const { return !run.is_batch && tasks.size() > 1; }
   // Whether it may still start and restart tasks.
@@ -262,6 +270,7 @@ struct Target {
   std::optional<GroupId> id;
   std::string name;  // If there is no id.
   std::string task;
+  std::uint32_t account = 0;  // Each has names of its own.
 
   // Both throw Refusal.
   static Target parse(std::string_view text);

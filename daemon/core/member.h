@@ -49,7 +49,7 @@ struct Guard {
 struct Member {
   MemberId id{};
   std::string name;
-  std::uint32_t uid = 0;
+  std::uint32_t uid = 0;             // Its Account::id.
   std::vector<ProcessId> processes;  // It is dead when all are. Its own is the first.
   std::optional<Duration> lease;     // In place of those, for one on another host.
   std::string request_id;

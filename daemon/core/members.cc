@@ -28,6 +28,7 @@ void log(State& state, const Group& group, const Member& member, std::string typ
 Member& insert(State& state, Member added) {
   const MemberId id = added.id;
   Member& member = state.members[id] = std::move(added);
+  ++state.loads[member.uid].members;
   if (!member.request_id.empty()) state.member_by_request[member.request_id] = id;
   if (Group* group = seat_of(state, member)) {
     group->members[id] = {member.name, member.processes.empty() ? ProcessId{} : member.processes[0],
@@ -60,6 +61,7 @@ void remove(State& state, Member& member) {
   if (Group* group = seat_of(state, member)) unseat(state, *group, member);
   drop_locks(state, member);
   state.timers.set({.kind = TimerKind::lease, .index = number(id)}, std::nullopt);
+  --state.loads[member.uid].members;
   state.member_by_request.erase(member.request_id);
   state.touch(member);
   state.members.erase(id);
@@ -95,9 +97,9 @@ TaskIndex running_task(const Group& group, const Join& request) {
 
 }  // namespace
 
-void check_admission(const State& state, const Member& member) {
+void check_admission(State& state, const Member& member) {
+  state.check_load(member.uid, {.members = 1});
   validate_label("the member's name", member.name, kLongestName);
-  validate_text("request_id", member.request_id, kLongestName);
   if (state.members.size() >= state.settings.limits.members) {
     throw Refusal{Code::over_limit, "there are " + std::to_string(state.members.size()) +
                                         " members, which is the limit; raise limits.members in "

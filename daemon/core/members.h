@@ -15,7 +15,7 @@ void report_failure(State& state, const ReportFailure& request);
 void on_member_died(State& state, MemberId id);
 
 // Throws Refusal unless there is room for such a member.
-void check_admission(const State& state, const Member& member);
+void check_admission(State& state, const Member& member);
 // Gives it an id and, if it names a group, a seat there.
 MemberId admit_member(State& state, Member member);
 

@@ -73,7 +73,7 @@ std::vector<std::string> command_for(std::vector<std::string> command, const std
 void add_group_variables(Environment& env, const Settings& settings, const Group& group) {
   env.set("TETHER_ADDRESS", settings.address);
   env.set("TETHER_GROUP", number(group.id()));
-  env.set("TETHER_TMPDIR", scratch_folder(settings, group.id()));
+  env.set("TETHER_TMPDIR", scratch_folder(settings, group));
   const std::vector<std::string>& names = group.spec.free_ports;
   for (std::size_t i = 0; i < std::min(names.size(), group.run.ports.size()); ++i) {
     env.set(names[i], std::to_string(group.run.ports[i]));
@@ -108,9 +108,9 @@ void add_replica_variables(Environment& env, const Settings& settings, const Gro
   env.set("TORCHELASTIC_RUN_ID", number(group.id()));
   env.set("TORCHELASTIC_RESTART_COUNT", group.run.attempt - 1);
   env.set("TORCHELASTIC_MAX_RESTARTS", group.spec.max_restarts);
-  env.set("TORCHELASTIC_ERROR_FILE", scratch_folder(settings, group.id()) + "/" +
-                                         group.task_name(task) + "." +
-                                         std::to_string(group.tasks[task].attempt) + ".error.json");
+  env.set("TORCHELASTIC_ERROR_FILE", scratch_folder(settings, group) + "/" + group.task_name(task) +
+                                         "." + std::to_string(group.tasks[task].attempt) +
+                                         ".error.json");
   env.set("TORCHELASTIC_USE_AGENT_STORE", "False");
   env.set_default("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
   if (spec.replicas > 1) env.set_default("OMP_NUM_THREADS", "1");
@@ -119,7 +119,7 @@ void add_replica_variables(Environment& env, const Settings& settings, const Gro
 // One of tether's own programs, which needs nothing from the user's surroundings.
 Program own_program(const Settings& settings, const Group& group, std::vector<std::string> argv) {
   argv[0].insert(0, settings.program_folder + "/");
-  Program program{.argv = std::move(argv)};
+  Program program{.argv = std::move(argv), .account = group.spec.account};
   program.surroundings.environment = group.spec.surroundings.environment;
   const Environment without_supervisor{program.surroundings.environment};
   return program;
@@ -127,8 +127,11 @@ Program own_program(const Settings& settings, const Group& group, std::vector<st
 
 }  // namespace
 
-std::string scratch_folder(const Settings& settings, GroupId group) {
-  return settings.scratch_root + "/" + std::to_string(number(group));
+std::string scratch_folder(const Settings& settings, const Group& group) {
+  const Account& account = group.spec.account;
+  return settings.scratch_root +
+         (account.is_daemons_own() ? "" : "/u" + std::to_string(account.id)) + "/" +
+         std::to_string(number(group.id()));
 }
 
 Program task_program(const Settings& settings, const Group& group, TaskIndex task) {
@@ -143,9 +146,10 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
       .stop_signal = spec.stop_signal,
       .grace = spec.grace,
       .hold_output = group.spec.hold_output,
-      .scratch_folder = scratch_folder(settings, group.id()),
+      .scratch_folder = scratch_folder(settings, group),
       .notify_socket = spec.ready.notify || spec.heartbeat || group.spec.stall,
       .quota = spec.quota,
+      .account = group.spec.account,
       .has_peers = group.is_linked()};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 
@@ -175,7 +179,8 @@ Program cleanup_program(const Settings& settings, const Group& group, const Reso
   if (resource.kind == ResourceKind::command) {
     Program program{.argv = resource.command,
                     .surroundings = resource.surroundings.value_or(group.spec.surroundings),
-                    .scratch_folder = scratch_folder(settings, group.id())};
+                    .scratch_folder = scratch_folder(settings, group),
+                    .account = group.spec.account};
     Environment env{program.surroundings.environment};
     add_group_variables(env, settings, group);
     return program;
@@ -195,7 +200,8 @@ Program probe_program(const Settings& settings, const Group& group, TaskIndex ta
       .argv = {settings.program_folder + "/tether-probe", "--task",
                std::to_string(number(group.id())) + "/" + group.task_name(task), "--attempt",
                std::to_string(current.attempt), "--keeper", text_of(current.keeper)},
-      .surroundings = task_program(settings, group, task).surroundings};
+      .surroundings = task_program(settings, group, task).surroundings,
+      .account = group.spec.account};
   const Environment env{program.surroundings.environment};
   std::vector<std::string>& argv = program.argv;
   if (!ready.port.empty()) {

@@ -21,6 +21,6 @@ inline constexpr std::chrono::milliseconds kStackTakingTime{8000};
 // The arguments that tell tether-stacks of the processes that these alarms concern.
 std::vector<std::string> stack_targets(const Group& group, const std::vector<Alarm>& alarms);
 
-std::string scratch_folder(const Settings& settings, GroupId group);
+std::string scratch_folder(const Settings& settings, const Group& group);
 
 }  // namespace tether::core

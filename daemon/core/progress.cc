@@ -192,9 +192,12 @@ void on_ports(State& state, const PortsAllocated& allocated) {
 void on_owner_died(State& state, GroupId id) {
   Group* group = state.find(id);
   if (group == nullptr || !group->run.owner) return;
-  const int pid = group->run.owner->pid;
+  const ProcessId owner = *group->run.owner;
   interrupt_group(state, *group,
-                  "the process that ran it (pid " + std::to_string(pid) + ") has died", {});
+                  owner == kRemoteOwner
+                      ? "the client that ran it from another host has gone"
+                      : "the process that ran it (pid " + std::to_string(owner.pid) + ") has died",
+                  {});
   for (const TaskIndex task : group->active) {
     state.effects.emplace_back(ReleaseOutput{group->attempt_of(task)});
   }

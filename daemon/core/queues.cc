@@ -68,16 +68,19 @@ std::string never_fits(const State& state, std::uint64_t wanted) {
 
 }  // namespace
 
-void check_queue(const State& state, const std::string& name) {
+void check_queue(const State& state, const std::string& name, std::uint32_t account) {
   validate_name("queue", name);
-  if (!name.empty() && !state.queues.contains(name) && state.queues.size() >= kMostQueues) {
-    throw Refusal{Code::over_limit, "there are 1000 queues, which is the limit; use one of them"};
+  // Half are kept back, so that no user can leave the admins without.
+  const std::size_t most = account == 0 ? kMostQueues : kMostQueues / 2;
+  if (!name.empty() && !state.queues.contains(name) && state.queues.size() >= most) {
+    throw Refusal{Code::over_limit, "there are " + std::to_string(most) +
+                                        " queues, which is the limit; use one of them"};
   }
 }
 
 void set_queue(State& state, const SetQueue& request) {
   if (request.name.empty()) throw Refusal{Code::invalid, "a queue's name cannot be empty"};
-  check_queue(state, request.name);
+  check_queue(state, request.name, 0);
   if (request.slots == 0U) {
     throw Refusal{Code::invalid, "slots: must be at least 1; to start no group, pause the queue"};
   }

@@ -12,7 +12,7 @@ namespace tether::core {
 void set_queue(State& state, const SetQueue& request);
 
 // Throws Refusal unless the group can be put in that queue.
-void check_queue(const State& state, const std::string& name);
+void check_queue(const State& state, const std::string& name, std::uint32_t account);
 
 // Works out how many devices the spec's tasks need at once, and where in the group's list they are.
 // Returns how many that is. Throws Refusal if this daemon can never give the group so many.

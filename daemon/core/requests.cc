@@ -31,7 +31,9 @@ std::vector<std::string> command_preview(const std::vector<std::string>& command
 
 void check_admission(State& state, const GroupSpec& spec) {
   if (state.shutting_down) throw Refusal{Code::wrong_state, "the daemon is stopping"};
-  if (const Group* other = spec.name.empty() ? nullptr : state.find(Target{.name = spec.name});
+  if (const Group* other = spec.name.empty()
+                               ? nullptr
+                               : state.find(Target{.name = spec.name, .account = spec.account.id});
       other != nullptr && !has_ended(other->run.state)) {
     throw Refusal{Code::exists, "the name " + common::in_quotes(spec.name) + " is in use by " +
                                     label(*other) + ", which has not ended"};
@@ -45,10 +47,12 @@ void check_admission(State& state, const GroupSpec& spec) {
 }
 
 // A task that has ended is nobody's parent: its variables may live on in a shell that was detached.
-std::optional<TaskRef> find_parent(State& state, const std::string& text) {
+std::optional<TaskRef> find_parent(State& state, const std::string& text, std::uint32_t account) {
   if (text.empty()) return std::nullopt;
-  const Target target = Target::parse(text);
+  Target target = Target::parse(text);
+  target.account = account;
   const Group* group = state.find(target);
+  if (group != nullptr && group->run.account != account) return std::nullopt;
   const std::optional<TaskRange> tasks = group ? group->find_tasks(target.task) : std::nullopt;
   if (!tasks || !group->active.contains(tasks->begin) || group->tasks[tasks->begin].gone) return {};
   int depth = 1;
@@ -143,13 +147,16 @@ Answer submit(State& state, Submit request) {
     throw Refusal{Code::invalid, "tasks: there is no command to run"};
   }
   Group draft = draft_group(state, std::move(request.spec), std::move(request.tasks));
-  check_queue(state, draft.spec.queue);
+  check_queue(state, draft.spec.queue, draft.spec.account.id);
   if (request.opener) check_admission(state, *request.opener);
   check_admission(state, draft.spec);
-  draft.run.parent = find_parent(state, request.parent);
+  draft.run.parent = find_parent(state, request.parent, draft.spec.account.id);
+  state.check_load(draft.spec.account.id, {1, draft.tasks.size(), draft.at_once(0)});
 
   draft.run.id = GroupId{state.counters.group++};
   draft.run.name = draft.spec.name;
+  draft.run.account = draft.spec.account.id;
+  draft.run.user = draft.spec.account.name;
   if (!draft.task_specs.empty()) {
     const TaskSpec& first = draft.task_specs[0];
     draft.run.command = command_preview(first.command.empty() ? first.items : first.command);
@@ -191,10 +198,15 @@ Answer add_task(State& state, AddTask request) {
     throw Refusal{Code::exists,
                   label(group) + " already has a task " + common::in_quotes(task.name)};
   }
+  const std::size_t at_once =
+      task.is_service() ? task.count() : group.at_once(task.count()) - group.at_once(0);
+  state.check_load(group.run.account, {.tasks = task.count(), .tasks_at_once = at_once});
   if (group.run.state != GroupState::queued) take_gpus(state, group, gpus);
   group.run.wanted_gpus += gpus;
   Answer answer{group.id(), task.name};
+  state.weigh(group, -1);
   append_tasks(group, std::move(task));
+  state.weigh(group, 1);
   group.link_stage(group.stages.size() - 1);
   state.touch(group).task_specs.insert(group.task_specs.size() - 1);
   state.log(group, group.first_tasks.back(), "task_added");

@@ -133,7 +133,7 @@ Answer release_resource(State& state, const ReleaseResource& request) {
 }
 
 void add_scratch_folder(State& state, Group& group) {
-  Resource scratch{{.name = "TETHER_TMPDIR", .path = scratch_folder(state.settings, group.id())}};
+  Resource scratch{{.name = "TETHER_TMPDIR", .path = scratch_folder(state.settings, group)}};
   scratch.is_scratch = true;
   insert(state, group, std::move(scratch));
 }

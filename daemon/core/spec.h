@@ -30,6 +30,17 @@ struct Surroundings {
   std::vector<std::uint32_t> cpu_affinity;
 };
 
+// Whose a group is. Account 0 is the daemon's own user, whatever uid that has; any other is a uid,
+// and all that is run for it is run with these ids.
+struct Account {
+  std::uint32_t id = 0;
+  std::string name;
+  std::uint32_t gid = 0;
+  std::vector<std::uint32_t> groups;
+
+  bool is_daemons_own() const { return id == 0; }
+};
+
 struct TerminalSize {
   std::uint32_t rows = 0;
   std::uint32_t columns = 0;
@@ -123,6 +134,7 @@ struct GroupSpec {
   int priority = 0;
   std::vector<std::string> free_ports;
   std::vector<ResourceSpec> cleanups;
+  Account account;
 };
 
 }  // namespace tether::core

@@ -10,7 +10,8 @@ std::optional<Time> not_past(std::optional<Time> deadline, Time now) {
   return deadline ? std::optional{std::max(*deadline, now)} : std::nullopt;
 }
 
-void erase_if_for(std::map<std::string, GroupId>& index, const std::string& key, GroupId id) {
+template <typename Key>
+void erase_if_for(std::map<Key, GroupId>& index, const Key& key, GroupId id) {
   if (const auto entry = index.find(key); entry != index.end() && entry->second == id) {
     index.erase(entry);
   }
@@ -25,7 +26,7 @@ Group* State::find(GroupId id) {
 
 Group* State::find(const Target& target) {
   if (target.id) return find(*target.id);
-  const auto named = by_name.find(target.name);
+  const auto named = by_name.find({target.account, target.name});
   return named != by_name.end() ? find(named->second) : nullptr;
 }
 
@@ -43,24 +44,48 @@ Member& State::member(MemberId id) {
 
 Group& State::insert(Group group) {
   const GroupId id = group.id();
-  if (!group.spec.name.empty()) by_name[group.spec.name] = id;
+  if (!group.spec.name.empty()) by_name[{group.run.account, group.spec.name}] = id;
   if (!group.spec.request_id.empty()) by_request[group.spec.request_id] = id;
   ports.insert(group.run.ports.begin(), group.run.ports.end());
   if (Group* parent = group.run.parent ? find(group.run.parent->group) : nullptr) {
     parent->children[group.run.parent->task].insert(id);
   }
   ++live_groups;
+  weigh(group, 1);
   return groups.emplace(id, std::move(group)).first->second;
 }
 
 void State::erase(GroupId id) {
   const Group& group = groups.at(id);
-  erase_if_for(by_name, group.spec.name, id);
+  erase_if_for(by_name, {group.run.account, group.spec.name}, id);
   erase_if_for(by_request, group.spec.request_id, id);
   for (const auto& [resource, unused] : group.resources) resource_groups.erase(resource);
   unsaved.erase(id);
   to_advance.erase(id);
   groups.erase(id);
+}
+
+void State::weigh(const Group& group, int sign) {
+  Load& load = loads[group.run.account];
+  load.groups += sign;
+  load.tasks += sign * group.tasks.size();
+  load.tasks_at_once += sign * group.at_once(0);
+}
+
+void State::check_load(std::uint32_t account, Load more) {
+  if (account == 0) return;
+  const auto check = [&](std::uint64_t Load::*kind, const std::string& what,
+                         const std::string& key) {
+    const std::uint64_t most = settings.limits.per_user.*kind;
+    if (more.*kind == 0 || loads[account].*kind + more.*kind <= most) return;
+    throw Refusal{Refusal::Code::over_limit,
+                  "a user may have " + std::to_string(most) + " " + what +
+                      "; wait for some to end, or ask an admin to raise users." + key};
+  };
+  check(&Load::groups, "live groups", "live_groups");
+  check(&Load::tasks, "tasks in live groups", "tasks");
+  check(&Load::tasks_at_once, "tasks that could run at once", "running_tasks");
+  check(&Load::members, "members", "members");
 }
 
 Unsaved& State::touch(const Group& group) {
@@ -97,6 +122,7 @@ void State::set_state(Group& group, GroupState state) {
   effects.emplace_back(Changed{group.id()});
   if (!has_ended(state)) return;
   --live_groups;
+  weigh(group, -1);
   timers.cancel_all(group.id());
   for (const int port : run.ports) ports.erase(port);
   for (const int port : group.stale_ports) ports.erase(port);
@@ -116,7 +142,8 @@ void State::log(const Group& group, std::string type, std::string message) {
                             .group = group.id(),
                             .type = std::move(type),
                             .state = std::string{name_of(group.run.state)},
-                            .message = std::move(message)});
+                            .message = std::move(message),
+                            .account = group.run.account});
 }
 
 void State::log(const Group& group, TaskIndex task, std::string type, std::string message) {

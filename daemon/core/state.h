@@ -26,10 +26,11 @@ struct Unsaved {
 struct State {
   Settings settings;
   std::map<GroupId, Group> groups;
-  std::map<std::string, GroupId> by_name;  // The newest.
+  std::map<std::pair<std::uint32_t, std::string>, GroupId> by_name;  // The newest.
   std::map<std::string, GroupId> by_request;
   std::set<int> ports;
   std::size_t live_groups = 0;
+  std::map<std::uint32_t, Load> loads;  // By account.
   std::map<ResourceId, GroupId> resource_groups;
 
   std::map<MemberId, Member> members;
@@ -67,6 +68,10 @@ struct State {
   Member& member(MemberId id);
   Group& insert(Group group);
   void erase(GroupId id);
+  // Adds a group to its account's load, or with -1 takes it off.
+  void weigh(const Group& group, int sign);
+  // Throws Refusal unless the account has room for so much more.
+  void check_load(std::uint32_t account, Load more);
 
   // Call these after a change. The group is then saved, and advanced before the step ends.
   Unsaved& touch(const Group& group);

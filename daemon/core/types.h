@@ -60,6 +60,9 @@ struct ProcessId {
   auto operator<=>(const ProcessId&) const = default;
 };
 
+// Stands for the process of a client on another host.
+inline constexpr ProcessId kRemoteOwner{};
+
 // What a keeper runs: one of the user's tasks, or a chore that is hidden from the list of tasks.
 enum class Role : std::uint8_t {
   task = 0,     // `index` is the task's.

@@ -201,7 +201,6 @@ void validate(const GroupSpec& spec) {
   validate("surroundings", spec.surroundings);
   validate_timeout("timeout", spec.timeout);
   if (!spec.log_dir.empty()) validate_absolute_path("log_dir", spec.log_dir);
-  validate_text("request_id", spec.request_id, kLongestName);
   validate_timeout("stall", spec.stall);
   validate_duration("settle", spec.settle);
   if (spec.free_ports.size() > kMostPorts) refuse("free_ports", "more than 256 of them");

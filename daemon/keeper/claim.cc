@@ -80,6 +80,7 @@ Report new_claim(const Launch& launch) {
       os::find_process(::getpid()).value_or(os::Process{}).id.start_ticks);
   claim.set_spawner_pid(::getppid());
   claim.set_socket_path(launch.socket_path());
+  if (launch.has_owner()) claim.set_owner_uid(launch.owner().uid());
   claim.set_gone(!launch.may_start());
   return claim;
 }

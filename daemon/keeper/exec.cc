@@ -20,6 +20,7 @@
 #include "common/fd.h"
 #include "common/signals.h"
 #include "common/text.h"
+#include "daemon/keeper/owner.h"
 #include "daemon/os/process.h"
 
 namespace tether::keeper {
@@ -29,7 +30,7 @@ using common::in_quotes;
 
 constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
 
-enum class Step { none, fork, stdio, folder, exec };
+enum class Step { none, fork, stdio, user, folder, exec };
 
 // All that the child needs, made beforehand: it shares our memory, so it must not allocate.
 struct Plan {
@@ -123,6 +124,11 @@ Step set_up_and_exec(Plan& plan) {
     plan.error = errno;
     return Step::stdio;
   }
+  // Before the limits and nice, too, so that those are no more than the owner could take.
+  if (!become_owner(launch)) {
+    plan.error = errno;
+    return Step::user;
+  }
   if (::chdir(launch.cwd().c_str()) != 0) {
     plan.error = errno;
     return Step::folder;
@@ -187,6 +193,8 @@ std::string why_it_would_not_run(const std::string& path, int error) {
 }
 
 SpawnError exec_error(const Plan& plan) {
+  const AsOwner as_owner{plan.launch};
+  if (!as_owner) return SpawnError{"cannot run it: " + common::error_text(plan.error)};
   const std::string& program = plan.launch.argv(0);
   if (plan.culprit != nullptr) {
     const std::string& path = *plan.culprit;
@@ -232,6 +240,8 @@ pid_t start_first_process(const Launch& launch, ChildStdio stdio) {
                                  : "cannot fork");
     case Step::stdio:
       fail_spawn("cannot set up its input and output");
+    case Step::user:
+      fail_spawn("cannot become its user");
     case Step::folder:
       fail_spawn("cannot enter the folder " + in_quotes(launch.cwd()));
     case Step::exec:

@@ -14,6 +14,7 @@
 #include "common/text.h"
 #include "daemon/keeper/last_words.h"
 #include "daemon/keeper/notices.h"
+#include "daemon/keeper/owner.h"
 #include "daemon/keeper/record.h"
 #include "daemon/os/clock.h"
 #include "daemon/os/socket.h"
@@ -28,6 +29,13 @@ constexpr std::uint64_t kLargestWindow = 4 << 20;
 // Signs of life that nobody is waiting for are reported at most this often.
 constexpr auto kNewsInterval = 1s;
 constexpr int kMostSurvivorsNamed = 8;
+
+// The task can send to the socket too, but cannot make a connection that is the daemon's user's.
+bool is_from_daemon(const os::Message& message) {
+  if (message.data != kAttachMessage || message.passed.size() != 1) return false;
+  const std::optional<os::Credentials> maker = os::peer_of(message.passed[0].get());
+  return maker && maker->uid == ::geteuid();
+}
 
 std::chrono::nanoseconds to_duration(timeval time) {
   return std::chrono::seconds{time.tv_sec} + std::chrono::microseconds{time.tv_usec};
@@ -68,8 +76,9 @@ void Keeper::start() {
   child_signals_.reset(::signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!child_signals_) fail_spawn("cannot watch its processes");
   socket_ = os::bind_socket(launch_.socket_path(), SOCK_DGRAM);
-  if (!socket_ && !launch_.record_optional()) fail_spawn("cannot make " + launch_.socket_path());
-  if (!launch_.scratch_folder().empty() && !common::make_folders(launch_.scratch_folder(), 0700)) {
+  if (!(socket_ && give_to_owner(launch_, launch_.socket_path())) && !launch_.record_optional())
+    fail_spawn("cannot make " + launch_.socket_path());
+  if (!make_scratch_folder(launch_)) {
     fail_spawn("cannot make the folder " + launch_.scratch_folder());
   }
   io_.emplace(launch_, log_, report_);
@@ -183,7 +192,7 @@ void Keeper::read_socket() {
   for (int taken = 0; taken < 64; ++taken) {
     std::optional<os::Message> message = os::receive_message(socket_.get());
     if (!message) return;
-    if (message->data == kAttachMessage && message->passed.size() == 1) {
+    if (is_from_daemon(*message)) {
       // What the last daemon said before it died still counts.
       if (!no_children_) read_commands();
       daemon_ = Channel{std::move(message->passed[0])};

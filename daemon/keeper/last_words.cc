@@ -9,6 +9,7 @@
 
 #include "common/fd.h"
 #include "daemon/keeper/log_reader.h"
+#include "daemon/keeper/owner.h"
 
 namespace tether::keeper {
 namespace {
@@ -34,7 +35,7 @@ void add_last_words(const Launch& launch, Report& report) {
   report.clear_last_words();
   const bool has_failed = report.exit().status() != 0;
   if (has_failed && !launch.error_file().empty()) {
-    report.set_error_file(read_error_file(launch.error_file()));
+    if (const AsOwner as_owner{launch}) report.set_error_file(read_error_file(launch.error_file()));
   }
   if (!report.has_exit() || report.output_bytes() == 0 ||
       (!has_failed && launch.last_words() == LAST_WORDS_ON_FAILURE)) {

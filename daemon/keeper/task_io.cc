@@ -11,6 +11,7 @@
 #include <cstdlib>
 
 #include "common/text.h"
+#include "daemon/keeper/owner.h"
 #include "daemon/os/clock.h"
 
 namespace tether::keeper {
@@ -31,7 +32,8 @@ common::Fd open_plain_log(const Launch& launch) {
   const int flags = O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY | O_NONBLOCK |
                     (launch.append_plain_log() ? O_APPEND : O_TRUNC);
   common::Fd file;
-  if (common::make_folders(path.substr(0, path.rfind('/') + 1), 0700)) {
+  if (const AsOwner as_owner{launch};
+      as_owner && common::make_folders(path.substr(0, path.rfind('/') + 1), 0700)) {
     file.reset(::open(path.c_str(), flags, 0600));
   }
   if (!file) fail_spawn("cannot write the log " + common::in_quotes(path));
@@ -49,6 +51,10 @@ TaskIo::TaskIo(const Launch& launch, LogWriter& log, Report& report)
   }
   for (const common::Fd* ours : {&in_, &out_, &err_}) {
     if (*ours) ::fcntl(ours->get(), F_SETFL, O_NONBLOCK);
+  }
+  // Or the task could not open /dev/stdout. Its stdin may be /dev/null, which is not ours to give.
+  for (const common::Fd* ours : {&in_, &child_out_, &child_err_}) {
+    if (*ours && (ours != &in_ || !is_terminal_)) give_to_owner(launch, ours->get());
   }
   if (!launch.plain_log().empty()) plain_log_ = open_plain_log(launch);
   report_.set_input_closed(!in_);

@@ -28,7 +28,8 @@ bool spawner_is_at_work(const Report& record) {
 // the first one's identity, by the variable that names their keeper, or by descent from such a one.
 bool kill_strays(const Report& record) {
   std::vector<os::Process> strays =
-      os::processes_with_variable(std::string{kKeeperVariable} + record.socket_path());
+      os::processes_with_variable(std::string{kKeeperVariable} + record.socket_path(),
+                                  record.has_owner_uid() ? record.owner_uid() : ::geteuid());
   if (auto first = os::find_process(to_id(record.first()))) strays.push_back(std::move(*first));
   for (std::size_t i = 0, roots = strays.size(); i < roots; ++i) {
     const std::vector<os::Process> below = os::descendants_of(strays[i].id);

@@ -135,12 +135,12 @@ std::vector<Process> descendants_of(ProcessId root) {
   return found;
 }
 
-std::vector<Process> processes_with_variable(std::string_view entry) {
+std::vector<Process> processes_with_variable(std::string_view entry, uid_t user) {
   const std::string needle = '\0' + std::string{entry} + '\0';
   std::vector<Process> found;
   for (const pid_t pid : numbered_entries("/proc")) {
     struct stat info {};
-    if (::stat(proc_path(pid).c_str(), &info) != 0 || info.st_uid != ::geteuid()) continue;
+    if (::stat(proc_path(pid).c_str(), &info) != 0 || info.st_uid != user) continue;
     const std::optional<Process> process = find_process(pid);
     const std::string environment =
         '\0' + common::read_file(proc_path(pid) + "/environ", kLargestProcFile).value_or("");

@@ -48,8 +48,8 @@ std::vector<pid_t> children_of(pid_t pid);
 // the walk may be missed.
 std::vector<Process> descendants_of(ProcessId root);
 
-// The caller's processes that were started with this KEY=VALUE entry.
-std::vector<Process> processes_with_variable(std::string_view entry);
+// The user's processes that were started with this KEY=VALUE entry.
+std::vector<Process> processes_with_variable(std::string_view entry, uid_t user);
 
 // Starts a program with default signal handling and /dev/null as its stdio. `passed` becomes its
 // descriptor kPassedFd; it gets no other. Throws std::system_error.

@@ -5,8 +5,8 @@ find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
 
 add_library(tether_runtime STATIC
             config.cc gpus.cc guard_table.cc history.cc journal.cc keeper_messages.cc keepers.cc
-            lifetime.cc log.cc log_merge.cc loop.cc member_watch.cc ports.cc process_watch.cc
-            spawner_link.cc supervisor.cc)
+            lifetime.cc log.cc log_merge.cc loop.cc member_watch.cc owners.cc ports.cc
+            process_watch.cc spawner_link.cc supervisor.cc)
 # spdlog, fmt and toml++ are used as headers: their shared libraries would bring a second C++
 # runtime into tetherd, which has its own linked in.
 target_include_directories(tether_runtime SYSTEM PRIVATE "${TOMLPLUSPLUS_INCLUDE}")

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "daemon/core/types.h"
+#include "daemon/runtime/caller.h"
 #include "daemon/runtime/loop.h"
 
 namespace tether::runtime {
@@ -23,6 +24,8 @@ inline Hold hold_until(Action release) {
 class Call : public std::enable_shared_from_this<Call> {
  public:
   virtual ~Call() = default;
+
+  Caller caller;
 
   bool is_over() const { return over_; }
   void finish() { end(std::nullopt); }

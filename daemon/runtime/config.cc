@@ -73,6 +73,24 @@ Setter level(LogLevel& field) {
   };
 }
 
+Setter text(std::string& field) {
+  return [&field](const toml::node& node) {
+    field = text_of(node);
+    if (field.empty()) throw std::invalid_argument{"must be text, and not empty"};
+  };
+}
+
+Setter names(std::map<std::string, std::string>& field) {
+  return [&field](const toml::node& node) {
+    const toml::table* table = node.as_table();
+    if (table == nullptr || (!table->empty() && !table->is_homogeneous<std::string>())) {
+      throw std::invalid_argument{
+          R"(must be a section of lines such as "node1.example" = "alice")"};
+    }
+    for (const auto& [name, user] : *table) field[std::string{name.str()}] = text_of(user);
+  };
+}
+
 constexpr std::size_t kLongestList = 256;
 
 Setter devices(std::optional<std::vector<std::string>>& field) {
@@ -126,6 +144,20 @@ Setters setters_for(Config& config) {
           {"limits.log_size", size(config.log_size, keeper::kSmallestLogLimit, kHugeSize)},
           {"limits.unkillable_after", duration(limits.unkillable_after)},
           {"limits.cleanup_timeout", duration(limits.cleanup_timeout)},
+          {"users.group", text(config.users.group)},
+          {"users.admin_group", text(config.users.admin_group)},
+          {"users.live_groups", count(limits.per_user.groups, 10'000'000)},
+          {"users.tasks", count(limits.per_user.tasks, 1'000'000'000)},
+          {"users.running_tasks", count(limits.per_user.tasks_at_once, 1'000'000)},
+          {"users.members", count(limits.per_user.members, 1'000'000)},
+          {"users.connections", count(config.users.connections, 1'000'000)},
+          {"users.calls", count(config.users.calls, 1'000'000)},
+          {"remote.listen", text(config.remote.listen)},
+          {"remote.certificate", text(config.remote.certificate)},
+          {"remote.key", text(config.remote.key)},
+          {"remote.authority", text(config.remote.authority)},
+          {"remote.lease", duration(limits.lease)},
+          {"remote.users", names(config.remote.users)},
           {"history.max_age", duration(config.history.max_age)},
           {"history.max_size", size(config.history.max_size, 1, kHugeSize)},
           {"history.max_events", count(config.history.max_events, 1'000'000'000)}};
@@ -190,6 +222,11 @@ Config load_config(const std::string& path) {
     apply(path, toml::parse(*text), "", setters_for(config));
   } catch (const toml::parse_error& error) {
     throw BadConfig{place(path, error.source()) + std::string{error.description()}};
+  }
+  for (std::string* file :
+       {&config.remote.certificate, &config.remote.key, &config.remote.authority}) {
+    if (!file->empty() && !file->starts_with('/'))
+      file->insert(0, path.substr(0, path.rfind('/') + 1));
   }
   return config;
 }

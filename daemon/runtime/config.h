@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "daemon/core/settings.h"
+#include "daemon/runtime/access_config.h"
 #include "daemon/runtime/log.h"
 #include "daemon/store/store.h"
 
@@ -21,6 +22,8 @@ struct Config {
   std::uint64_t request_size = 64 << 20;
   std::uint64_t log_size = 1 << 30;
   store::HistoryLimits history;
+  UsersConfig users;
+  RemoteConfig remote;
 };
 
 // Names FILE:LINE and the key.

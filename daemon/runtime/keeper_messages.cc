@@ -124,6 +124,12 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
   set_surroundings(program.surroundings, message);
   message.add_environment(std::string{keeper::kKeeperVariable} + message.socket_path());
   if (program.notify_socket) message.add_environment("NOTIFY_SOCKET=" + message.socket_path());
+  if (!program.account.is_daemons_own()) {
+    keeper::Launch::Owner& owner = *message.mutable_owner();
+    owner.set_uid(program.account.id);
+    owner.set_gid(program.account.gid);
+    owner.mutable_groups()->Add(program.account.groups.begin(), program.account.groups.end());
+  }
   message.set_error_file(program.error_file);
   message.set_stdin_mode(program.stdin_pipe ? keeper::STDIN_PIPE : keeper::STDIN_NULL);
   if (program.terminal) {

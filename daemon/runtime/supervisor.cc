@@ -12,7 +12,6 @@
 #include "daemon/runtime/gpus.h"
 #include "daemon/runtime/log.h"
 #include "daemon/runtime/ports.h"
-#include "daemon/runtime/process_watch.h"
 
 namespace tether::runtime {
 namespace {
@@ -45,6 +44,14 @@ std::string checked_database(const Layout& layout) {
 
 }  // namespace
 
+const core::Group& checked(const core::Group& group, const Caller& caller) {
+  if (caller.may_use(group.run.account)) return group;
+  throw core::Refusal{core::Refusal::Code::denied,
+                      label(group) + " belongs to " +
+                          (group.run.user.empty() ? "root" : group.run.user) +
+                          ", and only its owner and admins may see or change it"};
+}
+
 Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
     : loop_(loop),
       layout_(layout),
@@ -62,10 +69,14 @@ Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
       history_(loop, journal_, layout, config.history,
                [this] {
                  std::set<core::GroupId> in_use = groups_.keys();
-                 for (const auto& [id, hold] : owners_) in_use.insert(id);
+                 in_use.merge(owners_.groups());
                  return in_use;
                }),
-      tick_(loop) {}
+      tick_(loop),
+      owners_(loop, [this](core::GroupId id) {
+        forget_owner(id);
+        step(core::OwnerDied{id});
+      }) {}
 
 void Supervisor::recover(Action done) {
   core::Snapshot snapshot = store_.snapshot();
@@ -159,10 +170,7 @@ void Supervisor::perform(const core::ReleaseOutput& release) {
 }
 
 void Supervisor::perform(const core::WatchOwner& watch) {
-  owners_[watch.group] = watch_process(loop_, watch.owner, [this, id = watch.group] {
-    forget_owner(id);
-    step(core::OwnerDied{id});
-  });
+  owners_.watch(watch, core_.settings().limits.lease);
 }
 
 void Supervisor::perform(const core::AllocatePorts& request) {
@@ -197,7 +205,7 @@ void Supervisor::perform(const core::LockSettled& settled) {
 }
 
 void Supervisor::forget_owner(core::GroupId id) {
-  if (owners_.erase(id) > 0) history_.prune_soon();
+  if (owners_.forget(id)) history_.prune_soon();
 }
 
 void Supervisor::on_tried(core::Changes& batch, const std::optional<core::Refusal>& error) {
@@ -209,12 +217,12 @@ void Supervisor::on_tried(core::Changes& batch, const std::optional<core::Refusa
         "group " + std::to_string(number(id)) + " " + std::string{name_of(rows.run.state)});
     const core::Group* group = core_.find(id);
     if (group == nullptr) continue;
-    if (!group->spec.hold_output) owners_.erase(id);
+    if (!group->spec.hold_output) owners_.forget(id);
     step(core::Archived{id});
   }
   for (const core::GroupId id : failed) {
     batch.forget(id);
-    owners_.erase(id);
+    owners_.forget(id);
     submissions_.tell(id, *error);
     step(core::SubmissionFailed{id});
   }
@@ -226,6 +234,7 @@ void Supervisor::on_tried(core::Changes& batch, const std::optional<core::Refusa
 void Supervisor::submit(Call& call, core::Submit request, std::vector<core::Target> after,
                         OnSubmitted done) {
   const std::string request_id = request.spec.request_id;
+  for (core::Target& target : after) target.account = call.caller.account.id;
   const auto submission = std::make_shared<Submission>(
       Submission{std::move(request), std::move(after), std::move(done)});
   if (request_id.empty()) return admit(call, submission);
@@ -255,7 +264,7 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
     });
   }
   for (const core::Target& target : after) {
-    const core::GroupRun& run = core_.find(target)->run;
+    const core::GroupRun& run = checked(*core_.find(target), call.caller).run;
     submission->request.after.push_back({run.id, run.state});
   }
   const core::GroupId id = step(std::move(submission->request)).group;
@@ -265,11 +274,12 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
   journal_.when_tried(call.guard([submission, id] { submission->done(id); }));
 }
 
-void Supervisor::with_group(Call& call, const core::Target& target,
+void Supervisor::with_group(Call& call, core::Target target,
                             std::function<void(const core::Group&)> use) {
-  if (const core::Group* group = core_.find(target)) return use(*group);
+  target.account = call.caller.account.id;
+  if (const core::Group* group = core_.find(target)) return use(checked(*group, call.caller));
   history_.load(call, target, [this, &call, use](const std::shared_ptr<const core::Group>& stored) {
-    if (has_ended(stored->run.state)) return use(*stored);
+    if (has_ended(stored->run.state)) return use(checked(*stored, call.caller));
     // It was submitted while we looked.
     with_group(call, {.id = stored->id()}, use);
   });

@@ -14,9 +14,13 @@
 #include "daemon/runtime/keepers.h"
 #include "daemon/runtime/layout.h"
 #include "daemon/runtime/member_watch.h"
+#include "daemon/runtime/owners.h"
 #include "daemon/runtime/watchers.h"
 
 namespace tether::runtime {
+
+// `group`, if the caller may use it. Throws core::Refusal.
+const core::Group& checked(const core::Group& group, const Caller& caller);
 
 // Feeds the core its events, and carries out its effects.
 class Supervisor {
@@ -35,9 +39,9 @@ class Supervisor {
   using OnSubmitted = std::function<void(core::GroupId)>;
   void submit(Call& call, core::Submit request, std::vector<core::Target> after, OnSubmitted done);
 
-  // Finds a group, live or ended. The reference is good only until `use` returns.
-  void with_group(Call& call, const core::Target& target,
-                  std::function<void(const core::Group&)> use);
+  // Finds a group, live or ended, that the caller may use. The reference is good only until `use`
+  // returns.
+  void with_group(Call& call, core::Target target, std::function<void(const core::Group&)> use);
 
   // For a group that has not ended: `on_change` is called when its state changes, or the state or
   // the output of one of its tasks. The group is not pruned meanwhile.
@@ -61,6 +65,7 @@ class Supervisor {
 
   // A group's output has been delivered to its owner, who need no longer be waited for.
   void forget_owner(core::GroupId id);
+  Hold attend_as_owner(core::GroupId id) { return owners_.attend(id); }
 
   Loop& loop() { return loop_; }
   const Layout& layout() const { return layout_; }
@@ -116,7 +121,7 @@ class Supervisor {
   History history_;
   Timer tick_;
   std::optional<Recovery> recovery_;
-  std::map<core::GroupId, Hold> owners_;
+  Owners owners_;
   // Those who wait for a submission learn here why it is not in the core any more.
   Watchers<core::GroupId, core::Refusal> submissions_;
   Watchers<core::GroupId, std::optional<core::TaskIndex>> groups_;

@@ -27,35 +27,46 @@ struct Fields;
 TETHER_STORED(ProcessId, pid, start_ticks);
 TETHER_STORED(ResourceLimit, resource, soft, hard);
 TETHER_STORED(Surroundings, environment, cwd, umask, limits, nice, cpu_affinity);
+TETHER_STORED(Account, id, name, gid, groups);
 TETHER_STORED(TerminalSize, rows, columns);
 TETHER_STORED(Readiness, notify, port, http, log, command);
 TETHER_STORED(Quota, memory, cpus, processes);
 TETHER_STORED(ResourceSpec, name, kind, path, command, timeout);
 TETHER_STORED(TaskSpec, name, command, replicas, env, cwd, timeout, grace, stop_signal, terminal,
-              open_stdin, surroundings, request_id, kind, after, ready, ready_timeout, heartbeat, restart, max_restarts, restart_delay, healthy_after, stop_main_only, gpus, items, quota, gpu_shares, first_gpu);
+              open_stdin, surroundings, request_id, kind, after, ready, ready_timeout, heartbeat,
+              restart, max_restarts, restart_delay, healthy_after, stop_main_only, gpus, items,
+              quota, gpu_shares, first_gpu);
 TETHER_STORED(GroupSpec, name, surroundings, keep_going, timeout, max_parallel, log_dir, request_id,
-              hold_output, stall, warn_on_stall, settle, max_restarts, queue, priority, free_ports, cleanups);
+              hold_output, stall, warn_on_stall, settle, max_restarts, queue, priority, free_ports,
+              cleanups, account);
 TETHER_STORED(Cause, kind, task, exit_code, signal, message, evidence);
 TETHER_STORED(Symptom, message, is_explicit, printed_at, victim, out_of_memory, last_lines, place);
 TETHER_STORED(Exit, code, signal, at, wall);
 TETHER_STORED(Usage, cpu_time, peak_rss, stragglers, output_bytes, dropped_bytes, disk_bytes);
 TETHER_STORED(Chore, attempt, deadline, overdue);
 TETHER_STORED(PastAttempt, attempt, cause, started_at, ended_at, output_bytes);
-TETHER_STORED(Task, state, attempt, pid, keeper, started_at, began, told_at, kill_at, signal_at, exit, failure, failed_at, symptom,
-              gone, usage, gpu_share, ready, notified, probe_passed, probe, status, warned_at, retried, restart_asked, interrupted, restarts, restart_at, earlier);
-TETHER_STORED(Resource, id, name, kind, path, command, timeout, is_scratch, is_declared, task, member, surroundings, request_id, state, error, chore);
+TETHER_STORED(Task, state, attempt, pid, keeper, started_at, began, told_at, kill_at, signal_at,
+              exit, failure, failed_at, symptom, gone, usage, gpu_share, ready, notified,
+              probe_passed, probe, status, warned_at, retried, restart_asked, interrupted, restarts,
+              restart_at, earlier);
+TETHER_STORED(Resource, id, name, kind, path, command, timeout, is_scratch, is_declared, task,
+              member, surroundings, request_id, state, error, chore);
 TETHER_STORED(TaskCounts, pending, running, succeeded, failed, interrupted, skipped);
 TETHER_STORED(TaskRef, group, task);
 TETHER_STORED(Haste, grace, kill_by);
 TETHER_STORED(StoredStacks, chore, time, reason);
-TETHER_STORED(GroupRun, id, name, command, parent, owner, state, attempt, created_at, started_at,
-              ended_at, counts, stragglers, dropped_bytes, disk_bytes, ports, resource_peak, is_batch, queue, priority, awaited, wanted_gpus, gpus, holds_slot, paused_for,
-              paused_since, deadline, cause, decided_at, first_failure, first_failure_at, deciding_task, must_stop, settle_until, stuck_task, stack_evidence, haste, outsiders_until, warned_at, stacks, stored_stacks, restart_asked, is_final, restarts, last_restart_request, earlier,
-              outcome, report);
+TETHER_STORED(GroupRun, id, name, command, account, user, parent, owner, state, attempt, created_at,
+              started_at, ended_at, counts, stragglers, dropped_bytes, disk_bytes, ports,
+              resource_peak, is_batch, queue, priority, awaited, wanted_gpus, gpus, holds_slot,
+              paused_for, paused_since, deadline, cause, decided_at, first_failure,
+              first_failure_at, deciding_task, must_stop, settle_until, stuck_task, stack_evidence,
+              haste, outsiders_until, warned_at, stacks, stored_stacks, restart_asked, is_final,
+              restarts, last_restart_request, earlier, outcome, report);
 TETHER_STORED(LockId, member, ticket);
 TETHER_STORED(Lock, id, thread, name, is_write, fence, since);
 TETHER_STORED(GuardTable, fd, shortest);
-TETHER_STORED(Member, id, name, uid, processes, lease, request_id, group, task, task_name, is_opener, is_detached, stop, stop_by, guards, expired_guards, locks);
+TETHER_STORED(Member, id, name, uid, processes, lease, request_id, group, task, task_name,
+              is_opener, is_detached, stop, stop_by, guards, expired_guards, locks);
 TETHER_STORED(QueueSettings, slots, paused);
 TETHER_STORED(Counters, group, resource, member, fence);
 

@@ -37,10 +37,10 @@ core::Snapshot Reader::snapshot() {
 }
 
 std::optional<core::GroupId> Reader::find(const core::Target& target) {
-  return first_id(
-      target.id ? database_.query("SELECT id FROM groups WHERE id = ?", key(*target.id))
-                : database_.query("SELECT id FROM groups WHERE name = ? ORDER BY id DESC LIMIT 1",
-                                  target.name));
+  return first_id(target.id ? database_.query("SELECT id FROM groups WHERE id = ?", key(*target.id))
+                            : database_.query("SELECT id FROM groups WHERE account = ? AND name = ?"
+                                              " ORDER BY id DESC LIMIT 1",
+                                              key(target.account), target.name));
 }
 
 std::optional<core::GroupId> Reader::find_request(const std::string& request_id) {
@@ -113,7 +113,8 @@ std::vector<core::LoggedEvent> Reader::events(std::optional<core::GroupId> group
                       .task = std::string{rows.bytes(3)},
                       .type = std::string{rows.bytes(4)},
                       .state = std::string{rows.bytes(5)},
-                      .message = std::string{rows.bytes(6)}});
+                      .message = std::string{rows.bytes(6)},
+                      .account = static_cast<std::uint32_t>(rows.integer(7))});
   }
   return events;
 }

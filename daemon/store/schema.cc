@@ -14,12 +14,13 @@ constexpr std::array kMigrations{R"sql(
   -- Blobs are explained in codec.h. Columns beside them repeat what queries need.
   CREATE TABLE groups (
     id INTEGER PRIMARY KEY,
+    account INTEGER NOT NULL,
     name TEXT,
     request_id TEXT,
     ended_at INTEGER,  -- Null while it is live.
     bytes INTEGER NOT NULL DEFAULT 0,  -- What it adds to the history's size, once it has ended.
     run BLOB NOT NULL);
-  CREATE INDEX groups_by_name ON groups (name) WHERE name IS NOT NULL;
+  CREATE INDEX groups_by_name ON groups (account, name) WHERE name IS NOT NULL;
   CREATE INDEX groups_by_request ON groups (request_id) WHERE request_id IS NOT NULL;
   CREATE INDEX groups_by_end ON groups (ended_at);
 
@@ -36,7 +37,7 @@ constexpr std::array kMigrations{R"sql(
   -- Only the oldest are ever deleted, and never the newest, so the numbers have no gaps.
   CREATE TABLE events (
     seq INTEGER PRIMARY KEY, time INTEGER, group_id INTEGER,
-    task TEXT, type TEXT, state TEXT, message TEXT);
+    task TEXT, type TEXT, state TEXT, message TEXT, account INTEGER);
   CREATE INDEX events_by_group ON events (group_id);
 
   -- Groups that are forgotten, but whose logs may still be on disk.

@@ -52,8 +52,9 @@ void Store::commit(const core::Changes& changes) {
       db.execute("REPLACE INTO queues VALUES (?, ?)", name, Blob{encode(settings)});
     }
     for (const core::LoggedEvent& event : changes.events) {
-      db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?)", key(event.time),
-                 key(event.group), event.task, event.type, event.state, event.message);
+      db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", key(event.time),
+                 key(event.group), event.task, event.type, event.state, event.message,
+                 key(event.account));
     }
     if (changes.counters) {
       db.execute("REPLACE INTO meta VALUES ('counters', ?)", Blob{encode(*changes.counters)});
@@ -67,9 +68,10 @@ void Store::write_group(const core::GroupChanges& group) {
   const std::int64_t id = key(group.run.id);
   if (group.spec) {
     db.execute(
-        "INSERT INTO groups (id, name, request_id, run) VALUES (?, nullif(?, ''), nullif(?, ''), "
-        "?)",
-        id, group.spec->name, group.spec->request_id, Blob{encode(group.run)});
+        "INSERT INTO groups (id, account, name, request_id, run)"
+        " VALUES (?, ?, nullif(?, ''), nullif(?, ''), ?)",
+        id, key(group.run.account), group.spec->name, group.spec->request_id,
+        Blob{encode(group.run)});
     db.execute("INSERT INTO group_specs VALUES (?, ?)", id, Blob{encode(*group.spec)});
   } else {
     db.execute("UPDATE groups SET run = ? WHERE id = ?", Blob{encode(group.run)}, id);
@@ -82,7 +84,8 @@ void Store::write_group(const core::GroupChanges& group) {
   }
   for (const auto& [resource_id, resource] : group.resources) {
     if (resource) {
-      db.execute("REPLACE INTO resources VALUES (?, ?, ?)", id, key(resource_id), Blob{encode(*resource)});
+      db.execute("REPLACE INTO resources VALUES (?, ?, ?)", id, key(resource_id),
+                 Blob{encode(*resource)});
     } else {
       db.execute("DELETE FROM resources WHERE group_id = ? AND id = ?", id, key(resource_id));
     }

@@ -16,6 +16,14 @@ void show(const Invocation& invocation, const DaemonStatus& daemon) {
   table.add({"version", daemon.version});
   table.add({"started", local_time(daemon.started_at) + (daemon.on_demand ? ", on demand" : "")});
   table.add({"live groups", std::to_string(daemon.live_groups)});
+  table.add({"users", daemon.multi_user ? "several; you are " + daemon.caller +
+                                              (daemon.caller_is_admin ? ", an admin" : "")
+                                        : "only its own"});
+  table.add({"limits", daemon.no_limits.empty() ? "memory, CPUs and processes"
+                                                : "none: " + daemon.no_limits});
+  table.add({"GPUs", daemon.gpus.empty() ? "none" : std::to_string(daemon.gpus.size())});
+  table.add({"remote", daemon.remote_address.empty() ? "off" : daemon.remote_address});
+  table.add({"metrics", daemon.metrics_address.empty() ? "off" : daemon.metrics_address});
   if (!daemon.store_error.empty()) table.add({"store error", daemon.store_error});
   print(table.render());
 }
