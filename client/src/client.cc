@@ -104,6 +104,7 @@ Client::Client(ClientOptions options)
 Group Client::submit(const GroupSpec& spec, const SubmitOptions& options) const {
   v1::SubmitRequest request;
   *request.mutable_spec() = detail::to_wire(spec);
+  if (!spec.surroundings) *request.mutable_spec()->mutable_surroundings() = detail::to_wire(default_surroundings());
   request.set_request_id(options.request_id.empty()
                              ? detail::random_request_id()
                              : detail::checked_text(options.request_id, "the request id"));
@@ -172,17 +173,26 @@ void Client::read_events(const EventOptions& options, const EventHandler& handle
 
 std::string Client::address() const { return connection_->endpoint().address(); }
 
+Surroundings Client::default_surroundings() const { return connection_->default_surroundings(); }
+
 DaemonStatus Client::start_daemon() const {
   return detail::from_wire(connection_->call(&Stub::GetDaemon, v1::GetDaemonRequest{}));
 }
 
 std::optional<DaemonStatus> Client::daemon_status() const {
+  if (connection_->endpoint().remote()) return start_daemon();
   int error = 0;
   const std::optional<RunningDaemon> daemon = find_daemon(*connection_, error);
   return daemon ? std::optional{daemon->status} : std::nullopt;
 }
 
 bool Client::stop_daemon(const StopDaemonOptions& options) const {
+  if (connection_->endpoint().remote()) {
+    v1::ShutdownRequest request;
+    request.set_keep_tasks(options.keep_tasks);
+    connection_->call(&Stub::Shutdown, request);
+    return true;
+  }
   for (bool asked = false;; asked = true) {
     int error = 0;
     const std::optional<RunningDaemon> daemon = find_daemon(*connection_, error);

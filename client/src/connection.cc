@@ -49,16 +49,20 @@ bool has_hung_up(const Link& link) {
   return ::poll(&socket, 1, 0) > 0;
 }
 
+grpc::ChannelArguments channel_arguments() {
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kLargestAnswer);
+  return arguments;
+}
+
 std::shared_ptr<Link> make_link(Dialled dialled) {
   common::Fd copy{::fcntl(dialled.socket.get(), F_DUPFD_CLOEXEC, 3)};
   if (!copy) {
     throw Error(ErrorCode::resource_exhausted,
                 "cannot connect to the daemon: " + common::error_text(errno));
   }
-  grpc::ChannelArguments arguments;
-  arguments.SetMaxReceiveMessageSize(kLargestAnswer);
   auto channel =
-      grpc::CreateCustomInsecureChannelFromFd("tetherd", dialled.socket.release(), arguments);
+      grpc::CreateCustomInsecureChannelFromFd("tetherd", dialled.socket.release(), channel_arguments());
   return std::make_shared<Link>(
       Link{v1::TetherService::NewStub(channel), std::move(copy), dialled.pid});
 }
@@ -136,6 +140,8 @@ void Connection::call(const CallOptions& options, const Attempt& attempt) {
       throw_status(status);
     }
     drop(current);
+    // No patience would mend a wrong address or certificate.
+    if (endpoint_.remote() && !answered_) endpoint_.remote()->fail(status.error_message());
     if (!options.repeatable) {
       throw Error(ErrorCode::unavailable,
                   "the daemon went away before it answered, so the request may or may not have "
@@ -202,6 +208,10 @@ void Connection::note_answer() {
 std::shared_ptr<Link> Connection::link(int& error) {
   const std::lock_guard lock{mutex_};
   if (link_ && !has_hung_up(*link_)) return link_;
+  if (endpoint_.remote()) {
+    grpc::ChannelArguments arguments = channel_arguments();
+    return link_ = std::make_shared<Link>(Link{v1::TetherService::NewStub(endpoint_.remote()->open(arguments))});
+  }
   Dialled dialled = endpoint_.dial();
   error = dialled.error;
   if (!dialled.socket) return nullptr;

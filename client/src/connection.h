@@ -23,7 +23,7 @@ using Clock = std::chrono::steady_clock;
 // One socket to one daemon.
 struct Link {
   std::unique_ptr<Stub> stub;
-  common::Fd socket;  // A copy of gRPC's descriptor, to see the daemon hang up.
+  common::Fd socket;  // A copy of gRPC's descriptor, to see the daemon hang up. None over TCP.
   pid_t pid = 0;      // As in Dialled.
 };
 
@@ -73,6 +73,7 @@ class Connection {
       return (stub.*method)(&context, request, &response);
     });
   }
+  Surroundings default_surroundings() const { return endpoint_.remote() ? Surroundings{} : Surroundings::current(); }
 
   // For a stream, whose first answer comes long before its call ends.
   void note_answer();

@@ -22,7 +22,7 @@ v1::Surroundings to_wire(const Surroundings& surroundings);
 v1::TaskSpec to_wire(const TaskSpec& task);
 // Makes its path absolute, and resolves the symbolic links before the last part.
 v1::ResourceSpec to_wire(const Cleanup& cleanup);
-// Fills in what the spec leaves to the caller: its surroundings, and where log_dir starts.
+// Makes log_dir absolute.
 v1::GroupSpec to_wire(const GroupSpec& group);
 
 Time from_wire(const google::protobuf::Timestamp& time);

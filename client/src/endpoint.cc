@@ -43,15 +43,8 @@ std::string socket_path(const std::string& address) {
     path.remove_prefix(path.starts_with("unix:///") ? 7 : 5);
     return std::string{path};
   }
-  const std::size_t colon = path.rfind(':');
-  if (colon != std::string_view::npos && colon + 1 < path.size() &&
-      path.find_first_not_of("0123456789", colon + 1) == std::string_view::npos) {
-    throw Error(ErrorCode::unimplemented,
-                "cannot use the address " + common::in_quotes(address) +
-                    ": TCP needs mutual TLS, which this version lacks; use unix:PATH");
-  }
   throw Error(ErrorCode::invalid_argument,
-              common::in_quotes(address) + " is not a daemon's address; write unix:PATH");
+              common::in_quotes(address) + " is not a daemon's address; write unix:PATH or HOST:PORT");
 }
 
 // A caller that has closed its stdout must not find our socket in its place.
@@ -178,6 +171,10 @@ Endpoint::Endpoint(const ClientOptions& options) : private_(options.private_daem
   }
   const std::string address =
       options.address.empty() ? variable("TETHER_ADDRESS") : options.address;
+  if (!private_ && Remote::is_address(address)) {
+    remote_.emplace(address, options.tls);
+    return;
+  }
   if (!private_ && !address.empty()) {
     path_ = socket_path(address);
     return;

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "client/src/remote.h"
 #include "common/fd.h"
 #include "common/home.h"
 #include "tether/client.h"
@@ -23,7 +24,9 @@ class Endpoint {
  public:
   explicit Endpoint(const ClientOptions& options);
 
-  std::string address() const { return "unix:" + path_; }
+  std::string address() const { return remote_ ? remote_->address() : "unix:" + path_; }
+  // If this is set, there is nothing to dial or to start.
+  const std::optional<Remote>& remote() const { return remote_; }
   bool can_start() const { return can_start_; }
 
   // Throws for a failure that neither waiting nor a new daemon would mend.
@@ -38,6 +41,7 @@ class Endpoint {
   void choose_private_home();
   void check_listener(Dialled& dialled) const;
 
+  std::optional<Remote> remote_;
   std::string path_;
   std::optional<common::Home> home_;
   bool can_start_ = false;

@@ -151,8 +151,7 @@ v1::GroupSpec to_wire(const GroupSpec& group) {
   v1::GroupSpec wire;
   wire.set_name(checked_text(group.name, "the group name"));
   for (const TaskSpec& task : group.tasks) *wire.add_tasks() = to_wire(task);
-  *wire.mutable_surroundings() =
-      to_wire(group.surroundings ? *group.surroundings : Surroundings::current());
+  if (group.surroundings) *wire.mutable_surroundings() = to_wire(*group.surroundings);
   wire.set_keep_going(group.keep_going);
   if (group.timeout) *wire.mutable_timeout() = to_wire(*group.timeout);
   wire.set_max_parallel(group.max_parallel);

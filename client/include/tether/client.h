@@ -35,8 +35,15 @@ enum class Patience {
   always,
 };
 
+// PEM files, for a daemon on another host.
+struct TlsOptions {
+  std::string authority{};    // Who signed the daemon's certificate. Default: $TETHER_TLS_AUTHORITY.
+  std::string certificate{};  // The client's. Default: $TETHER_TLS_CERTIFICATE.
+  std::string key{};          // Default: $TETHER_TLS_KEY.
+};
+
 struct ClientOptions {
-  // unix:PATH. Default: the first of $TETHER_ADDRESS; the daemon of the folder $TETHER_HOME; the
+  // unix:PATH, or HOST:PORT with `tls`. Default: the first of $TETHER_ADDRESS; the daemon of the folder $TETHER_HOME; the
   // system's daemon, if the caller may use it; the user's own.
   std::string address{};
   // Start the daemon of $TETHER_HOME, or the user's own, when none runs. `tetherd` is looked for
@@ -49,6 +56,7 @@ struct ClientOptions {
   // Called, once for each absence, when a call has waited a second for a daemon. It runs on that
   // call's thread, and gets a line that says what is wrong.
   std::function<void(const std::string&)> on_waiting{};
+  TlsOptions tls{};
 };
 
 struct SubmitOptions {
@@ -115,7 +123,11 @@ class Client {
   std::vector<LockStatus> locks() const;
 
   // unix:PATH, whether or not a daemon is there.
+  // unix:PATH or HOST:PORT, whether or not a daemon is there.
   std::string address() const;
+  // What a task inherits unless its spec says otherwise: Surroundings::current(), or for a daemon on
+  // another host nothing.
+  Surroundings default_surroundings() const;
   // Describes the daemon, after starting it if need be, as any call would.
   DaemonStatus start_daemon() const;
   // Empty if none runs. Never starts one.

@@ -146,7 +146,7 @@ struct GroupSpec {
   // This folder gets a plain TASK.log for each task and, at the end, report.json. A relative one
   // starts at the caller's working folder.
   std::string log_dir{};
-  // Default: Surroundings::current(). Nothing is ever inherited from the daemon.
+  // Default: Client::default_surroundings(). Nothing is ever inherited from the daemon.
   std::optional<Surroundings> surroundings{};
   // The group has stalled when no task has written or beaten for this long.
   std::optional<Duration> stall{};

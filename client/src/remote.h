@@ -1,0 +1,37 @@
+// The way to a daemon on another host.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "tether/client.h"
+
+namespace grpc {
+class Channel;
+class ChannelArguments;
+}  // namespace grpc
+
+namespace tether::detail {
+
+class Remote {
+ public:
+  // Whether this is HOST:PORT.
+  static bool is_address(const std::string& address);
+
+  // Reads the files. Throws if one is missing.
+  Remote(std::string address, const TlsOptions& files);
+
+  const std::string& address() const { return address_; }
+  // It connects at its first call.
+  std::shared_ptr<grpc::Channel> open(grpc::ChannelArguments& arguments) const;
+  // For a first call that did not get through, for this reason of gRPC's.
+  [[noreturn]] void fail(const std::string& reason) const;
+
+ private:
+  std::string address_;
+  std::string authority_;
+  std::string certificate_;
+  std::string key_;
+};
+
+}  // namespace tether::detail
