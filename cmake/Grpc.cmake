@@ -65,6 +65,8 @@ function(tether_add_proto target)
   endforeach()
   add_library(${target} STATIC ${sources})
   target_compile_options(${target} PRIVATE -w -O1)
+  # Generated files share their private names.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
   target_include_directories(${target} SYSTEM PUBLIC "$<BUILD_INTERFACE:${out}>")
   target_link_libraries(${target} PUBLIC "$<BUILD_INTERFACE:tether_grpc_headers>")
 endfunction()

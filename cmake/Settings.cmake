@@ -7,6 +7,11 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 
+# Most of a file's time in the compiler, and in clang-tidy, goes into the headers that it shares with
+# its neighbours. So several are compiled as one, and their private names must differ.
+option(CMAKE_UNITY_BUILD "Compile several source files as one" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
+
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
 endif()

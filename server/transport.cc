@@ -67,7 +67,7 @@ runtime::Caller caller_of(const grpc::ServerContext& context, Access& access) {
   if (const auto certificate = context.auth_context();
       certificate && certificate->IsPeerAuthenticated()) {
     for (const char* property : {"x509_common_name", "x509_subject_alternative_name"}) {
-      for (const grpc::string_ref name : certificate->FindPropertyValues(property)) {
+      for (const grpc::string_ref& name : certificate->FindPropertyValues(property)) {
         names.emplace_back(name.data(), name.size());
       }
     }

@@ -32,20 +32,15 @@ class Unit:
         return [Path(os.path.normpath(self.folder / name)) for name in names]
 
 
-def read_units(root: Path, build: Path, files: list[Path]) -> list[Unit]:
-    """Our own sources in the build, and those of `files` that are built some other way."""
-    units = {}
+def built_units(build: Path) -> list[Unit]:
+    """Most of these are files that CMake has made, each of which includes several of ours."""
+    units = []
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        source = Path(entry["file"])
-        if source.is_relative_to(root) and not source.is_relative_to(build):
+        if not entry["file"].endswith(".pb.cc"):
             compiler, *words = shlex.split(entry["command"])
             flags = words[: words.index("-o")]
-            units[source] = Unit(source, Path(entry["directory"]), compiler, flags)
-    plain = ["-std=c++20", f"-I{root}", f"-I{root}/client/include"]
-    for file in files:
-        if file.suffix == ".cc":
-            units.setdefault(file, Unit(file, build, "c++", plain))
-    return list(units.values())
+            units.append(Unit(Path(entry["file"]), Path(entry["directory"]), compiler, flags))
+    return units
 
 
 @functools.cache
@@ -55,9 +50,10 @@ def digest(file: Path) -> str:
 
 def tidy(root: Path, version: str, unit: Unit, inputs: list[Path]) -> bool:
     # The compiler's own warnings are the build's business.
-    command = ["clang-tidy", "--quiet", str(unit.source), "--", *unit.flags, "-w"]
-    configs = [folder / ".clang-tidy" for folder in unit.source.parents]
-    digests = [digest(file) for file in inputs + configs if file.exists()]
+    config = root / ".clang-tidy"
+    command = ["clang-tidy", "--quiet", f"--config-file={config}", str(unit.source)]
+    command += ["--", *unit.flags, "-w"]
+    digests = [digest(file) for file in [*inputs, config] if file.exists()]
     # Without the root in the key, all checkouts share their passes.
     key = "\n".join([version, *command, *digests]).replace(str(root), "")
     passed = CACHE / hashlib.sha256(key.encode()).hexdigest()
@@ -74,21 +70,22 @@ def tidy(root: Path, version: str, unit: Unit, inputs: list[Path]) -> bool:
 
 
 def check(root: Path, build: Path, files: list[Path]) -> bool:
-    """Checks the sources in `files`, and for each header in it, a source that includes it."""
+    """Checks, for each of `files`, a unit that includes it."""
     CACHE.mkdir(parents=True, exist_ok=True)
     version = subprocess.check_output(["clang-tidy", "--version"], text=True).partition("\n")[0]
-    units = read_units(root, build, files)
+    units = built_units(build)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        named = [unit for unit in units if unit.source in files]
-        work = list(zip(named, pool.map(Unit.inputs, named), strict=True))
-
-        unseen = set(files).difference(*(inputs for _, inputs in work))
-        others = [unit for unit in units if unit.source not in files]
-        others.sort(key=lambda unit: unit.source.with_suffix(".h") not in unseen)
-        for unit in others:
-            if unseen and not unseen.isdisjoint(inputs := unit.inputs()):
+        work = []
+        unseen = set(files)
+        for unit, inputs in zip(units, pool.map(Unit.inputs, units), strict=True):
+            if not unseen.isdisjoint(inputs):
                 work.append((unit, inputs))
                 unseen.difference_update(inputs)
+        plain = ["-std=c++20", f"-I{root}", f"-I{root}/client/include"]
+        for file in sorted(unseen):
+            if file.suffix == ".cc":  # It is built some other way.
+                unit = Unit(file, build, "c++", plain)
+                work.append((unit, unit.inputs()))
 
         # The slowest first, so that no core is left idle at the end.
         work.sort(key=lambda job: -len(job[1]))

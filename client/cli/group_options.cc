@@ -53,6 +53,16 @@ std::optional<std::vector<std::string>> items(const Arguments& arguments) {
       *path, arguments.has("null") ? files::Separator::nul : files::Separator::newline);
 }
 
+// A daemon on another host gets only the variables and the folder that are named.
+Surroundings inherited(const Arguments& arguments) {
+  const char* variable = std::getenv("TETHER_ADDRESS");
+  const std::string address =
+      arguments.text("address").value_or(variable != nullptr ? variable : "");
+  const bool is_remote =
+      !address.empty() && !address.starts_with("unix:") && !arguments.has("private");
+  return is_remote ? Surroundings{} : Surroundings::current();
+}
+
 files::Context read_context(const Arguments& arguments) {
   int readers = arguments.has("stdin");
   for (const char* option : {"file", "each", "env-file"}) {
@@ -60,8 +70,7 @@ files::Context read_context(const Arguments& arguments) {
     readers += std::count(paths.begin(), paths.end(), "-");
   }
   if (readers > 1) throw UsageError("only one of -i, -f, --each and --env-file can read stdin");
-  files::Context context{.surroundings = Surroundings::current(),
-                         .variables = variables(arguments)};
+  files::Context context{.surroundings = inherited(arguments), .variables = variables(arguments)};
   for (const std::string& path : arguments.all("env-file")) {
     context.env_files.push_back(files::Source::read(path));
   }

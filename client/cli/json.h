@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "client/cli/line_shaper.h"
-#include "tether/queue.h"
 #include "tether/lock.h"
+#include "tether/queue.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
 

@@ -13,12 +13,10 @@ namespace {
 constexpr std::size_t kBufferSize = 64 << 10;
 // A longer line is no progress bar, and to draw it anew for each piece would take ever longer.
 constexpr std::size_t kLongestRedrawn = 4096;
-constexpr std::string_view kEraseLine = "\x1b[K";
+constexpr std::string_view kEraseToEnd = "\x1b[K";
 constexpr std::array kStreams{OutputStream::out, OutputStream::err};
 // Red is left to errors.
 constexpr std::array kColours{"\x1b[36m", "\x1b[33m", "\x1b[32m", "\x1b[35m", "\x1b[34m"};
-
-std::size_t slot(OutputStream stream) { return stream == OutputStream::out ? 0 : 1; }
 
 bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
 
@@ -163,7 +161,7 @@ void LineShaper::emit(const Key& key, const Partial& line, std::string_view endi
         options_.format({line.task, std::get<1>(key), stream, line.time, line.text}));
   } else {
     if (on_terminal(stream)) {
-      if (on_screen_ && on_screen_ != key) put(stream, kEraseLine);
+      if (on_screen_ && on_screen_ != key) put(stream, kEraseToEnd);
       on_screen_.reset();
     }
     if (options_.timestamps) put(stream, utc_time(line.time) + " ");

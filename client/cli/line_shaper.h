@@ -14,6 +14,9 @@
 
 namespace tether::cli {
 
+// A stream's place in an array of two.
+inline std::size_t slot(OutputStream stream) { return stream == OutputStream::out ? 0 : 1; }
+
 // One line of a task's output.
 struct Line {
   std::string_view task;

@@ -109,8 +109,8 @@ void check_operands(const Command& command, const Arguments& arguments) {
   }
   // A group file names its commands, and so may the lines of a batch.
   const bool is_named_elsewhere = arguments.has("file") || arguments.has("each");
-  if (command.takes_program && arguments.program.empty() && !is_named_elsewhere) {
-  if (command.takes_program && !command.program_is_optional && arguments.program.empty()) {
+  const bool needs_program = command.takes_program && !command.program_is_optional;
+  if (needs_program && arguments.program.empty() && !is_named_elsewhere) {
     throw UsageError(command.name + " needs a command to run, after \"--\"");
   }
 }

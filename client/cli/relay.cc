@@ -16,8 +16,6 @@ namespace {
 
 constexpr std::size_t kPieceSize = 64 << 10;
 
-std::size_t slot(OutputStream stream) { return stream == OutputStream::out ? 0 : 1; }
-
 }  // namespace
 
 std::optional<GroupStatus> OutputRelay::follow(const Group& group) {

@@ -104,7 +104,8 @@ Client::Client(ClientOptions options)
 Group Client::submit(const GroupSpec& spec, const SubmitOptions& options) const {
   v1::SubmitRequest request;
   *request.mutable_spec() = detail::to_wire(spec);
-  if (!spec.surroundings) *request.mutable_spec()->mutable_surroundings() = detail::to_wire(default_surroundings());
+  if (!spec.surroundings)
+    *request.mutable_spec()->mutable_surroundings() = detail::to_wire(default_surroundings());
   request.set_request_id(options.request_id.empty()
                              ? detail::random_request_id()
                              : detail::checked_text(options.request_id, "the request id"));

@@ -61,8 +61,8 @@ std::shared_ptr<Link> make_link(Dialled dialled) {
     throw Error(ErrorCode::resource_exhausted,
                 "cannot connect to the daemon: " + common::error_text(errno));
   }
-  auto channel =
-      grpc::CreateCustomInsecureChannelFromFd("tetherd", dialled.socket.release(), channel_arguments());
+  auto channel = grpc::CreateCustomInsecureChannelFromFd("tetherd", dialled.socket.release(),
+                                                         channel_arguments());
   return std::make_shared<Link>(
       Link{v1::TetherService::NewStub(channel), std::move(copy), dialled.pid});
 }
@@ -210,7 +210,8 @@ std::shared_ptr<Link> Connection::link(int& error) {
   if (link_ && !has_hung_up(*link_)) return link_;
   if (endpoint_.remote()) {
     grpc::ChannelArguments arguments = channel_arguments();
-    return link_ = std::make_shared<Link>(Link{v1::TetherService::NewStub(endpoint_.remote()->open(arguments))});
+    return link_ = std::make_shared<Link>(
+               Link{v1::TetherService::NewStub(endpoint_.remote()->open(arguments))});
   }
   Dialled dialled = endpoint_.dial();
   error = dialled.error;

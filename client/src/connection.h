@@ -73,7 +73,9 @@ class Connection {
       return (stub.*method)(&context, request, &response);
     });
   }
-  Surroundings default_surroundings() const { return endpoint_.remote() ? Surroundings{} : Surroundings::current(); }
+  Surroundings default_surroundings() const {
+    return endpoint_.remote() ? Surroundings{} : Surroundings::current();
+  }
 
   // For a stream, whose first answer comes long before its call ends.
   void note_answer();

@@ -43,8 +43,9 @@ std::string socket_path(const std::string& address) {
     path.remove_prefix(path.starts_with("unix:///") ? 7 : 5);
     return std::string{path};
   }
-  throw Error(ErrorCode::invalid_argument,
-              common::in_quotes(address) + " is not a daemon's address; write unix:PATH or HOST:PORT");
+  throw Error(
+      ErrorCode::invalid_argument,
+      common::in_quotes(address) + " is not a daemon's address; write unix:PATH or HOST:PORT");
 }
 
 // A caller that has closed its stdout must not find our socket in its place.

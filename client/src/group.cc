@@ -171,7 +171,8 @@ std::string Group::add(const TaskSpec& task) const {
   auto request = about_group<v1::AddTaskRequest>(id_);
   *request.mutable_task() = detail::to_wire(task);
   if (!task.surroundings) {
-    *request.mutable_task()->mutable_surroundings() = detail::to_wire(connection_->default_surroundings());
+    *request.mutable_task()->mutable_surroundings() =
+        detail::to_wire(connection_->default_surroundings());
   }
   request.set_request_id(detail::random_request_id());
   return connection_->call(&Stub::AddTask, request).task();

@@ -26,10 +26,11 @@ std::uint64_t thread_number() {
   return number;
 }
 
-v1::AddResourceRequest add_request(const v1::ResourceSpec& spec) {
+v1::AddResourceRequest add_request(const Connection& connection, const v1::ResourceSpec& spec) {
   v1::AddResourceRequest request;
   *request.mutable_resource() = spec;
-  if (spec.has_command()) *request.mutable_surroundings() = to_wire(Surroundings::current());
+  if (spec.has_command())
+    *request.mutable_surroundings() = to_wire(connection.default_surroundings());
   // So that the daemon refuses the caller's home folder, which need not be that of the group.
   if (const char* home = std::getenv("HOME"); home != nullptr && spec.has_path()) {
     request.mutable_surroundings()->add_environment(std::string{"HOME="} + home);
@@ -78,7 +79,7 @@ void Membership::explain(const Error& refusal) const {
 
 ResourceStatus Membership::add(const v1::ResourceSpec& spec) {
   require_group("resources");
-  v1::AddResourceRequest request = add_request(spec);
+  v1::AddResourceRequest request = add_request(connection(), spec);
   request.set_member(id_);
   outbox_.flush({});  // It may hold the release of a resource of this name.
   throw_if_over();
@@ -197,7 +198,7 @@ void Membership::release_lock_later(std::uint64_t ticket) {
 }  // namespace detail
 
 ResourceStatus Target::add_resource(const Cleanup& cleanup) const {
-  v1::AddResourceRequest request = detail::add_request(detail::to_wire(cleanup));
+  v1::AddResourceRequest request = detail::add_request(*connection_, detail::to_wire(cleanup));
   request.set_target(wire_name());
   return detail::from_wire(connection_->call(&detail::Stub::AddResource, request).resource());
 }

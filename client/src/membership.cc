@@ -18,14 +18,20 @@ constexpr Duration kRenewSpacing = 50ms;
 constexpr Duration kAnnounceTime = 1s;
 constexpr Duration kAbsenceCheck = 100ms;
 
-v1::JoinRequest join_request(const Place& place, const MemberOptions& options) {
+v1::JoinRequest join_request(const Connection& connection, const Place& place,
+                             const MemberOptions& options) {
   v1::JoinRequest request;
   if (place.inside) {
     request.mutable_inside()->set_task(checked_text(place.inside->target(), "the task"));
     request.mutable_inside()->set_attempt(place.inside->attempt);
   }
   if (place.outside) request.set_outside(checked_text(*place.outside, "the group name"));
-  if (place.open != nullptr) *request.mutable_open() = to_wire(*place.open);
+  if (place.open != nullptr) {
+    *request.mutable_open() = to_wire(*place.open);
+    if (!place.open->surroundings) {
+      *request.mutable_open()->mutable_surroundings() = to_wire(connection.default_surroundings());
+    }
+  }
   request.set_name(checked_text(options.name, "the member's name"));
   request.set_stand_in_pid(options.stand_in_pid);
   request.set_request_id(random_request_id());
@@ -42,7 +48,7 @@ bool is_final(const Error& error) {
 
 std::shared_ptr<Membership> Membership::join(const Client& client, const Place& place,
                                              const MemberOptions& options) {
-  const v1::JoinRequest request = join_request(place, options);
+  const v1::JoinRequest request = join_request(*client.connection_, place, options);
   auto self = std::make_shared<Membership>(client);
   if (place.inside) self->task_link_.emplace();
   self->stop_ = std::make_shared<Stop>(

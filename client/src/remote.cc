@@ -17,8 +17,8 @@ std::string pem_text(const std::string& address, std::string path, const char* v
   if (const char* value = std::getenv(variable); path.empty() && value != nullptr) path = value;
   if (path.empty()) {
     throw Error(ErrorCode::invalid_argument,
-                "cannot use the address " + common::in_quotes(address) + ": TCP needs mutual TLS, and " +
-                    variable + " is not set");
+                "cannot use the address " + common::in_quotes(address) +
+                    ": TCP needs mutual TLS, and " + variable + " is not set");
   }
   const std::optional<std::string> text = common::read_file(path);
   if (!text || text->find("-----BEGIN ") == std::string::npos) {
@@ -52,8 +52,8 @@ std::shared_ptr<grpc::Channel> Remote::open(grpc::ChannelArguments& arguments) c
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 5000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel("dns:///" + address_,
-                                   grpc::SslCredentials({authority_, key_, certificate_}), arguments);
+  return grpc::CreateCustomChannel(
+      "dns:///" + address_, grpc::SslCredentials({authority_, key_, certificate_}), arguments);
 }
 
 void Remote::fail(const std::string& reason) const {
@@ -61,12 +61,13 @@ void Remote::fail(const std::string& reason) const {
   const std::string detail = last == std::string::npos ? reason : reason.substr(last + 2);
   const bool is_network = reason.find("Failed to connect") != std::string::npos ||
                           reason.find("DNS") != std::string::npos;
-  throw Error(ErrorCode::unavailable,
-              "cannot reach the daemon at " + common::printable(address_) + ": " +
-                  common::printable(detail) +
-                  (is_network ? ""
-                              : "; both certificates must be in date and from the authority that the "
-                                "other side trusts, and the daemon's must name this host"));
+  throw Error(
+      ErrorCode::unavailable,
+      "cannot reach the daemon at " + common::printable(address_) + ": " +
+          common::printable(detail) +
+          (is_network ? ""
+                      : "; both certificates must be in date and from the authority that the "
+                        "other side trusts, and the daemon's must name this host"));
 }
 
 }  // namespace tether::detail

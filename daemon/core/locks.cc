@@ -9,7 +9,7 @@ namespace {
 using Code = Refusal::Code;
 using common::in_quotes;
 
-constexpr std::size_t kLongestName = 1024;
+constexpr std::size_t kLongestLockName = 1024;
 constexpr std::size_t kMostParts = 64;
 // Each such range costs one sync to the disk.
 constexpr std::uint64_t kFencesAtOnce = 1 << 20;
@@ -17,7 +17,7 @@ constexpr std::uint64_t kFencesAtOnce = 1 << 20;
 // With no empty part, and no "/" at either end unless it is "/".
 std::string normal_name(const std::string& name) {
   if (name.empty()) throw Refusal{Code::invalid, "a lock's name cannot be empty"};
-  validate_label("the lock's name", name, kLongestName);
+  validate_label("the lock's name", name, kLongestLockName);
   std::string normal;
   std::size_t parts = 0;
   for (std::size_t at = 0; (at = name.find_first_not_of('/', at)) != std::string::npos; ++parts) {

@@ -31,7 +31,7 @@ constexpr core::Duration kSlowExit = 30s;
 constexpr core::Duration kWentOn = 1s;
 
 constexpr std::size_t kLastLines = 3;
-constexpr std::size_t kLongestLine = 300;
+constexpr std::size_t kLongestShownLine = 300;
 constexpr std::size_t kLongestMessage = 1000;
 constexpr std::size_t kLongestChain = 16;
 
@@ -137,7 +137,7 @@ class Diagnoser::Patterns {
       symptom.victim = Victim::no;
     }
     symptom.message = shown(without_build_path(telling->message), kLongestMessage);
-    symptom.place = shown(telling->place, kLongestLine);
+    symptom.place = shown(telling->place, kLongestShownLine);
     symptom.is_explicit = true;
     symptom.printed_at = telling->at;
   }
@@ -178,7 +178,7 @@ Symptom Diagnoser::diagnose(const Ending& ending) const {
   Symptom symptom;
   const std::vector<Line> lines = split_lines(ending.words);
   for (const Line& line : std::span{lines}.last(std::min(lines.size(), kLastLines))) {
-    symptom.last_lines.push_back(shown(line.text, kLongestLine));
+    symptom.last_lines.push_back(shown(line.text, kLongestShownLine));
   }
 
   const Findings findings = find_errors(lines);

@@ -5,14 +5,11 @@ import os
 import tempfile
 from pathlib import Path
 
-from . import batch, failure, startup, watchdog
+from . import batch, failure, library, startup, watchdog
 from .harness import Bench, measure, report
 
-ROWS = {row.name: row for part in (batch, failure, startup, watchdog) for row in part.ROWS}
-from . import failure, library, startup
-from .harness import Bench, measure, report
-
-ROWS = {row.name: row for row in [*failure.ROWS, *library.ROWS, *startup.ROWS]}
+PARTS = (batch, failure, library, startup, watchdog)
+ROWS = {row.name: row for part in PARTS for row in part.ROWS}
 
 
 def main() -> None:

@@ -22,7 +22,7 @@ Variables parse(std::string_view text) {
 
 std::string value(const std::string& written) { return parse("A=" + written).at("A"); }
 
-std::string error(std::string_view text) {
+std::string env_error(std::string_view text) {
   try {
     parse(text);
   } catch (const FileError& refusal) {
@@ -79,15 +79,15 @@ TEST(EnvFile, AnErrorNamesItsLine) {
   for (const std::string& bad :
        {"B"s, "export B"s, "B: 1"s, "=1"s, "B C=1"s, "B='x\n\n"s, "B=\"x\"y"s, "B=\"x\"#y"s,
         "B=${C"s, "B=${C:?}"s, "B=${}"s, "B=\0"s}) {
-    EXPECT_THAT(error("A='1\n2'\n" + bad), StartsWith(".env:3: ")) << bad;
+    EXPECT_THAT(env_error("A='1\n2'\n" + bad), StartsWith(".env:3: ")) << bad;
   }
-  EXPECT_THAT(error("\xFF\xFE"
-                    "A\0=\0"s),
+  EXPECT_THAT(env_error("\xFF\xFE"
+                        "A\0=\0"s),
               HasSubstr("UTF-16"));
 }
 
 TEST(EnvFile, AnErrorShowsNoValue) {
-  EXPECT_THAT(error("MY KEY=hunter2"), testing::Not(HasSubstr("hunter2")));
+  EXPECT_THAT(env_error("MY KEY=hunter2"), testing::Not(HasSubstr("hunter2")));
 }
 
 TEST(EnvFile, ExpansionIsBounded) {
@@ -99,9 +99,9 @@ TEST(EnvFile, ExpansionIsBounded) {
     wide += "B=${A}\n";
     nested += "${B:-";
   }
-  EXPECT_THAT(error(doubling), HasSubstr("at most 128 KiB"));
-  EXPECT_THAT(error(wide), HasSubstr("more than 4 MiB"));
-  EXPECT_THAT(error(nested), HasSubstr("at most 16 deep"));
+  EXPECT_THAT(env_error(doubling), HasSubstr("at most 128 KiB"));
+  EXPECT_THAT(env_error(wide), HasSubstr("more than 4 MiB"));
+  EXPECT_THAT(env_error(nested), HasSubstr("at most 16 deep"));
 }
 
 TEST(Items, LinesLoseOnlyTheMarkAndTheirFinalReturn) {

@@ -37,14 +37,14 @@ enum class Patience {
 
 // PEM files, for a daemon on another host.
 struct TlsOptions {
-  std::string authority{};    // Who signed the daemon's certificate. Default: $TETHER_TLS_AUTHORITY.
+  std::string authority{};  // Who signed the daemon's certificate. Default: $TETHER_TLS_AUTHORITY.
   std::string certificate{};  // The client's. Default: $TETHER_TLS_CERTIFICATE.
   std::string key{};          // Default: $TETHER_TLS_KEY.
 };
 
 struct ClientOptions {
-  // unix:PATH, or HOST:PORT with `tls`. Default: the first of $TETHER_ADDRESS; the daemon of the folder $TETHER_HOME; the
-  // system's daemon, if the caller may use it; the user's own.
+  // unix:PATH, or HOST:PORT with `tls`. Default: the first of $TETHER_ADDRESS; the daemon of the
+  // folder $TETHER_HOME; the system's daemon, if the caller may use it; the user's own.
   std::string address{};
   // Start the daemon of $TETHER_HOME, or the user's own, when none runs. `tetherd` is looked for
   // beside the running program, then in $PATH, then where it is installed.
@@ -122,11 +122,10 @@ class Client {
   // The holders and waiters of the caller's locks, and of the shared ones, in order of asking.
   std::vector<LockStatus> locks() const;
 
-  // unix:PATH, whether or not a daemon is there.
   // unix:PATH or HOST:PORT, whether or not a daemon is there.
   std::string address() const;
-  // What a task inherits unless its spec says otherwise: Surroundings::current(), or for a daemon on
-  // another host nothing.
+  // What a task inherits unless its spec says otherwise: Surroundings::current(), or for a daemon
+  // on another host nothing.
   Surroundings default_surroundings() const;
   // Describes the daemon, after starting it if need be, as any call would.
   DaemonStatus start_daemon() const;
