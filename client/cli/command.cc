@@ -75,9 +75,10 @@ const std::vector<Command>& all_commands() {
 }
 
 const std::vector<Option>& global_options() {
-  static const std::vector<Option> options{{"address", 0, "ADDRESS", "Use the daemon at unix:PATH"},
-                                           {"json", 0, "", "Print JSON"},
-                                           {"help", 'h', "", "Show this help"}};
+  static const std::vector<Option> options{
+      {"address", 0, "ADDRESS", "Use the daemon at unix:PATH or HOST:PORT"},
+      {"json", 0, "", "Print JSON"},
+      {"help", 'h', "", "Show this help"}};
   return options;
 }
 

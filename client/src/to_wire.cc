@@ -102,7 +102,7 @@ v1::TaskSpec to_wire(const TaskSpec& task) {
       throw Error(ErrorCode::invalid_argument,
                   common::in_quotes(key) + " cannot name a variable: it is empty or holds \"=\"");
     }
-    wire.add_env(key + '=' + value);
+    wire.add_env()->append(key).append("=").append(value);
   }
   wire.set_cwd(task.cwd);
   if (task.timeout) *wire.mutable_timeout() = to_wire(*task.timeout);

@@ -118,7 +118,8 @@ class ChoreRef {
 
 template <typename Visit>
 void for_each_chore(State& state, Group& group, Visit visit) {
-  for (auto& [id, resource] : group.resources) visit(ChoreRef{state, group, Role::cleanup, number(id)});
+  for (auto& [id, resource] : group.resources)
+    visit(ChoreRef{state, group, Role::cleanup, number(id)});
   for (const TaskIndex task : group.active) visit(ChoreRef{state, group, Role::probe, task});
   for (const Role role : {Role::report, Role::stacks}) visit(ChoreRef{state, group, role, 0});
 }

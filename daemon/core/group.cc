@@ -60,7 +60,7 @@ std::string GroupRun::waiting_for() const {
     return groups;
   }
   if (queue_is_paused) return "queue " + common::in_quotes(queue) + ", which is paused";
-  const std::string slot = queue.empty() ? "" : "a slot in queue " + common::in_quotes(queue);
+  std::string slot = queue.empty() ? "" : "a slot in queue " + common::in_quotes(queue);
   if (wanted_gpus == 0) return slot;
   return (slot.empty() ? "" : slot + " and ") + std::to_string(wanted_gpus) +
          (wanted_gpus > 1 ? " GPUs" : " GPU");

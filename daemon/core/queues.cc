@@ -19,7 +19,7 @@ Turn turn_of(const Group& group) { return {-std::int64_t{group.run.priority}, gr
 
 Queue& queue_named(State& state, const std::string& name) {
   const auto [queue, is_new] = state.queues.try_emplace(name);
-  if (is_new) state.changes.queues[name] = queue->second;
+  if (is_new) state.changes.queues[name] = {};
   return queue->second;
 }
 
@@ -88,7 +88,7 @@ void set_queue(State& state, const SetQueue& request) {
   queue.slots = request.slots.value_or(queue.slots);
   queue.paused = request.paused.value_or(queue.paused);
   for (const Turn& turn : queue.line) state.group(turn.group).run.queue_is_paused = queue.paused;
-  state.changes.queues[request.name] = queue;
+  state.changes.queues[request.name] = {queue.slots, queue.paused};
   state.changes.needs_sync = true;
   state.may_admit = true;
 }

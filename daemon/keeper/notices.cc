@@ -54,7 +54,8 @@ bool take_line(std::string_view key, std::string_view value, std::int64_t now,
 
 }  // namespace
 
-bool take_notice(std::string_view datagram, std::chrono::nanoseconds now, Report::Notices& notices) {
+bool take_notice(std::string_view datagram, std::chrono::nanoseconds now,
+                 Report::Notices& notices) {
   constexpr std::string_view kFail = "TETHER_FAIL=";
   bool is_urgent = false;
   bool out_of_memory = false;

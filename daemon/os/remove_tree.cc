@@ -75,7 +75,8 @@ common::Fd open_without_links(const std::string& folder) {
   for (const std::filesystem::path& part : std::filesystem::path{folder}.relative_path()) {
     if (!current || part.empty()) break;
     current.reset(::openat(current.get(), part.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC));
-    if (struct stat info{}; current && ::fstat(current.get(), &info) == 0 && !S_ISDIR(info.st_mode)) {
+    if (struct stat info{};
+        current && ::fstat(current.get(), &info) == 0 && !S_ISDIR(info.st_mode)) {
       errno = S_ISLNK(info.st_mode) ? ELOOP : ENOTDIR;
       return {};
     }
@@ -87,7 +88,8 @@ bool is_or_holds(const struct stat& folder, const char* home) {
   std::error_code error;
   for (auto path = std::filesystem::canonical(home, error); !error; path = path.parent_path()) {
     struct stat info {};
-    if (::stat(path.c_str(), &info) == 0 && info.st_dev == folder.st_dev && info.st_ino == folder.st_ino) {
+    if (::stat(path.c_str(), &info) == 0 && info.st_dev == folder.st_dev &&
+        info.st_ino == folder.st_ino) {
       return true;
     }
     if (!path.has_relative_path()) break;
@@ -106,9 +108,9 @@ std::optional<std::string> remove_tree(const std::string& path, Links above) {
     return remover.first_error;
   }
   const std::string folder = path.substr(0, slash + 1);
-  const common::Fd parent = above == Links::refuse
-                                ? open_without_links(folder)
-                                : common::Fd{::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
+  const common::Fd parent =
+      above == Links::refuse ? open_without_links(folder)
+                             : common::Fd{::open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC)};
   if (parent) {
     remover.remove(parent.get(), name.c_str(), path, 0);
   } else if (errno == ELOOP) {

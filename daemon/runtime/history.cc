@@ -65,7 +65,7 @@ void History::remove(Call& call, core::GroupId id, Action done) {
       });
 }
 
-void History::empty_trash(Call& call, Action done) {
+void History::empty_trash(Call& call, const Action& done) {
   const auto delete_logs = [this](const std::vector<core::GroupId>& ids) {
     for (const core::GroupId id : ids) {
       if (auto error = os::remove_tree(layout_.group_folder(id))) log(LogLevel::warning, *error);

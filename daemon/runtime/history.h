@@ -40,7 +40,7 @@ class History {
  private:
   store::Reader& reader();
   void prune();
-  void empty_trash(Call& call, Action done);
+  void empty_trash(Call& call, const Action& done);
 
   Loop& loop_;
   Journal& journal_;

@@ -275,7 +275,7 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
 }
 
 void Supervisor::with_group(Call& call, core::Target target,
-                            std::function<void(const core::Group&)> use) {
+                            const std::function<void(const core::Group&)>& use) {
   target.account = call.caller.account.id;
   if (const core::Group* group = core_.find(target)) return use(checked(*group, call.caller));
   history_.load(call, target, [this, &call, use](const std::shared_ptr<const core::Group>& stored) {

@@ -41,7 +41,8 @@ class Supervisor {
 
   // Finds a group, live or ended, that the caller may use. The reference is good only until `use`
   // returns.
-  void with_group(Call& call, core::Target target, std::function<void(const core::Group&)> use);
+  void with_group(Call& call, core::Target target,
+                  const std::function<void(const core::Group&)>& use);
 
   // For a group that has not ended: `on_change` is called when its state changes, or the state or
   // the output of one of its tasks. The group is not pruned meanwhile.

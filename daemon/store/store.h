@@ -48,7 +48,7 @@ class Store : public Reader {
   void write(bool sync, Work&& work);
   void write_group(const core::GroupChanges& group);
   void note_end(const core::GroupRun& run, core::WallTime ended_at);
-  bool forget(core::GroupId id);
+  bool forget(core::GroupId group);
   bool prune_events(const HistoryLimits& limits, core::WallTime too_old);
 
   bool never_synced_;

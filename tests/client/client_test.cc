@@ -92,7 +92,7 @@ TEST_F(Library, RefusalsCarryTheirCode) {
   EXPECT_EQ(failure_of([&] { client.group("\xff"); }), ErrorCode::invalid_argument);
   EXPECT_EQ(failure_of([&] { client.group("nobody"); }), ErrorCode::not_found);
   EXPECT_EQ(failure_of([&] { cat().remove(); }), ErrorCode::failed_precondition);
-  EXPECT_EQ(failure_of([] { Client{{.address = "localhost:1"}}; }), ErrorCode::unimplemented);
+  EXPECT_EQ(failure_of([] { Client{{.address = "localhost:1"}}; }), ErrorCode::invalid_argument);
 }
 
 TEST_F(Library, AWaitEndsAtItsTimeoutOrStopToken) {

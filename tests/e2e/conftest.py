@@ -16,7 +16,9 @@ from support.stacks import crasher
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=15, help="how often the chaos test kills tetherd")
     parser.addoption("--seed", type=int, default=1, help="for the chaos test's random choices")
-    parser.addoption("--sweep", action="store_true", help="give each PyTorch rank every fault")
+    parser.addoption(
+        "--sweep", action="store_true", default=False, help="give each PyTorch rank every fault"
+    )
 
 
 def pytest_configure():

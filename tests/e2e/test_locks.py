@@ -167,7 +167,8 @@ def test_eight_processes_lose_no_update_while_holders_and_the_daemon_are_killed(
             holders = [lock["pid"] for lock in tether("locks", "--json").json if lock["fence"]]
             victim = next((pid for pid in holders if pid in workers), chance.choice(list(workers)))
             workers.pop(victim).close()
-            workers[(added := worker()).process.pid] = added
+            added = worker()
+            workers[added.process.pid] = added
     tether.open_gate("stop")
     for survivor in workers.values():
         survivor.finish()

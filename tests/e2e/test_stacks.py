@@ -201,7 +201,7 @@ def test_a_py_spy_that_hangs_holds_up_neither_the_daemon_nor_the_answer(tether):
 
 def test_an_ended_group_has_no_stacks(tether):
     tether("run", "--", "true")
-    assert "no running task" in tether("stacks", 1, code=1).err
+    assert "has ended" in tether("stacks", 1, code=1).err
     assert "no stored stacks" in tether("stacks", 1, "--stored", code=1).err
 
 

@@ -20,6 +20,7 @@ from .spec import (
     Surroundings,
     TaskSpec,
     TerminalSize,
+    Tls,
 )
 from .status import (
     Attempt,
@@ -97,5 +98,6 @@ __all__ = [
     "TaskState",
     "TaskStatus",
     "TerminalSize",
+    "Tls",
     "ThreadStack",
 ]

@@ -23,18 +23,26 @@ from typing import Any
 
 import grpc
 
+from ._remote import Remote
 from ._shield import Job, on_main_thread, on_proxy, shielded
 from ._wire import CLASSES, Message
 from .errors import Error, ErrorCode
 
 _OPTIONS = (
-    ("grpc.default_authority", "localhost"),
     ("grpc.enable_http_proxy", 0),
     ("grpc.enable_retries", 0),
     ("grpc.max_receive_message_length", 64 << 20),
     # In fact the time allowed for a handshake, which keeps gRPC running even once it is closed.
     ("grpc.min_reconnect_backoff_ms", 2000),
     ("grpc.use_local_subchannel_pool", 1),
+)
+_LOCAL_OPTIONS = (*_OPTIONS, ("grpc.default_authority", "localhost"))
+# A daemon that is cut off closes no connection.
+_REMOTE_OPTIONS = (
+    *_OPTIONS,
+    ("grpc.keepalive_time_ms", 5000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
 )
 # As in /proc/PID/task/TID/comm.
 _GRPC_THREADS = (b"grpc_", b"event_engine", b"default-executo", b"resolver-execut", b"lifeguard")
@@ -73,12 +81,17 @@ def _without_epoll() -> Iterator[None]:
 class Link:
     """One channel to one daemon."""
 
-    def __init__(self, socket_file: int) -> None:
+    def __init__(self, way: int | Remote) -> None:
         self.closed = False
-        self._close_file = weakref.finalize(self, os.close, socket_file)
-        self._close_file.atexit = False
+        self._close_file: Callable[[], object] = lambda: None
         with _without_epoll():
-            self._channel = grpc.insecure_channel(f"unix:/proc/self/fd/{socket_file}", _OPTIONS)
+            if isinstance(way, Remote):
+                tls = grpc.ssl_channel_credentials(way.authority, way.key, way.certificate)
+                self._channel = grpc.secure_channel(f"dns:///{way.address}", tls, _REMOTE_OPTIONS)
+            else:
+                self._close_file = finalizer = weakref.finalize(self, os.close, way)
+                finalizer.atexit = False
+                self._channel = grpc.insecure_channel(f"unix:/proc/self/fd/{way}", _LOCAL_OPTIONS)
         if not _has_started.is_set():
             _has_started.set()
             # With GRPC_ENABLE_FORK_SUPPORT, grpcio has just added a hook that halts its threads,
@@ -163,7 +176,7 @@ class Gate:
 
     # These two are for use inside a passage.
 
-    def link(self, owner: object, dial: Callable[[], int]) -> Link:
+    def link(self, owner: object, dial: Callable[[], int | Remote]) -> Link:
         for link in self._owned_by(owner):
             if not link.closed:
                 return link

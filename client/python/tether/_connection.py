@@ -61,6 +61,7 @@ class Connection:
 
     def __init__(self, endpoint: Endpoint) -> None:
         self.endpoint = endpoint
+        self.has_answered = False
 
     def call(self, request: Message, options: Options = PLAIN) -> Message:
         call = _Call(self, request, options)
@@ -106,7 +107,9 @@ class _Call:
         while True:
             try:
                 with gate().passage(_SHORT_RESPITE if self._options.blocks else _RESPITE):
-                    return self._start(stream=False).result()
+                    answer = self._start(stream=False).result()
+                self._connection.has_answered = True
+                return answer
             except _FAILURES as error:
                 failure = error.with_traceback(None)
             self._recover(failure)
@@ -120,6 +123,7 @@ class _Call:
                         self._start(stream=True) if self._rpc is None else self._rpc, None
                     )
                 self._outage_began = None
+                self._connection.has_answered = True
                 return answer
             except _FAILURES as error:
                 failure = error.with_traceback(None)
@@ -177,6 +181,9 @@ class _Call:
         with gate().passage(_RESPITE):
             if not was_cut_off:
                 gate().close(self._link)
+        # No patience would mend a wrong address or certificate.
+        if self._endpoint.remote and not (self._connection.has_answered or was_cut_off):
+            raise self._endpoint.remote.unreachable(details)
         if not self._options.repeatable:
             raise Error(
                 ErrorCode.UNAVAILABLE,
@@ -190,6 +197,8 @@ class _Call:
             problem = f"the daemon at {self._endpoint.address} does not answer: {details}"
             raise Error(ErrorCode.UNAVAILABLE, problem)
         else:
+            if self._endpoint.remote:
+                self._options.on_absence()
             self._pause()
 
     def _summon(self, absent: Absent) -> None:

@@ -10,7 +10,9 @@ import struct
 import subprocess
 import sys
 
+from ._remote import Remote
 from .errors import Error, ErrorCode
+from .spec import Surroundings, Tls
 
 SYSTEM_SOCKET = "/run/tether/tether.sock"
 _START_TIME = 150
@@ -25,12 +27,15 @@ class Absent(Exception):
 
 
 class Endpoint:
-    def __init__(self, address: str, start_daemon: bool) -> None:
+    def __init__(self, address: str, start_daemon: bool, tls: Tls) -> None:
         address = address or os.environ.get("TETHER_ADDRESS", "")
         home = os.environ.get("TETHER_HOME", "")
         self._home = home and os.path.realpath(home)
         self._is_ours = False
-        if address:
+        self.remote = Remote(address, tls) if Remote.is_address(address) else None
+        if self.remote:
+            self._path = ""
+        elif address:
             self._path = _socket_path(address)
         elif not home and os.access(SYSTEM_SOCKET, os.W_OK):
             self._path = SYSTEM_SOCKET
@@ -44,14 +49,20 @@ class Endpoint:
 
     @property
     def address(self) -> str:
-        return f"unix:{self._path}"
+        return self.remote.address if self.remote else f"unix:{self._path}"
 
-    def dial(self) -> int:
+    def surroundings(self) -> Surroundings:
+        """What a task inherits by default. A daemon on another host gets only what is named."""
+        return Surroundings() if self.remote else Surroundings.current()
+
+    def dial(self) -> int | Remote:
         """An O_PATH descriptor of the socket, which a daemon listens on. Raises Absent.
 
         Through /proc/self/fd it names the socket that was checked here and no later one, in a path
         that is short and needs no escaping.
         """
+        if self.remote:
+            return self.remote
         try:
             file = os.open(self._path, os.O_PATH)
             try:
@@ -117,12 +128,7 @@ def _denied(problem: str) -> Error:
 def _socket_path(address: str) -> str:
     if found := re.fullmatch(r"unix:(?://(?=/))?([^\0]+)", address):
         return found[1] if found[1].startswith("/") else os.path.join(os.getcwd(), found[1])
-    if re.search(r":\d+$", address):
-        raise Error(
-            ErrorCode.UNIMPLEMENTED,
-            f"cannot use the address {address!r}: TCP needs mutual TLS, which this package lacks; "
-            "use unix:PATH",
-        )
     raise Error(
-        ErrorCode.INVALID_ARGUMENT, f"{address!r} is not a daemon's address; write unix:PATH"
+        ErrorCode.INVALID_ARGUMENT,
+        f"{address!r} is not a daemon's address; write unix:PATH or HOST:PORT",
     )

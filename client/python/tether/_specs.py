@@ -1,7 +1,7 @@
 """Turns the dataclasses of spec.py into the fields of their messages."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ._wire import invalid
@@ -90,14 +90,14 @@ def task(value: TaskSpec) -> Fields:
     }
 
 
-def group(value: GroupSpec) -> Fields:
+def group(value: GroupSpec, inherited: Callable[[], Surroundings]) -> Fields:
     fields = _fields(value, GroupSpec)
     fields["warn_on_stall"] = _is(fields.pop("on_stall"), OnStall.WARN, "on_stall")
     if not isinstance(value.after, str | int):  # Those are refused, as for any other list.
         fields["after"] = [str(name) for name in value.after]
     return fields | {
         "tasks": [task(each) for each in value.tasks],
-        "surroundings": surroundings(value.surroundings or Surroundings.current()),
+        "surroundings": surroundings(value.surroundings or inherited()),
         "log_dir": _absolute(value.log_dir) if value.log_dir else None,
         "cleanups": [cleanup(each) for each in value.cleanups],
     }

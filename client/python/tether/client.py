@@ -8,7 +8,7 @@ from . import _connection, _specs
 from ._endpoint import Endpoint
 from ._wire import invalid, read, request
 from .group import Group, Target, read_events
-from .spec import GroupSpec
+from .spec import GroupSpec, Tls
 from .status import DaemonStatus, Event, GroupStatus, LockStatus, QueueStatus
 
 _LARGEST_PAGE = 500
@@ -19,13 +19,15 @@ class Client:
 
     Any thread may use it, and so may a forked child. It can be pickled, as can its handles.
 
-    `address` is unix:PATH. The default is the first of: $TETHER_ADDRESS; the daemon of the folder
-    $TETHER_HOME; the system's daemon, if the caller may use it; the user's own. With
-    `start_daemon`, that of a home or the user's own is started when none runs.
+    `address` is unix:PATH, or HOST:PORT with `tls`. The default is the first of: $TETHER_ADDRESS;
+    the daemon of the folder $TETHER_HOME; the system's daemon, if the caller may use it; the user's
+    own. With `start_daemon`, that of a home or the user's own is started when none runs.
     """
 
-    def __init__(self, address: str = "", *, start_daemon: bool = True) -> None:
-        self._connection = _connection.Connection(Endpoint(address, start_daemon))
+    def __init__(
+        self, address: str = "", *, start_daemon: bool = True, tls: Tls | None = None
+    ) -> None:
+        self._connection = _connection.Connection(Endpoint(address, start_daemon, tls or Tls()))
 
     def __enter__(self) -> Self:
         return self
@@ -39,7 +41,7 @@ class Client:
 
     @property
     def address(self) -> str:
-        """unix:PATH, whether or not a daemon is there."""
+        """unix:PATH or HOST:PORT, whether or not a daemon is there."""
         return self._connection.endpoint.address
 
     def submit(
@@ -53,7 +55,7 @@ class Client:
         """
         message = request(
             "Submit",
-            spec=_specs.group(spec),
+            spec=_specs.group(spec, self._connection.endpoint.surroundings),
             request_id=request_id or _connection.request_id(),
             attached=attached,
             parent=parent,

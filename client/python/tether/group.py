@@ -9,7 +9,7 @@ from . import _specs
 from ._connection import Connection, Options, Patience, request_id
 from ._wire import Message, invalid, read, request, seconds
 from .errors import Error, ErrorCode
-from .spec import Duration, Surroundings, TaskSpec, TerminalSize
+from .spec import Duration, TaskSpec, TerminalSize
 from .status import Event, GroupStatus, LogChunk, OutputStream, Stacks, TaskStatus
 
 _LARGEST_INPUT = 1 << 20
@@ -165,7 +165,8 @@ class Group(Target):
     def add(self, task: TaskSpec) -> Target:
         """Adds a task, unless the group is stopping or has ended."""
         fields = _specs.task(task)
-        fields["surroundings"] = _specs.surroundings(task.surroundings or Surroundings.current())
+        inherited = self._connection.endpoint.surroundings
+        fields["surroundings"] = _specs.surroundings(task.surroundings or inherited())
         message = request("AddTask", group=self._name, task=fields, request_id=request_id())
         return self.task(self._connection.call(message).task)
 

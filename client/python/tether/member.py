@@ -21,7 +21,7 @@ from .group import Group
 from .guards import GuardTable, StallGuard
 from .locks import Lock
 from .resources import Resource
-from .spec import Cleanup, Duration, GroupSpec, Surroundings, Word
+from .spec import Cleanup, Duration, GroupSpec, Word
 from .status import Cause, LockMode
 
 # How long a member from outside waits for a daemon to hear that it leaves.
@@ -95,8 +95,9 @@ class Member:
     ) -> Self:
         """Joins a new group, from outside. It lasts at least until this member leaves."""
         spec = GroupSpec(name=group) if isinstance(group, str) else group
-        fields = _specs.group(spec)
-        return cls(client or Client(), name, {"open": fields})
+        client = client or Client()
+        fields = _specs.group(spec, client._connection.endpoint.surroundings)
+        return cls(client, name, {"open": fields})
 
     @classmethod
     def without_group(cls, client: Client | None = None, *, name: str = "") -> Self:
@@ -291,11 +292,12 @@ class Member:
         membership = self._membership
         membership.check_live()
         is_command = resource.get("command") is not None
+        inherited = membership.connection.endpoint.surroundings
         message = request(
             "AddResource",
             member=self.id,
             resource=resource,
-            surroundings=_specs.surroundings(Surroundings.current()) if is_command else None,
+            surroundings=_specs.surroundings(inherited()) if is_command else None,
             request_id=request_id(),
         )
         options = Options(

@@ -82,6 +82,15 @@ class Surroundings:
         )
 
 
+@dataclass(frozen=True, kw_only=True)
+class Tls:
+    """PEM files, for a daemon on another host."""
+
+    authority: str | os.PathLike[str] = ""  # Default: $TETHER_TLS_AUTHORITY.
+    certificate: str | os.PathLike[str] = ""  # Default: $TETHER_TLS_CERTIFICATE.
+    key: str | os.PathLike[str] = ""  # Default: $TETHER_TLS_KEY.
+
+
 def working_folder() -> str:
     try:
         return os.getcwd()
@@ -162,7 +171,7 @@ class GroupSpec:
     timeout: Duration | None = None
     max_parallel: int = 0  # 0: all at once.
     log_dir: Word = ""
-    surroundings: Surroundings | None = None  # Default: Surroundings.current().
+    surroundings: Surroundings | None = None  # Default: the caller's, if the daemon is local.
     stall: Duration | None = None  # No output and no heartbeat from any task for this long.
     on_stall: OnStall = OnStall.STOP
     settle: Duration | None = None  # How long a victim's failure holds the stop back. Default: 5 s.

@@ -142,6 +142,8 @@ class TaskStatus:
     waiting_for: str
     earlier_attempts: tuple[Attempt, ...]
     last_error: str
+    rss_bytes: int | None  # These two come only from Group.status(live=True).
+    last_line: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,6 +206,8 @@ class GroupStatus:
     earlier_attempts: tuple[Attempt, ...]
     stored_stacks: int
     batch: bool
+    user: str
+    restricted: bool  # It is another user's, so its name, command and cause say nothing.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -310,3 +314,9 @@ class DaemonStatus:
     on_demand: bool
     store_error: str
     gpus: tuple[str, ...]
+    no_limits: str  # Why tasks cannot have limits on memory and CPUs. Empty if they can.
+    multi_user: bool
+    remote_address: str
+    metrics_address: str
+    caller: str
+    caller_is_admin: bool
