@@ -1,6 +1,8 @@
 #include "common/home.h"
 
+#include <fcntl.h>
 #include <pwd.h>
+#include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/un.h>
@@ -59,7 +61,10 @@ bool is_served(const Home& home) {
 
 bool is_served_from_elsewhere(const Home& home, const std::string& our_tag) {
   const std::string pid_file = read_file(home.pid_file()).value_or("");
-  return !pid_file.empty() && pid_file.find('\n' + our_tag) == std::string::npos && is_served(home);
+  if (pid_file.empty() || pid_file.find('\n' + our_tag) != std::string::npos) return false;
+  // A service manager may hold the socket for a daemon that has yet to replace an old pid file.
+  const Fd file{::open(home.pid_file().c_str(), O_RDONLY | O_CLOEXEC)};
+  return ::flock(file.get(), LOCK_SH | LOCK_NB) != 0 && is_served(home);
 }
 
 void make_own_folder(const std::string& folder, bool may_be_link) {
@@ -108,6 +113,12 @@ Home users_home() {
   return home;
 }
 
+Home system_home() {
+  return {.folder = "/var/lib/tether",
+          .config = "/etc/tether/tetherd.toml",
+          .socket_folder = "/run/tether"};
+}
+
 Home default_home() {
   const std::string folder = variable("TETHER_HOME");
   return folder.empty() ? users_home() : home_at(folder);
@@ -116,7 +127,8 @@ Home default_home() {
 void prepare_home(const Home& home) {
   make_own_folder(home.folder, true);
   if (home.socket_folder == home.folder) return;
-  make_own_folder(short_sockets_root(), false);
+  if (home.socket_folder.starts_with(short_sockets_root()))
+    make_own_folder(short_sockets_root(), false);
   make_own_folder(home.socket_folder, false);
 }
 

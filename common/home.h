@@ -34,6 +34,9 @@ Home home_at(const std::string& folder);
 // other namespaces gets a home of its own too. Throws std::runtime_error if there is no $HOME.
 Home users_home();
 
+// That of the daemon that serves the whole machine.
+Home system_home();
+
 // The home in $TETHER_HOME if that is set, else the user's.
 Home default_home();
 

@@ -74,6 +74,19 @@ void Access::load_remote(const runtime::RemoteConfig& remote) {
   }
 }
 
+std::vector<std::string> Access::update(const Access& fresh) {
+  limits_ = fresh.limits_;
+  std::vector<std::string> fixed;
+  if (tls_ != fresh.tls_) fixed.emplace_back("[remote]");
+  if (group_ != fresh.group_) {
+    fixed.emplace_back("users.group");
+    return fixed;
+  }
+  admin_group_ = fresh.admin_group_;
+  remote_users_ = fresh.remote_users_;
+  return fixed;
+}
+
 void Access::open_home(const runtime::Layout& layout) const {
   if (!group_) return;
   for (const std::string& folder : {layout.home.folder, layout.home.socket_folder,

@@ -23,11 +23,17 @@ class Access {
     std::string certificate;
     std::string key;
     std::string authority;
+
+    bool operator==(const Tls&) const = default;
   };
 
   // Throws runtime::BadConfig for a user, group or file that is not there, or that this daemon
   // cannot serve.
   explicit Access(const runtime::Config& config);
+
+  // Takes the limits, the admins and the remote users from `fresh`. Returns the keys of the other
+  // settings that differ.
+  std::vector<std::string> update(const Access& fresh);
 
   bool is_multi_user() const { return group_.has_value(); }
   const std::optional<Tls>& tls() const { return tls_; }

@@ -23,6 +23,7 @@ void serve(const Daemon& daemon, GetDaemonCall& call) {
   response.set_no_limits(daemon.supervisor.core().settings().no_quotas);
   response.set_multi_user(daemon.access.is_multi_user());
   response.set_remote_address(daemon.remote_address);
+  response.set_metrics_address(daemon.metrics_address);
   response.set_caller(call.caller.account.name);
   response.set_caller_is_admin(call.caller.is_admin);
   if (const auto& error = daemon.supervisor.journal().error()) {

@@ -44,6 +44,7 @@ struct Daemon {
   Access& access;
   core::WallTime started_at;
   std::string remote_address{};
+  std::string metrics_address{};
 
   // Finishes the call when all that it has changed or seen is committed.
   void finish_when_stored(runtime::Call& call) const {

@@ -26,13 +26,15 @@ common::Fd listen_at(const std::string& path) {
 
 }  // namespace
 
-Listener::Listener(runtime::Loop& loop, std::string path)
-    : path_(std::move(path)),
-      socket_(listen_at(path_)),
+Listener::Listener(runtime::Loop& loop, std::string path, common::Fd activated)
+    : path_(activated ? "" : std::move(path)),
+      socket_(activated ? std::move(activated) : listen_at(path_)),
       watch_(loop, socket_.get()),
       pause_(loop) {}
 
-void Listener::remove() const { ::unlink(path_.c_str()); }
+void Listener::remove() const {
+  if (!path_.empty()) ::unlink(path_.c_str());
+}
 
 void Listener::start(std::function<void(common::Fd)> on_connection) {
   on_connection_ = std::move(on_connection);

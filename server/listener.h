@@ -8,11 +8,12 @@
 
 namespace tether::server {
 
-// The daemon's Unix socket. It admits the daemon's own user and root, as the kernel names them.
+// The daemon's Unix socket.
 class Listener {
  public:
-  // Clients can connect from now on, and wait until start(). Throws std::system_error.
-  Listener(runtime::Loop& loop, std::string path);
+  // Clients can connect from now on, and wait until start(). Throws std::system_error. An
+  // `activated` socket is used in place of a new one, and stays its service manager's.
+  Listener(runtime::Loop& loop, std::string path, common::Fd activated);
   Listener(const Listener&) = delete;
   Listener& operator=(const Listener&) = delete;
 
@@ -23,7 +24,7 @@ class Listener {
  private:
   void accept_waiting();
 
-  std::string path_;
+  std::string path_;  // Empty for an activated socket.
   common::Fd socket_;
   runtime::Watch watch_;
   runtime::Timer pause_;

@@ -4,6 +4,7 @@
 
 #include "server/ending.h"
 #include "server/handlers.h"
+#include "server/live_figures.h"
 #include "server/paging.h"
 #include "server/to_proto.h"
 
@@ -57,6 +58,7 @@ void serve(const Daemon& daemon, GetGroupCall& call) {
     call.response.set_next_page_token(to_proto(
         group, *call.response.mutable_group(), first,
         page_size(call.request.page_size(), kLargestTaskPage), call.request.troubled_only()));
+    if (call.request.live()) return finish_with_live_figures(daemon, call, group);
     daemon.finish_when_stored(call);
   });
 }

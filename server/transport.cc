@@ -177,46 +177,46 @@ class Transport::Impl {
 
  private:
   void await_all() {
-    using Service = v1::TetherService::AsyncService;
-    await(service_, &Service::RequestSubmit);
-    await(service_, &Service::RequestAddTask);
-    await(service_, &Service::RequestGetGroup);
-    await(service_, &Service::RequestListGroups);
-    await(service_, &Service::RequestWait);
-    await(service_, &Service::RequestInterrupt);
-    await(service_, &Service::RequestSignal);
-    await(service_, &Service::RequestPause);
-    await(service_, &Service::RequestResume);
-    await(service_, &Service::RequestRemove);
-    await(service_, &Service::RequestReadLogs);
-    await(service_, &Service::RequestAcknowledgeLogs);
-    await(service_, &Service::RequestWriteInput);
-    await(service_, &Service::RequestResizeTerminal);
-    await(service_, &Service::RequestReadEvents);
-    await(service_, &Service::RequestRestart);
-    await(service_, &Service::RequestJoin);
-    await(service_, &Service::RequestLeave);
-    await(service_, &Service::RequestRenew);
-    await(service_, &Service::RequestReportFailure);
-    await(service_, &Service::RequestWatchGuards);
-    await(service_, &Service::RequestAddResource);
-    await(service_, &Service::RequestReleaseResource);
-    await(service_, &Service::RequestAcquireLock);
-    await(service_, &Service::RequestReleaseLock);
-    await(service_, &Service::RequestListLocks);
-    await(service_, &Service::RequestTakeStacks);
-    await(service_, &Service::RequestGetStacks);
-    await(service_, &Service::RequestSetQueue);
-    await(service_, &Service::RequestListQueues);
-    await(service_, &Service::RequestGetDaemon);
-    await(service_, &Service::RequestShutdown);
+    using Methods = v1::TetherService::AsyncService;
+    await(service_, &Methods::RequestSubmit);
+    await(service_, &Methods::RequestAddTask);
+    await(service_, &Methods::RequestGetGroup);
+    await(service_, &Methods::RequestListGroups);
+    await(service_, &Methods::RequestWait);
+    await(service_, &Methods::RequestInterrupt);
+    await(service_, &Methods::RequestSignal);
+    await(service_, &Methods::RequestPause);
+    await(service_, &Methods::RequestResume);
+    await(service_, &Methods::RequestRemove);
+    await(service_, &Methods::RequestReadLogs);
+    await(service_, &Methods::RequestAcknowledgeLogs);
+    await(service_, &Methods::RequestWriteInput);
+    await(service_, &Methods::RequestResizeTerminal);
+    await(service_, &Methods::RequestReadEvents);
+    await(service_, &Methods::RequestRestart);
+    await(service_, &Methods::RequestJoin);
+    await(service_, &Methods::RequestLeave);
+    await(service_, &Methods::RequestRenew);
+    await(service_, &Methods::RequestReportFailure);
+    await(service_, &Methods::RequestWatchGuards);
+    await(service_, &Methods::RequestAddResource);
+    await(service_, &Methods::RequestReleaseResource);
+    await(service_, &Methods::RequestAcquireLock);
+    await(service_, &Methods::RequestReleaseLock);
+    await(service_, &Methods::RequestListLocks);
+    await(service_, &Methods::RequestTakeStacks);
+    await(service_, &Methods::RequestGetStacks);
+    await(service_, &Methods::RequestSetQueue);
+    await(service_, &Methods::RequestListQueues);
+    await(service_, &Methods::RequestGetDaemon);
+    await(service_, &Methods::RequestShutdown);
     await(health_, &health::Health::AsyncService::RequestCheck);
     await(health_, &health::Health::AsyncService::RequestWatch);
   }
 
   // Waits for one call of a method.
-  template <typename Service, typename Base, typename Request, typename Responder>
-  void await(Service& service,
+  template <typename Host, typename Base, typename Request, typename Responder>
+  void await(Host& service,
              void (Base::*method)(grpc::ServerContext*, Request*, Responder*,
                                   grpc::CompletionQueue*, grpc::ServerCompletionQueue*, void*)) {
     using Rpc = typename RpcFor<Request, Responder>::Type;

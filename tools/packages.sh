@@ -4,10 +4,11 @@
 debian_build=(g++ cmake ninja-build pkg-config ccache mold libgrpc++-dev protobuf-compiler-grpc
   protobuf-compiler libprotobuf-dev grpc-proto libc-ares-dev libssl-dev zlib1g-dev libre2-dev
   libboost1.81-dev libspdlog-dev libfmt-dev libsqlite3-dev libcli11-dev libtomlplusplus-dev
-  nlohmann-json3-dev libdw-dev)
+  nlohmann-json3-dev libdw-dev libsystemd-dev libncurses-dev)
 debian_unit_tests=(libgtest-dev libgmock-dev librapidcheck-dev)
 debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3-grpcio
-  python3-protobuf faketime mount redis-server nginx systemd)
+  python3-protobuf faketime mount redis-server nginx systemd iproute2 openssl prometheus zsh fish
+  tmux man-db etcd-server etcd-client)
 debian_wheel=(python3-pip python3-setuptools python3-wheel protobuf-compiler libprotobuf-dev)
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
 debian_bench=(python3 parallel time)

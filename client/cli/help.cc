@@ -53,11 +53,15 @@ std::string overview(const std::string& family) {
          "\n`tether COMMAND --help` tells more.\n";
 }
 
-std::string help(const Command& command) {
-  std::string text = "Usage: tether " + command.name + " [OPTIONS]";
+std::string synopsis(const Command& command) {
+  std::string text = "tether " + command.name + " [OPTIONS]";
   if (!command.operands.usage.empty()) text += " " + command.operands.usage;
   if (command.takes_program) text += command.program_is_optional ? " [-- CMD...]" : " -- CMD...";
-  text += "\n\n" + command.summary + ".\n";
+  return text;
+}
+
+std::string help(const Command& command) {
+  std::string text = "Usage: " + synopsis(command) + "\n\n" + command.summary + ".\n";
   if (!command.details.empty()) text += "\n" + command.details + "\n";
   Table options;
   add_options(options, command.options);

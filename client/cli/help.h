@@ -12,4 +12,7 @@ std::string overview(const std::string& family);
 
 std::string help(const Command& command);
 
+// "tether logs [OPTIONS] TARGET".
+std::string synopsis(const Command& command);
+
 }  // namespace tether::cli

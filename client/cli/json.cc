@@ -77,6 +77,8 @@ Json task_object(const TaskStatus& task) {
           {"item", task.item ? Json(common::to_utf8(*task.item)) : Json()},
           {"waiting_for", or_null(task.waiting_for)},
           {"last_error", or_null(task.last_error)},
+          {"rss_bytes", or_null(task.rss_bytes)},
+          {"last_line", or_null(task.last_line)},
           {"earlier_attempts", attempts_array(task.earlier_attempts)}};
 }
 
@@ -230,6 +232,12 @@ std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored
 std::string stacks_json(const Stacks& stacks) { return line_of(stacks_object(stacks)); }
 
 std::string stacks_json(const std::vector<Stacks>& stored) { return line_of(stacks_array(stored)); }
+
+std::string whole_groups_json(const std::vector<GroupStatus>& groups) {
+  Json array = Json::array();
+  for (const GroupStatus& group : groups) array.push_back(group_object(group));
+  return line_of(array);
+}
 
 std::string groups_json(const std::vector<GroupStatus>& groups) {
   Json array = Json::array();

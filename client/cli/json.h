@@ -21,7 +21,9 @@ struct GroupResource {
 std::string group_json(const GroupStatus& group);
 // An array of objects without the keys `tasks` and `resources`.
 std::string groups_json(const std::vector<GroupStatus>& groups);
-// The same with the key `stacks`.
+// An array of objects with them.
+std::string whole_groups_json(const std::vector<GroupStatus>& groups);
+// A group with the key `stacks`.
 std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored);
 std::string stacks_json(const Stacks& stacks);
 std::string stacks_json(const std::vector<Stacks>& stored);

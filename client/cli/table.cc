@@ -46,6 +46,8 @@ Span measure(std::string_view text, std::size_t most_columns = SIZE_MAX) {
   return span;
 }
 
+}  // namespace
+
 std::string fitted(const std::string& cell, std::size_t width) {
   if (const Span whole = measure(cell, width); whole.bytes == cell.size()) {
     return cell + std::string(width - whole.columns, ' ');
@@ -53,8 +55,6 @@ std::string fitted(const std::string& cell, std::size_t width) {
   const Span kept = measure(cell, width - 1);
   return cell.substr(0, kept.bytes) + "…" + std::string(width - 1 - kept.columns, ' ');
 }
-
-}  // namespace
 
 void Table::add(const std::vector<std::string>& cells) {
   std::vector<std::string>& row = rows_.emplace_back();

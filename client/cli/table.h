@@ -8,6 +8,9 @@
 
 namespace tether::cli {
 
+// Printable text, padded or cut to so many columns of a terminal.
+std::string fitted(const std::string& cell, std::size_t width);
+
 class Table {
  public:
   // Cells may hold any bytes: control characters are spelled out.

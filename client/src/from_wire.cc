@@ -1,4 +1,6 @@
 #include "client/src/convert.h"
+#include "client/src/parse_group.h"
+#include "tether/error.h"
 
 namespace tether::detail {
 namespace {
@@ -143,6 +145,14 @@ GroupStatus from_wire(const v1::Group& group) {
     status.members.push_back({member.id(), member.name(), member.pid(), member.task()});
   }
   return status;
+}
+
+GroupStatus parse_group(const std::string& bytes) {
+  v1::Group group;
+  if (!group.ParseFromString(bytes) || group.id() == 0) {
+    throw Error(ErrorCode::data_loss, "the group's description is damaged");
+  }
+  return from_wire(group);
 }
 
 LogChunk from_wire(v1::LogChunk&& chunk) {

@@ -167,6 +167,14 @@ std::vector<TaskStatus> Group::troubled_tasks(std::size_t limit) const {
   return tasks;
 }
 
+GroupStatus Group::live_status(std::size_t limit) const {
+  auto request = about_group<v1::GetGroupRequest>(id_);
+  request.set_troubled_only(true);
+  request.set_live(true);
+  request.set_page_size(std::clamp<std::size_t>(limit, 1, UINT32_MAX));
+  return detail::from_wire(connection_->call(&Stub::GetGroup, request).group());
+}
+
 std::string Group::add(const TaskSpec& task) const {
   auto request = about_group<v1::AddTaskRequest>(id_);
   *request.mutable_task() = detail::to_wire(task);

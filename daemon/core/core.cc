@@ -39,6 +39,11 @@ struct Dispatch {
   void operator()(const Polled& event) { on_polled(state, event); }
   void operator()(const GuardsRead& event) { on_guards_read(state, event); }
   void operator()(const MemberDied& event) { on_member_died(state, event.member); }
+  void operator()(Reconfigure& event) {
+    state.settings.limits = event.limits;
+    state.settings.gpus = std::move(event.gpus);
+    state.may_admit = true;
+  }
   void operator()(const ShutDown& /*event*/) { shut_down(state); }
   void operator()(const AttemptReport& event) { on_report(state, event); }
   void operator()(const OwnerDied& event) { on_owner_died(state, event.group); }

@@ -106,6 +106,10 @@ struct Changed {
   std::optional<TaskIndex> task;
 };
 
+struct Ended {
+  GroupId group{};
+};
+
 // Something that a person who watches the group should hear of.
 struct Notice {
   GroupId group{};
@@ -125,6 +129,6 @@ struct LockSettled {
 
 using Effect =
     std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner, AllocatePorts,
-                 Poll, WatchMember, ReadGuards, Changed, Notice, MemberChanged, LockSettled>;
+                 Poll, WatchMember, ReadGuards, Changed, Ended, Notice, MemberChanged, LockSettled>;
 
 }  // namespace tether::core

@@ -8,6 +8,7 @@
 
 #include "daemon/core/changes.h"
 #include "daemon/core/group.h"
+#include "daemon/core/settings.h"
 #include "daemon/core/spec.h"
 
 namespace tether::core {
@@ -130,6 +131,11 @@ struct ReleaseLock {
   LockId id;
 };
 
+struct Reconfigure {
+  Limits limits;
+  std::vector<std::string> gpus;
+};
+
 // Interrupts every group, and refuses new ones from now on.
 struct ShutDown {};
 
@@ -216,10 +222,10 @@ struct Recovered {
   std::vector<AttemptReport> reports;
 };
 
-using Event =
-    std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue, Join,
-                 Leave, Renew, ReportFailure, WatchGuards, AddResource, ReleaseResource,
-                 AcquireLock, ReleaseLock, ShutDown, AttemptReport, Polled, GuardsRead, MemberDied,
-                 OwnerDied, PortsAllocated, Tick, SubmissionFailed, Archived, Restored, Recovered>;
+using Event = std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue,
+                           Join, Leave, Renew, ReportFailure, WatchGuards, AddResource,
+                           ReleaseResource, AcquireLock, ReleaseLock, Reconfigure, ShutDown,
+                           AttemptReport, Polled, GuardsRead, MemberDied, OwnerDied, PortsAllocated,
+                           Tick, SubmissionFailed, Archived, Restored, Recovered>;
 
 }  // namespace tether::core

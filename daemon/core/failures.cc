@@ -24,7 +24,9 @@ void begin_or_end_settling(State& state, Group& group, TaskIndex task) {
   }
 }
 
-Cause cause_of(const Exit& exit, const Symptom& symptom, bool killed_for_memory, Quota quota) {
+Cause cause_of(const Task& task, bool killed_for_memory, Quota quota) {
+  const Exit& exit = *task.exit;
+  const Symptom& symptom = task.symptom;
   Cause cause{.kind = exit.signal ? CauseKind::signal : CauseKind::exit,
               .exit_code = exit.code,
               .signal = exit.signal,
@@ -39,8 +41,9 @@ Cause cause_of(const Exit& exit, const Symptom& symptom, bool killed_for_memory,
   if (killed_for_memory) {
     cause.evidence.push_back(std::move(cause.message));
     cause.message = "killed by the kernel for lack of memory";
-    if (quota.memory > 0)
-      cause.message += " (its limit is " + common::format_size(quota.memory) + ")";
+    if (quota.memory > 0) cause.message += "; its limit is " + common::format_size(quota.memory);
+    if (task.usage.peak_rss > 0U)
+      cause.message += "; its peak was " + common::format_size(*task.usage.peak_rss);
   }
   return cause;
 }
@@ -80,8 +83,7 @@ void judge_exit(State& state, Group& group, TaskIndex task, bool killed_for_memo
   const Exit& exit = *current.exit;
   const TaskSpec& spec = group.spec_of(task);
   if (exit.code != 0) {
-    fail_task(state, group, task, cause_of(exit, current.symptom, killed_for_memory, spec.quota),
-              exit.at);
+    fail_task(state, group, task, cause_of(current, killed_for_memory, spec.quota), exit.at);
   } else if (spec.is_service() && group.run.state != GroupState::stopping) {
     fail_task(state, group, task,
               {.kind = CauseKind::early_exit,

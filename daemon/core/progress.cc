@@ -85,6 +85,7 @@ void close_group(State& state, Group& group) {
   run.state = *(run.outcome = outcome_of(run));
   state.log(group, "group_ended", run.cause ? describe(*run.cause) : "");
   retire(state, group, run.state);
+  state.effects.emplace_back(Ended{group.id()});
 }
 
 void advance(State& state, Group& group) {

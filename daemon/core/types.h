@@ -70,6 +70,7 @@ enum class Role : std::uint8_t {
   report = 2,   // Writes report.json.
   probe = 3,    // Waits for a task to be ready. `index` is the task's.
   stacks = 4,   // Takes stacks.
+  hook = 5,     // Tells of the end of a group, which has left the core by then.
 };
 
 // One run of one command. It is started at most once.

@@ -81,6 +81,7 @@ Report new_claim(const Launch& launch) {
   claim.set_spawner_pid(::getppid());
   claim.set_socket_path(launch.socket_path());
   if (launch.has_owner()) claim.set_owner_uid(launch.owner().uid());
+  claim.set_cgroup(launch.cgroup().folder());
   claim.set_gone(!launch.may_start());
   return claim;
 }

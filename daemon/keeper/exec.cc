@@ -30,12 +30,13 @@ using common::in_quotes;
 
 constexpr std::string_view kDefaultPath = "/usr/local/bin:/usr/bin:/bin";
 
-enum class Step { none, fork, stdio, user, folder, exec };
+enum class Step { none, fork, cgroup, stdio, user, folder, exec };
 
 // All that the child needs, made beforehand: it shares our memory, so it must not allocate.
 struct Plan {
   const Launch& launch;
   ChildStdio stdio;
+  int cgroup = -1;
   pid_t spawner = ::getppid();
   std::vector<std::string> candidates;
   std::vector<char*> argv;  // After a spare place, for running a script through the shell.
@@ -119,6 +120,10 @@ void try_candidates(Plan& plan) {
 Step set_up_and_exec(Plan& plan) {
   const Launch& launch = plan.launch;
   ::setsid();
+  if (plan.cgroup >= 0 && ::write(plan.cgroup, "0", 1) != 1) {
+    plan.error = errno;
+    return Step::cgroup;
+  }
   if (::dup2(plan.stdio.in, 0) < 0 || ::dup2(plan.stdio.out, 1) < 0 ||
       ::dup2(plan.stdio.err, 2) < 0 || (launch.has_terminal() && ::ioctl(1, TIOCSCTTY, 0) != 0)) {
     plan.error = errno;
@@ -220,10 +225,11 @@ void fail_spawn(const std::string& what) {
   throw SpawnError{what + ": " + common::error_text(errno)};
 }
 
-pid_t start_first_process(const Launch& launch, ChildStdio stdio) {
+pid_t start_first_process(const Launch& launch, ChildStdio stdio, int cgroup) {
   if (launch.argv().empty()) throw SpawnError{"there is no command"};
   Plan plan{.launch = launch,
             .stdio = stdio,
+            .cgroup = cgroup,
             .candidates = candidates_for(launch),
             .argv = os::c_strings(launch.argv()),
             .environment = os::c_strings(launch.environment())};
@@ -238,6 +244,8 @@ pid_t start_first_process(const Launch& launch, ChildStdio stdio) {
     case Step::fork:
       fail_spawn(errno == EAGAIN ? "cannot fork, as the limit on processes is reached"
                                  : "cannot fork");
+    case Step::cgroup:
+      fail_spawn("cannot enter the cgroup " + launch.cgroup().folder());
     case Step::stdio:
       fail_spawn("cannot set up its input and output");
     case Step::user:

@@ -32,6 +32,7 @@ struct ChildStdio {
 };
 
 // Returns once the program is running, as a child in a session of its own. Throws SpawnError.
-pid_t start_first_process(const Launch& launch, ChildStdio stdio);
+// `cgroup` is an open cgroup.procs, or negative.
+pid_t start_first_process(const Launch& launch, ChildStdio stdio, int cgroup);
 
 }  // namespace tether::keeper

@@ -85,7 +85,8 @@ void Keeper::start() {
 
   report_.set_started_at(os::monotonic_now().count());
   report_.set_started_wall(os::wall_now().count());
-  const pid_t pid = start_first_process(launch_, io_->child_ends());
+  const pid_t pid =
+      start_first_process(launch_, io_->child_ends(), confinement_.make(launch_.cgroup()).get());
   io_->close_child_ends();
   const os::ProcessId first = os::find_process(pid).value_or(os::Process{.id = {pid}}).id;
   tree_.set_first(first);
@@ -140,6 +141,8 @@ void Keeper::finish() {
   ::getrusage(RUSAGE_CHILDREN, &usage);
   report_.set_cpu_time((to_duration(usage.ru_utime) + to_duration(usage.ru_stime)).count());
   report_.set_peak_rss(static_cast<std::uint64_t>(usage.ru_maxrss) * 1024);
+  confinement_.account(report_);
+  confinement_.remove();
   report_.set_stragglers(tree_.stragglers());
   report_.set_input_closed(true);
   report_.set_gone(true);
@@ -229,6 +232,7 @@ void Keeper::reap() {
   if (!first_exited) return;
   io_->drain();
   add_last_words(launch_, report_);
+  confinement_.account(report_);
   if (!no_children_) save();
   report_due_ = true;
 }
@@ -263,6 +267,7 @@ void Keeper::continue_stopping() {
       report_.add_survivors(process.name + " (pid " + std::to_string(process.id.pid) + ", state " +
                             process.state + ")");
     }
+    confinement_.kill_all();
     report_due_ = report_due_ || overdue > 100ms;
   } else if (now < Time{stop_->signal_at()}) {
     next_stop_step_ = std::min(next_stop_step_, Time{stop_->signal_at()});

@@ -6,6 +6,7 @@
 
 #include "common/fd.h"
 #include "daemon/keeper/channel.h"
+#include "daemon/keeper/confinement.h"
 #include "daemon/keeper/keeper.pb.h"
 #include "daemon/keeper/log_writer.h"
 #include "daemon/keeper/task_io.h"
@@ -56,6 +57,7 @@ class Keeper {
   LogWriter log_;
   std::optional<TaskIo> io_;
   Tree tree_;
+  Confinement confinement_{launch_.cgroup().folder()};
 
   bool report_due_ = true;
   bool has_signs_of_life_ = false;  // That the daemon has not been told of.

@@ -6,6 +6,7 @@
 #include <csignal>
 #include <thread>
 
+#include "daemon/keeper/confinement.h"
 #include "daemon/keeper/exec.h"
 #include "daemon/keeper/log_reader.h"
 #include "daemon/os/clock.h"
@@ -47,12 +48,15 @@ bool kill_strays(const Report& record) {
 void bury(const std::string& record_path, Report& record) {
   // After a restart of the machine, the pids in the record are strangers'.
   if (record.boot_id() == os::boot_id()) {
+    const Confinement confinement{record.cgroup()};
+    confinement.kill_all();
     const auto give_up = os::monotonic_now() + 30s;
     for (auto pause = 1ms;
          (spawner_is_at_work(record) || kill_strays(record)) && os::monotonic_now() < give_up;
          pause = std::min(2 * pause, 500ms)) {
       std::this_thread::sleep_for(pause);
     }
+    confinement.remove();
   }
   ::unlink(record.socket_path().c_str());
   const std::uint64_t end = std::max(record.output_bytes(), LogReader{record_path}.find_end());

@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <array>
 #include <cerrno>
 #include <charconv>
 #include <csignal>
@@ -80,8 +81,14 @@ std::optional<Process> find_process(pid_t pid) {
   std::string_view fields = std::string_view{*stat}.substr(close + 2);
   process.state = take_word(fields).front();
   process.parent = to_number<pid_t>(take_word(fields));
-  for (int field = 5; field < 22; ++field) take_word(fields);
-  process.id.start_ticks = to_number<std::uint64_t>(take_word(fields));
+  std::array<std::int64_t, 25> numbers{};  // By their numbers in proc(5).
+  for (std::size_t i = 5; i < numbers.size(); ++i)
+    numbers[i] = to_number<std::int64_t>(take_word(fields));
+  const std::chrono::nanoseconds tick{1'000'000'000 / ::sysconf(_SC_CLK_TCK)};
+  process.cpu_time = (numbers[14] + numbers[15]) * tick;
+  process.children_cpu_time = (numbers[16] + numbers[17]) * tick;
+  process.id.start_ticks = numbers[22];
+  process.rss = numbers[24] * ::sysconf(_SC_PAGESIZE);
   return process;
 }
 

@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <chrono>
 #include <compare>
 #include <cstdint>
 #include <optional>
@@ -27,6 +28,9 @@ struct Process {
   pid_t parent = 0;
   char state = '?';  // As in proc(5): R, S, D, T, Z…
   std::string name;
+  std::chrono::nanoseconds cpu_time{};
+  std::chrono::nanoseconds children_cpu_time{};  // Of those that it has waited for.
+  std::uint64_t rss = 0;
 
   bool is_zombie() const { return state == 'Z' || state == 'X'; }
 };

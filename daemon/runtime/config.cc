@@ -127,6 +127,26 @@ Setter patterns(std::vector<std::string>& field) {
   };
 }
 
+Setter command(std::vector<std::string>& field) {
+  return [&field](const toml::node& node) {
+    if (const toml::array* list = node.as_array();
+        list != nullptr && list->is_homogeneous<std::string>()) {
+      for (const toml::node& word : *list) field.push_back(text_of(word));
+    } else if (node.is_string() && !text_of(node).empty()) {
+      field = {"/bin/sh", "-c", text_of(node)};
+    } else {
+      throw std::invalid_argument{"must be a command for the shell, or an array of arguments"};
+    }
+  };
+}
+
+Setter port(std::optional<std::uint16_t>& field) {
+  return [&field](const toml::node& node) {
+    field = node.is_integer() ? node.value<std::uint16_t>() : std::nullopt;
+    if (!field) throw std::invalid_argument{"must be a port from 1 to 65535, or 0 for any"};
+  };
+}
+
 Setters setters_for(Config& config) {
   constexpr std::uint64_t kHugeSize = std::uint64_t{1000} << 40;
   core::Limits& limits = config.limits;
@@ -134,6 +154,9 @@ Setters setters_for(Config& config) {
           {"log_level", level(config.log_level)},
           {"gpus", devices(config.gpus)},
           {"victim_patterns", patterns(config.victim_patterns)},
+          {"cgroup", text(config.cgroup)},
+          {"on_end", command(config.on_end)},
+          {"metrics.port", port(config.metrics_port)},
           {"limits.resources_per_group", count(limits.resources_per_group, 1'000'000)},
           {"limits.members", count(limits.members, 1'000'000)},
           {"limits.locks_per_member", count(limits.locks_per_member, 100'000)},
@@ -210,14 +233,14 @@ void apply(const std::string& path, const toml::table& table, const std::string&
 
 }  // namespace
 
-Config load_config(const std::string& path) {
+Config load_config(const std::string& path, Config defaults) {
   const std::optional<std::string> text = common::read_file(path, kLargestFile + 1);
   if (!text) throw BadConfig{"cannot read " + path + ": " + common::error_text(errno)};
   if (text->size() > kLargestFile) throw BadConfig{path + " is larger than 1 MiB"};
   if (text->starts_with("\xFF\xFE") || text->starts_with("\xFE\xFF")) {
     throw BadConfig{path + ":1: the file is UTF-16; save it as UTF-8"};
   }
-  Config config;
+  Config config = std::move(defaults);
   try {
     apply(path, toml::parse(*text), "", setters_for(config));
   } catch (const toml::parse_error& error) {

@@ -18,6 +18,9 @@ struct Config {
   LogLevel log_level = LogLevel::info;
   std::optional<std::vector<std::string>> gpus;
   std::vector<std::string> victim_patterns;
+  std::string cgroup;
+  std::vector<std::string> on_end;
+  std::optional<std::uint16_t> metrics_port;
   core::Limits limits;
   std::uint64_t request_size = 64 << 20;
   std::uint64_t log_size = 1 << 30;
@@ -32,7 +35,7 @@ class BadConfig : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Throws BadConfig.
-Config load_config(const std::string& path);
+// What the file makes of `defaults`. Throws BadConfig.
+Config load_config(const std::string& path, Config defaults = {});
 
 }  // namespace tether::runtime

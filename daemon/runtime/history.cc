@@ -113,8 +113,8 @@ void History::prune() {
   });
   journal_.use_store(
       *errand,
-      [this, spared = in_use_()](store::Store& store) {
-        return store.prune(limits_, now().wall, spared);
+      [limits = limits_, spared = in_use_()](store::Store& store) {
+        return store.prune(limits, now().wall, spared);
       },
       [this, &call = *errand, again_at](const store::Store::Pruned& pruned) {
         *again_at = pruned.again_at;

@@ -34,6 +34,11 @@ class History {
   // `done` is called when its logs are gone too.
   void remove(Call& call, core::GroupId id, Action done);
 
+  void set_limits(const store::HistoryLimits& limits) {
+    limits_ = limits;
+    prune_soon();
+  }
+
   // To be called when the history may have grown.
   void prune_soon();
 

@@ -104,7 +104,7 @@ void add_what_a_task_said(const keeper::Report& report, core::AttemptReport& eve
 
 }  // namespace
 
-keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
+keeper::Launch to_message(const core::Launch& launch, const Layout& layout, const Cgroups& cgroups,
                           std::uint64_t log_limit) {
   keeper::Launch message;
   message.set_version(keeper::kProtocolVersion);
@@ -129,6 +129,14 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
     owner.set_uid(program.account.id);
     owner.set_gid(program.account.gid);
     owner.mutable_groups()->Add(program.account.groups.begin(), program.account.groups.end());
+  }
+  if (const std::string folder = cgroups.folder_for(layout.cgroup_name(launch.key));
+      !folder.empty() && launch.key.role == core::Role::task) {
+    keeper::Launch::Cgroup& cgroup = *message.mutable_cgroup();
+    cgroup.set_folder(folder);
+    cgroup.set_memory(program.quota.memory);
+    cgroup.set_cpus(program.quota.cpus);
+    cgroup.set_processes(program.quota.processes);
   }
   message.set_error_file(program.error_file);
   message.set_stdin_mode(program.stdin_pipe ? keeper::STDIN_PIPE : keeper::STDIN_NULL);
@@ -184,7 +192,7 @@ core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& 
   }
   if (report.has_exit()) event.exit = to_exit(report.exit());
   if (report.has_stopped_at()) event.stopped_at = core::Time{Duration{report.stopped_at()}};
-  if (report.gone() && report.has_exit() && !report.lost()) {
+  if ((report.gone() || report.killed_for_memory()) && report.has_exit() && !report.lost()) {
     event.usage.cpu_time = Duration{report.cpu_time()};
     event.usage.peak_rss = report.peak_rss();
   }

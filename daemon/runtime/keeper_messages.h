@@ -7,11 +7,12 @@
 #include "daemon/core/events.h"
 #include "daemon/diagnosis/diagnoser.h"
 #include "daemon/keeper/keeper.pb.h"
+#include "daemon/runtime/cgroups.h"
 #include "daemon/runtime/layout.h"
 
 namespace tether::runtime {
 
-keeper::Launch to_message(const core::Launch& launch, const Layout& layout,
+keeper::Launch to_message(const core::Launch& launch, const Layout& layout, const Cgroups& cgroups,
                           std::uint64_t log_limit);
 keeper::Command to_message(const core::Stop& stop);
 keeper::Command to_message(const core::SendSignal& signal);

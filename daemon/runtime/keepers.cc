@@ -70,14 +70,16 @@ struct Keepers::Link {
   std::map<std::uint64_t, Hold> queries;
 };
 
-Keepers::Keepers(Loop& loop, Layout layout, const std::string& program_folder,
-                 std::uint64_t log_limit, const diagnosis::Diagnoser& diagnoser, OnReport on_report)
+Keepers::Keepers(Loop& loop, Layout layout, const Cgroups& cgroups,
+                 const std::string& program_folder, std::uint64_t log_limit,
+                 const diagnosis::Diagnoser& diagnoser, OnReport on_report)
     : loop_(loop),
       layout_(std::move(layout)),
+      cgroups_(cgroups),
       log_limit_(log_limit),
       diagnoser_(diagnoser),
       on_report_(std::move(on_report)),
-      spawner_(loop, program_folder + "/tether-keeper", [this] { connect_queued(); }) {}
+      spawner_(loop, cgroups, program_folder + "/tether-keeper", [this] { connect_queued(); }) {}
 
 Keepers::~Keepers() = default;
 
@@ -204,7 +206,7 @@ bool Keepers::connect(Link& link) {
   }
   link.watch.emplace(loop_, link.channel.fd());
   link.sent = true;
-  link.channel.send(to_message(link.launch, layout_, log_limit_));
+  link.channel.send(to_message(link.launch, layout_, cgroups_, log_limit_));
   flush(link);
   link.watch->when_readable([this, key = link.launch.key] { receive(key); });
   return true;

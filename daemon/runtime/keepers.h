@@ -28,9 +28,11 @@ class Keepers {
   // Never called from inside one of the methods below.
   using OnReport = std::function<void(core::AttemptReport)>;
 
-  Keepers(Loop& loop, Layout layout, const std::string& program_folder, std::uint64_t log_limit,
-          const diagnosis::Diagnoser& diagnoser, OnReport on_report);
+  Keepers(Loop& loop, Layout layout, const Cgroups& cgroups, const std::string& program_folder,
+          std::uint64_t log_limit, const diagnosis::Diagnoser& diagnoser, OnReport on_report);
   ~Keepers();
+
+  void set_log_limit(std::uint64_t limit) { log_limit_ = limit; }
 
   // A launch is prepared at once, so that it can take orders, and goes ahead when it is stored.
   void prepare(core::Launch launch);
@@ -72,6 +74,7 @@ class Keepers {
 
   Loop& loop_;
   Layout layout_;
+  const Cgroups& cgroups_;
   std::uint64_t log_limit_;
   const diagnosis::Diagnoser& diagnoser_;
   OnReport on_report_;

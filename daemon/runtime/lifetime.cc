@@ -34,6 +34,7 @@ Hold Lifetime::hold_busy() {
 
 Hold Lifetime::hold_reading() {
   ++reading_;
+  review();
   return hold_until([this] {
     --reading_;
     review();
@@ -51,6 +52,13 @@ void Lifetime::stop(bool keep_tasks, Action done) {
   supervisor_.step(core::ShutDown{});
 }
 
+void Lifetime::set_idle_exit(core::Duration idle_exit) {
+  if (!is_on_demand() || phase_ != Phase::serving) return;
+  options_.idle_exit = idle_exit;
+  timer_.cancel();
+  review();
+}
+
 void Lifetime::review() {
   const bool has_live_groups = supervisor_.core().live_groups() > 0;
   const bool has_members = supervisor_.core().members() > 0;
@@ -58,7 +66,7 @@ void Lifetime::review() {
     case Phase::serving:
       // A private daemon must come back in any case, to clear its home away.
       tell_warden(has_live_groups || has_members || options_.owner);
-      if (has_live_groups || has_members || busy_ > 0 || options_.owner) {
+      if (has_live_groups || has_members || busy_ > 0 || reading_ > 0 || options_.owner) {
         timer_.cancel();
       } else if (options_.idle_exit && !timer_.due()) {
         timer_.start(*options_.idle_exit, [this] {
@@ -70,10 +78,10 @@ void Lifetime::review() {
     case Phase::interrupting:
       if (has_live_groups) return;
       phase_ = Phase::draining;
-      timer_.start(kLongestDrain, [this] { exit(); });
+      drain_until_ = now().time + kLongestDrain;
       [[fallthrough]];
     case Phase::draining:
-      if (reading_ == 0) timer_.start(core::Duration{}, [this] { exit(); });
+      timer_.start(reading_ == 0 ? now().time : drain_until_, [this] { exit(); });
       return;
     case Phase::over:
       return;

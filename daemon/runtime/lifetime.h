@@ -25,12 +25,15 @@ class Lifetime {
 
   // The daemon is not idle while one of these is held.
   Hold hold_busy();
-  // It waits a moment for these before it goes: they are for clients that are reading logs.
+  // It waits a moment for these before it goes: they are for clients that are reading logs, and
+  // for the last word about a group.
   Hold hold_reading();
 
   // Begins to go. `done`, if given, is called just before `on_exit`. Without `keep_tasks` all
   // groups are interrupted and waited for.
   void stop(bool keep_tasks, Action done = nullptr);
+
+  void set_idle_exit(core::Duration idle_exit);
 
   bool is_on_demand() const { return options_.idle_exit.has_value(); }
 
@@ -48,6 +51,7 @@ class Lifetime {
   std::vector<Action> waiting_;
   std::size_t busy_ = 0;
   std::size_t reading_ = 0;
+  core::Time drain_until_;
   bool needed_ = true;
   Timer timer_;
   Hold steps_;

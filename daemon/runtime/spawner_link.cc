@@ -61,6 +61,7 @@ int SpawnerLink::pid() {
 void SpawnerLink::start() {
   auto [ours, theirs] = socket_pair(SOCK_SEQPACKET);
   pid_ = os::spawn_helper({program_, "spawner"}, theirs.get());
+  cgroups_.shelter(pid_);
   socket_ = std::move(ours);
   watch_.emplace(loop_, socket_.get());
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "common/fd.h"
+#include "daemon/runtime/cgroups.h"
 #include "daemon/runtime/loop.h"
 
 namespace tether::runtime {
@@ -12,8 +13,11 @@ namespace tether::runtime {
 class SpawnerLink {
  public:
   // `on_room` is called when fork_keeper() is worth trying again.
-  SpawnerLink(Loop& loop, std::string program, Action on_room)
-      : loop_(loop), program_(std::move(program)), on_room_(std::move(on_room)) {}
+  SpawnerLink(Loop& loop, const Cgroups& cgroups, std::string program, Action on_room)
+      : loop_(loop),
+        cgroups_(cgroups),
+        program_(std::move(program)),
+        on_room_(std::move(on_room)) {}
 
   // A connection to a new keeper; empty if the spawner is too far behind to take one more. Throws
   // std::system_error when the daemon is out of descriptors or processes.
@@ -26,6 +30,7 @@ class SpawnerLink {
   void start();
 
   Loop& loop_;
+  const Cgroups& cgroups_;
   std::string program_;
   Action on_room_;
   int pid_ = 0;

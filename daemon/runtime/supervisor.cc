@@ -56,14 +56,16 @@ Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
     : loop_(loop),
       layout_(layout),
       store_(checked_database(layout)),
+      cgroups_(config.cgroup),
       core_({.limits = config.limits,
              .address = layout.home.address(),
              .scratch_root = layout.scratch_root(),
              .program_folder = common::program_folder(),
-             .gpus = config.gpus ? *config.gpus : find_gpus()}),
+             .gpus = config.gpus ? *config.gpus : find_gpus(),
+             .no_quotas = cgroups_.no_limits()}),
       journal_(loop, core_, store_, [this](auto& batch, auto& error) { on_tried(batch, error); }),
       diagnoser_(config.victim_patterns),
-      keepers_(loop, layout, common::program_folder(), config.log_size, diagnoser_,
+      keepers_(loop, layout, cgroups_, common::program_folder(), config.log_size, diagnoser_,
                [this](core::AttemptReport report) { on_report(std::move(report)); }),
       member_watch_(loop, [this](core::Event event) { step(std::move(event)); }),
       history_(loop, journal_, layout, config.history,
@@ -93,6 +95,13 @@ void Supervisor::recover(Action done) {
               [this] { finish_recovery(); });
 }
 
+void Supervisor::reconfigure(const Config& config) {
+  diagnoser_ = diagnosis::Diagnoser{config.victim_patterns};
+  keepers_.set_log_limit(config.log_size);
+  history_.set_limits(config.history);
+  step(core::Reconfigure{config.limits, config.gpus ? *config.gpus : find_gpus()});
+}
+
 void Supervisor::finish_recovery() {
   Recovery recovery = std::move(*recovery_);
   recovery_.reset();
@@ -106,6 +115,7 @@ void Supervisor::finish_recovery() {
 
 void Supervisor::on_report(core::AttemptReport report) {
   const core::AttemptKey key = report.key;
+  if (key.role == core::Role::hook) return hooks_.tell({}, &report);
   if (!recovery_) {
     step(std::move(report));
     if (key.role == core::Role::task) groups_.tell(key.group, key.index);
@@ -179,6 +189,10 @@ void Supervisor::perform(const core::AllocatePorts& request) {
 
 void Supervisor::perform(const core::Changed& changed) {
   groups_.tell(changed.group, changed.task);
+}
+
+void Supervisor::perform(const core::Ended& ended) {
+  if (const core::Group* group = core_.find(ended.group)) ends_.tell({}, group);
 }
 
 void Supervisor::perform(const core::Poll& poll) {

@@ -31,6 +31,9 @@ class Supervisor {
   // Takes over from the last daemon. No request may come before `done`.
   void recover(Action done);
 
+  // Applies all of `config` that can change while the daemon runs.
+  void reconfigure(const Config& config);
+
   // Throws core::Refusal for a request that cannot be met.
   core::Answer step(core::Event event);
 
@@ -59,6 +62,14 @@ class Supervisor {
     return locks_.add(id, std::move(on_lock_settled));
   }
   bool is_lock_watched(core::LockId id) const { return locks_.has(id); }
+  // `on_end` is called when a group has ended, before that is committed.
+  Hold watch_ends(std::function<void(const core::Group*)> on_end) {
+    return ends_.add({}, std::move(on_end));
+  }
+  // `on_report` gets the reports of attempts with Role::hook, which the core knows nothing of.
+  Hold watch_hooks(std::function<void(const core::AttemptReport*)> on_report) {
+    return hooks_.add({}, std::move(on_report));
+  }
   // `on_commit` is called after each commit, when ended groups have left the core.
   Hold watch_commits(Action on_commit);
   // `on_step` is called after each step.
@@ -90,6 +101,7 @@ class Supervisor {
   void perform(const core::WatchMember& watch);
   void perform(const core::ReadGuards& read);
   void perform(const core::Changed& changed);
+  void perform(const core::Ended& ended);
   void perform(const core::Notice& notice);
   void perform(const core::MemberChanged& changed);
   void perform(const core::LockSettled& settled);
@@ -114,6 +126,7 @@ class Supervisor {
   Loop& loop_;
   Layout layout_;
   store::Store store_;
+  Cgroups cgroups_;
   core::Core core_;
   Journal journal_;
   diagnosis::Diagnoser diagnoser_;
@@ -129,6 +142,8 @@ class Supervisor {
   Watchers<core::GroupId, std::string> notices_;
   Watchers<core::MemberId> members_;
   Watchers<core::LockId, std::uint64_t> locks_;
+  Watchers<std::monostate, const core::Group*> ends_;
+  Watchers<std::monostate, const core::AttemptReport*> hooks_;
   Watchers<std::monostate> commits_;
   Watchers<std::monostate> steps_;
   Workers file_workers_{2};

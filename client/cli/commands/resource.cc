@@ -50,7 +50,7 @@ std::vector<Group> groups_to_list(Invocation& invocation) {
   return groups;
 }
 
-int list(Invocation& invocation) {
+int list_resources(Invocation& invocation) {
   std::vector<GroupResource> resources;
   for (const Group& group : groups_to_list(invocation)) {
     for (ResourceStatus& resource : group.status().resources) {
@@ -118,7 +118,7 @@ Command resource_list_command() {
           .details = "Without GROUP: those of the group that this is run in, or of all live ones.",
           .operands = {"[GROUP]", 0, 1},
           .examples = {{"tether resource list train", "See what is still to be cleaned up"}},
-          .run = list};
+          .run = list_resources};
 }
 
 Command resource_release_command() {

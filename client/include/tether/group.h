@@ -105,6 +105,9 @@ class Group : public Target {
   // The first `limit` of its tasks that are not pending, were not skipped and have not succeeded.
   std::vector<TaskStatus> troubled_tasks(std::size_t limit) const;
 
+  // With those tasks, at most 1,000, and what each uses now and has last printed.
+  GroupStatus live_status(std::size_t limit) const;
+
   // Those taken at its last 8 stalls and timeouts, oldest first.
   std::vector<Stacks> stored_stacks() const;
 

@@ -98,6 +98,6 @@ __all__ = [
     "TaskState",
     "TaskStatus",
     "TerminalSize",
-    "Tls",
     "ThreadStack",
+    "Tls",
 ]

@@ -22,9 +22,9 @@ class Remote:
     def unreachable(self, details: str) -> Error:
         return Error(
             ErrorCode.UNAVAILABLE,
-            f"cannot reach the daemon at {self.address}: {details.rpartition(': ')[2]}; if it runs, "
-            "both certificates must be in date and from the authority that the other side trusts, "
-            "and the daemon's must name this host",
+            f"cannot reach the daemon at {self.address}: {details.rpartition(': ')[2]}; if it "
+            "runs, both certificates must be in date and from the authority that the other side "
+            "trusts, and the daemon's must name this host",
         )
 
     def _read(self, given: str | os.PathLike[str], variable: str) -> bytes:

@@ -157,6 +157,13 @@ class Group(Target):
         """With all its tasks. Past 1,000, they are not all seen at the same moment."""
         return self._with_all_tasks(self._connection.call(request("GetGroup", group=self._name)))
 
+    def live_status(self, limit: int = 1000) -> GroupStatus:
+        """With its first troubled or running tasks, what each uses now, and its last line."""
+        message = request(
+            "GetGroup", group=self._name, page_size=limit, troubled_only=True, live=True
+        )
+        return read(GroupStatus, self._connection.call(message).group)
+
     def summary(self) -> GroupStatus:
         """Without tasks, resources and members, and so as quick for any size of group."""
         answer = self._connection.call(request("GetGroup", group=self._name, page_size=1))

@@ -142,7 +142,7 @@ class TaskStatus:
     waiting_for: str
     earlier_attempts: tuple[Attempt, ...]
     last_error: str
-    rss_bytes: int | None  # These two come only from Group.status(live=True).
+    rss_bytes: int | None  # These two come only from Group.live_status.
     last_line: str
 
 

@@ -1,0 +1,72 @@
+#include "daemon/keeper/confinement.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <filesystem>
+
+#include "daemon/keeper/exec.h"
+
+namespace tether::keeper {
+namespace {
+
+constexpr double kCpuPeriod = 100'000;  // Microseconds, as are the next two.
+constexpr double kLeastCpuQuota = 1000;
+constexpr double kMostCpuQuota = 1e12;
+
+// A task that runs as the keeper's user may have made cgroups of its own in there.
+void remove_cgroups(const std::filesystem::path& folder) {
+  if (::rmdir(folder.c_str()) == 0 || errno != EBUSY) return;
+  std::error_code error;
+  for (const auto& entry : std::filesystem::directory_iterator{folder, error}) {
+    if (entry.is_directory(error)) remove_cgroups(entry.path());
+  }
+  ::rmdir(folder.c_str());
+}
+
+}  // namespace
+
+common::Fd Confinement::make(const Launch::Cgroup& limits) const {
+  if (cgroup_.folder.empty()) return {};
+  if (::mkdir(cgroup_.folder.c_str(), 0755) != 0 && errno != EEXIST) {
+    fail_spawn("cannot make the cgroup " + cgroup_.folder);
+  }
+  const auto set = [&](const std::string& file, const std::string& value) {
+    if (!cgroup_.write(file, value)) fail_spawn("cannot set " + file + " to " + value);
+  };
+  if (limits.memory() > 0) {
+    set("memory.max", std::to_string(limits.memory()));
+    // Or it would crawl on in swap. A kernel without swap has no such file.
+    cgroup_.write("memory.swap.max", "0");
+  }
+  if (limits.cpus() > 0) {
+    const double quota = std::clamp(limits.cpus() * kCpuPeriod, kLeastCpuQuota, kMostCpuQuota);
+    set("cpu.max", std::to_string(static_cast<std::uint64_t>(quota)) + " 100000");
+  }
+  if (limits.processes() > 0) set("pids.max", std::to_string(limits.processes()));
+  common::Fd entrance{::open((cgroup_.folder + "/cgroup.procs").c_str(), O_WRONLY | O_CLOEXEC)};
+  if (!entrance) fail_spawn("cannot open the cgroup " + cgroup_.folder);
+  return entrance;
+}
+
+void Confinement::account(Report& report) const {
+  if (cgroup_.folder.empty()) return;
+  if (const auto used = cgroup_.number("cpu.stat", "usage_usec")) {
+    report.set_cpu_time(static_cast<std::int64_t>(*used) * 1000);
+  }
+  if (const auto peak = cgroup_.number("memory.peak")) report.set_peak_rss(*peak);
+  report.set_killed_for_memory(cgroup_.number("memory.events", "oom_kill") > 0U);
+}
+
+void Confinement::kill_all() const {
+  if (!cgroup_.folder.empty()) cgroup_.write("cgroup.kill", "1");
+}
+
+void Confinement::remove() const {
+  if (!cgroup_.folder.empty()) remove_cgroups(cgroup_.folder);
+}
+
+}  // namespace tether::keeper
