@@ -14,6 +14,7 @@ add_subdirectory(proto)
 add_subdirectory(daemon)
 add_subdirectory(server)
 add_subdirectory(client)
+add_subdirectory(deploy)
 include(cmake/Install.cmake)
 
 add_custom_target(programs DEPENDS tether tetherd tether-keeper tether-chore tether-stacks

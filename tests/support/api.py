@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import grpc
+from google.protobuf import symbol_database
 
 from .needs import ROOT
 from .sandbox import Tether
@@ -31,18 +32,22 @@ def generated() -> tuple[Any, Any]:
     return messages, stubs
 
 
+def rpc_names() -> set[str]:
+    return set(generated()[0].DESCRIPTOR.services_by_name["TetherService"].methods_by_name)
+
+
 class Api:
     """Each RPC is a method that takes the request's fields: `api.GetGroup(group="7")`."""
 
-    def __init__(self, tether: Tether) -> None:
+    def __init__(self, tether: Tether, address: str = "") -> None:
         self._tether = tether
-        self.address = tether("daemon", "status", "--json").json["address"]
+        self.address = address or tether("daemon", "status", "--json").json["address"]
         options = [("grpc.initial_reconnect_backoff_ms", 20), ("grpc.use_local_subchannel_pool", 1)]
         self.channel = grpc.insecure_channel(self.address, options)
         self._stub = generated()[1].TetherServiceStub(self.channel)
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
-        request = getattr(generated()[0], f"{method}Request")
+        request = symbol_database.Default().GetSymbol(f"tether.v1.{method}Request")
 
         def call(timeout: float = PATIENCE, **fields: Any) -> Any:
             rpc = getattr(self._stub, method)

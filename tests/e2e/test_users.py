@@ -1,0 +1,226 @@
+"""One daemon, as root, for several users. Their ids need no accounts on this machine."""
+
+import json
+import os
+import signal
+
+import grpc
+import pytest
+from support import announce, gate, need_root, sh, wait_for
+from support.api import Api, rpc_names
+
+USERS, ADMINS, HOBBY = 61000, 61001, 61002
+IDS = {"owner": 61010, "stranger": 61011, "admin": 61012, "outsider": 61013}
+GROUPS = {"owner": [USERS, HOBBY], "stranger": [USERS], "admin": [USERS, ADMINS], "outsider": []}
+
+
+class Host:
+    def __init__(self, tether, limits=""):
+        need_root()
+        self.tether = tether
+        tether.copy_programs()
+        tether.scratch.chmod(0o755)
+        tether.folder.chmod(0o777)
+        tether.configure(f'[users]\ngroup = "{USERS}"\nadmin_group = "{ADMINS}"\n{limits}')
+        tether.start_daemon()
+        self.socket = tether.home / "tether.sock"
+
+    def become(self, user):
+        groups = ",".join(map(str, GROUPS[user]))
+        ids = ["setpriv", "--reuid", IDS[user], "--regid", IDS[user]]
+        return [*ids, "--groups", groups] if groups else [*ids, "--clear-groups"]
+
+    def start(self, user, *arguments):
+        address = {"TETHER_ADDRESS": f"unix:{self.socket}"}
+        return self.tether.start(*arguments, via=self.become(user), env=address)
+
+    def __call__(self, user, *arguments, code=0):
+        return self.start(user, *arguments).finish(code)
+
+    def api(self, user):
+        """Through a relay that runs as that user."""
+        relay = self.tether.folder / f"{user}.sock"
+        self.tether.spawn(
+            *self.become(user), "socat", f"UNIX-LISTEN:{relay}", f"UNIX:{self.socket}"
+        )
+        wait_for(relay.exists, "the relay to listen")
+        return Api(self.tether, f"unix:{relay}")
+
+
+@pytest.fixture
+def host(tether):
+    return Host(tether)
+
+
+EVERYONE = {"owner", "stranger", "admin"}
+OWNER_AND_ADMIN = {"owner", "admin"}
+PATH = {"path": b"/nonexistent/tether-test"}
+LOCK = {"ticket": 1, "name": "a", "mode": "LOCK_MODE_WRITE"}
+# Each RPC, who may make it, and its request. Group 1 runs and has member 1; group 2 has ended.
+RPCS = {
+    "Submit": (OWNER_AND_ADMIN, {"spec": {"tasks": [{"command": [b"true"]}], "after": ["2"]}}),
+    "AddTask": (OWNER_AND_ADMIN, {"group": "1", "task": {"command": [b"true"]}}),
+    "GetGroup": (OWNER_AND_ADMIN, {"group": "1", "live": True}),
+    "ListGroups": (EVERYONE, {}),
+    "Wait": (OWNER_AND_ADMIN, {"target": "2"}),
+    "Signal": (OWNER_AND_ADMIN, {"target": "1", "signal": signal.SIGCONT}),
+    "Pause": (OWNER_AND_ADMIN, {"group": "1"}),
+    "Resume": (OWNER_AND_ADMIN, {"group": "1"}),
+    "Restart": (OWNER_AND_ADMIN, {"target": "2"}),
+    "ReadLogs": (OWNER_AND_ADMIN, {"target": "1"}),
+    "AcknowledgeLogs": (OWNER_AND_ADMIN, {"group": "1"}),
+    "WriteInput": (OWNER_AND_ADMIN, {"target": "1", "data": b"x"}),
+    "ResizeTerminal": (OWNER_AND_ADMIN, {"target": "1", "size": {"rows": 9, "columns": 9}}),
+    "ReadEvents": (OWNER_AND_ADMIN, {"group": "1"}),
+    "TakeStacks": (OWNER_AND_ADMIN, {"target": "1"}),
+    "GetStacks": (OWNER_AND_ADMIN, {"group": "1"}),
+    "Join": (OWNER_AND_ADMIN, {"outside": "1"}),
+    "AddResource": (OWNER_AND_ADMIN, {"target": "1", "resource": PATH}),
+    "ReleaseResource": (OWNER_AND_ADMIN, {"keep": True}),
+    "Renew": ({"owner"}, {"member": 1}),
+    "WatchGuards": ({"owner"}, {"member": 1, "fd": 0, "shortest": {"seconds": 9}}),
+    "AcquireLock": ({"owner"}, {"member": 1} | LOCK),
+    "ListLocks": (EVERYONE, {}),
+    "ReleaseLock": ({"owner"}, {"member": 1, "ticket": 1}),
+    "SetQueue": ({"admin"}, {"name": "gpu", "slots": 2}),
+    "ListQueues": (EVERYONE, {}),
+    "GetDaemon": (EVERYONE, {}),
+    "ReportFailure": ({"owner"}, {"member": 1}),
+    "Interrupt": (OWNER_AND_ADMIN, {"target": "1", "force": True}),
+    "Leave": ({"owner"}, {"member": 1}),
+    "Remove": (OWNER_AND_ADMIN, {"group": "2"}),
+    "Shutdown": ({"admin"}, {"keep_tasks": True}),
+}
+
+
+def test_the_table_has_every_rpc():
+    assert set(RPCS) == rpc_names()
+
+
+@pytest.mark.parametrize("user", sorted(EVERYONE))
+def test_every_rpc_is_allowed_to_those_it_is_for_and_to_no_others(tether, host, user):
+    owner = host.api("owner")
+    caller = owner if user == "owner" else host.api(user)
+    script = f"{announce()}; exec sleep 1000".encode()
+    task = {"command": [b"sh", b"-c", script], "open_stdin": True, "terminal": {"rows": 24}}
+    owner.Submit(spec=owner.spec(tasks=[task]))
+    tether.announced()
+    owner.Wait(target=str(owner.Submit(spec=owner.spec("true")).id))
+    streams = [owner.Join(outside="1", timeout=600)]
+    assert next(streams[0]).member == 1
+    resource = owner.AddResource(target="1", resource=PATH | {"name": "first"}).resource.id
+
+    outcomes = {}
+    for name, (_, fields) in RPCS.items():
+        try:
+            answer = getattr(caller, name)(
+                **fields | ({"id": resource} if "keep" in fields else {})
+            )
+            if isinstance(answer, grpc.Call):
+                streams.append(answer)
+                next(answer)
+            outcomes[name] = "OK"
+        except grpc.RpcError as error:
+            outcomes[name] = error.code().name
+    expected = {
+        name: "OK" if user in who else "PERMISSION_DENIED" for name, (who, _) in RPCS.items()
+    }
+    if user == "owner":
+        expected["WatchGuards"] = "FAILED_PRECONDITION"  # The relay has no table of guards.
+    assert outcomes == expected
+
+    for api in (owner, caller):
+        api.channel.close()
+    if user == "admin":
+        wait_for(lambda: not tether.has_daemon(), "the daemon to stop")
+        tether.start_daemon()
+
+
+def test_tasks_probes_and_cleanups_run_as_their_owner(tether, host):
+    (tether.folder / "g.toml").write_text("""
+        log_dir = "logs"
+        [tasks.db]
+        kind = "service"
+        command = "sleep 1000"
+        ready = { command = "id -u > probe" }
+        [tasks.job]
+        command = "id -u; id -g; id -G; touch $TETHER_TMPDIR/mine"
+        after = ["db"]
+        [[cleanup]]
+        command = "id -u > cleanup"
+    """)
+    uid = IDS["owner"]
+    lines = host("owner", "run", "--raw", "-f", "g.toml").out.splitlines()
+    assert lines == [str(uid), str(uid), f"{uid} {USERS} {HOBBY}"]
+    for name in ("probe", "cleanup", "logs", "logs/job.log", "logs/report.json"):
+        assert (tether.folder / name).stat().st_uid == uid, name
+
+
+def test_the_daemon_lends_a_user_none_of_its_rights(tether, host):
+    private = tether.folder / "private"
+    private.mkdir(0o700)
+    (private / "file").touch()
+    assert "Permission denied" in host("owner", "run", "--cwd", private, "--", "true", code=126).err
+    assert host("owner", "run", "--log-dir", private, "--", "true", code=None).code != 0
+    result = host("owner", "run", "--", "tether", "resource", "add", "--path", private, code=1)
+    assert "Permission denied" in result.err
+    assert os.listdir(private) == ["file"]
+
+
+def test_the_state_is_closed_to_users(tether, host):
+    host("owner", "run", "--", "echo", "secret")
+    for name in ("state.db", "tetherd.log", "groups/1/t0-1.0"):
+        result = tether.spawn(*host.become("stranger"), "cat", tether.home / name).finish(1)
+        assert "Permission denied" in result.err
+
+
+def test_a_stranger_sees_who_holds_a_slot_and_nothing_else(tether, host):
+    host("owner", "submit", "--name", "secret", "--queue", "gpu", "--", "sleep", "4321")
+    host("stranger", "submit", "--name", "secret", "--queue", "gpu", "--", "true")
+    mine, theirs = host("stranger", "status", "--json").json
+    assert (mine["state"], mine["name"], mine["restricted"]) == ("queued", "secret", False)
+    assert (theirs["state"], theirs["queue"], theirs["restricted"]) == ("running", "gpu", True)
+    assert (theirs["name"], theirs["command"], theirs["user"]) == (None, [], str(IDS["owner"]))
+    assert "4321" not in host("stranger", "top").out + host("stranger", "status").out
+    events = [json.loads(line) for line in host("stranger", "events", "--json").out.splitlines()]
+    assert {(e["task"], e["message"]) for e in events if e["group"] == 1} == {(None, None)}
+    assert "only its owner and admins" in host("stranger", "logs", 1, code=1).err
+
+
+def test_someone_outside_the_group_is_kept_out(tether, host):
+    assert "Permission denied" in host("outsider", "submit", "--", "true", code=1).err
+    assert tether.groups() == []
+
+
+def test_lock_names_are_per_user_unless_shared(tether, host):
+    script = sh(f"{announce()}; {gate()}")
+    holder = host.start(
+        "owner", "lock", "model", "--", "tether", "lock", "shared/gpu", "--", *script
+    )
+    tether.announced()
+    host("stranger", "lock", "--timeout", "30s", "model", "--", "true")
+    host("stranger", "lock", "--timeout", "50ms", "shared/gpu", "--", "true", code=124)
+    assert [lock["name"] for lock in host("stranger", "locks", "--json").json] == ["shared/gpu"]
+    tether.open_gate()
+    holder.finish()
+
+
+def test_one_users_limit_does_not_touch_another(tether):
+    host = Host(tether, "live_groups = 1\nrunning_tasks = 4\n")
+    assert "users.running_tasks" in host("owner", "submit", "-n", 5, "--", "true", code=1).err
+    host("owner", "submit", "--", "sleep", "1000")
+    assert "users.live_groups" in host("owner", "submit", "--", "true", code=1).err
+    host("stranger", "run", "--", "true")
+    host("owner", "interrupt", 1)
+    host("owner", "run", "--", "true")
+
+
+def test_the_next_daemon_knows_whose_a_group_is(tether, host):
+    host("owner", "submit", "--max-restarts", 1, "--", *sh(f"id -u >> ids; {gate()}; exit 1"))
+    tether.await_file("ids")
+    tether.daemon().kill()
+    tether.start_daemon()
+    host("stranger", "interrupt", 1, code=1)
+    tether.open_gate()
+    host("owner", "wait", 1, code=1)
+    assert (tether.folder / "ids").read_text().split() == [str(IDS["owner"])] * 2
