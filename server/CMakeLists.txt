@@ -8,6 +8,6 @@ add_executable(tetherd
                options.cc queries.cc queues.cc resources.cc service.cc service_manager.cc stacks.cc
                startup.cc submission.cc to_proto.cc transport.cc)
 tether_prefer_static(reflection grpc++_reflection)
-target_link_libraries(tetherd PRIVATE tether_runtime tether_proto tether_health_proto ${reflection}
+target_link_libraries(tetherd PRIVATE tether_cluster tether_proto tether_health_proto ${reflection}
                                       tether_grpc_static PkgConfig::SYSTEMD)
 install(TARGETS tetherd)

@@ -2,7 +2,13 @@
 
 #include <algorithm>
 
+#include <unistd.h>
+
+#include <array>
+#include <climits>
+
 #include "common/text.h"
+#include "daemon/cluster/address.h"
 #include "daemon/diagnosis/diagnoser.h"
 
 namespace tether::server {
@@ -31,6 +37,24 @@ core::Readiness readiness_from(const v1::Readiness& ready) {
                         "ready.log: " + common::in_quotes(ready.log()) + ": " + *error};
   }
   return {ready.notify(), ready.port(), ready.http(), ready.log(), to_vector(ready.command())};
+}
+
+core::Rendezvous rendezvous_from(const v1::Rendezvous& message) {
+  core::Rendezvous rendezvous{.nodes = message.nodes(),
+                              .host = message.host(),
+                              .address = message.address(),
+                              .authority = message.authority(),
+                              .certificate = message.certificate(),
+                              .key = message.key()};
+  cluster::read_url(message.url(), rendezvous);
+  if (message.has_node_rank()) rendezvous.node_rank = message.node_rank();
+  if (message.has_timeout()) rendezvous.timeout = from_proto(message.timeout());
+  if (message.has_lease()) rendezvous.lease = from_proto(message.lease());
+  if (std::array<char, HOST_NAME_MAX + 1> name{};
+      rendezvous.host.empty() && ::gethostname(name.data(), HOST_NAME_MAX) == 0) {
+    rendezvous.host = name.data();
+  }
+  return rendezvous;
 }
 
 }  // namespace
@@ -116,6 +140,7 @@ core::GroupSpec from_proto(const v1::GroupSpec& spec) {
                         .queue = spec.queue(),
                         .priority = spec.priority(),
                         .free_ports = to_vector(spec.free_ports())};
+  if (spec.has_rendezvous()) group.rendezvous = rendezvous_from(spec.rendezvous());
   if (spec.has_settle()) group.settle = from_proto(spec.settle());
   for (const v1::ResourceSpec& cleanup : spec.cleanups())
     group.cleanups.push_back(from_proto(cleanup));

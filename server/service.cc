@@ -78,6 +78,7 @@ void Service::serve() {
     listener_.reset();
     transport_->shut_down([this] { loop_.stop(); });
   });
+  cluster_.emplace(supervisor_, *lifetime_);
   end_hook_.start(*lifetime_);
   daemon_.emplace(Daemon{supervisor_, *lifetime_, access_, runtime::now().wall});
   transport_.emplace(*daemon_, config_.request_size);

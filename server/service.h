@@ -1,5 +1,6 @@
 #pragma once
 
+#include "daemon/cluster/cluster.h"
 #include "daemon/runtime/web_page.h"
 #include "server/end_hook.h"
 #include "server/exchange.h"
@@ -35,6 +36,7 @@ class Service {
   runtime::Supervisor supervisor_;
   runtime::Lifetime::Options life_;
   std::optional<runtime::Lifetime> lifetime_;
+  std::optional<cluster::Cluster> cluster_;
   EndHook end_hook_;
   Metrics metrics_;
   std::optional<runtime::WebPage> metrics_page_;

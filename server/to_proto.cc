@@ -88,6 +88,7 @@ void to_proto(const core::Cause& cause, v1::Cause& message) {
   if (cause.exit_code) message.set_exit_code(*cause.exit_code);
   if (cause.signal) message.set_signal(*cause.signal);
   message.set_message(to_utf8(cause.message));
+  message.set_host(to_utf8(cause.host));
   for (const std::string& line : cause.evidence) message.add_evidence(to_utf8(line));
 }
 

@@ -13,6 +13,7 @@ debian_wheel=(python3-pip python3-setuptools python3-wheel protobuf-compiler lib
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
 debian_bench=(python3 parallel time)
 debian_package=(build-essential debhelper dh-python lintian "${debian_wheel[@]}")
+debian_slurm=(slurmctld slurmd slurm-client munge)
 debian_vm=(debootstrap qemu-system-x86 e2fsprogs)
 debian_fuzz=(clang libclang-rt-14-dev "${debian_unit_tests[@]}")
 

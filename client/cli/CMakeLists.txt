@@ -1,12 +1,10 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-pkg_check_modules(CURSES REQUIRED ncursesw)
-# Every command would pay for loading the shared ones.
-tether_prefer_static(curses ${CURSES_STATIC_LIBRARIES})
+pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 
 add_library(tether_cli STATIC
             arguments.cc batch_summary.cc command.cc console.cc describe.cc foreground.cc
-            group_options.cc help.cc json.cc line_shaper.cc parse.cc progress_line.cc relay.cc
+            group_options.cc help.cc json.cc line_shaper.cc parse.cc progress_line.cc relay.cc rendezvous.cc
             spec_text.cc stack_text.cc stand_in.cc table.cc terminal.cc this_task.cc timeline.cc
             commands/add.cc commands/beat.cc commands/check.cc commands/completion.cc
             commands/daemon.cc commands/events.cc commands/fail.cc commands/interrupt.cc
@@ -19,7 +17,7 @@ add_library(tether_cli STATIC
 # It defines macros with everyday names.
 set_source_files_properties(top/screen.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(tether_cli PUBLIC tether_client tether_common tether_files
-                      PRIVATE tether_os CLI11::CLI11 nlohmann_json::nlohmann_json ${curses})
+                      PRIVATE tether_os CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::CURSES)
 
 add_executable(tether main.cc)
 target_link_libraries(tether PRIVATE tether_cli tether_grpc_headers tether_grpc_static)

@@ -65,7 +65,9 @@ std::string group_label(const GroupStatus& group) {
 }
 
 std::string cause_line(const Cause& cause) {
-  return (cause.task.empty() ? "" : cause.task + ": ") +
+  const std::string who =
+      cause.task + (cause.task.empty() || cause.host.empty() ? "" : " on ") + cause.host;
+  return (who.empty() ? "" : who + ": ") +
          (cause.message.empty() ? std::string{to_string(cause.kind)} : cause.message);
 }
 
@@ -86,7 +88,7 @@ std::string dropped_line(const LogChunk& chunk) {
          " of output dropped here (rotated away, or lost to a full disk)";
 }
 
-void say_outcome(const GroupStatus& group, bool quiet) {
+void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
   if (!group.cause) return;
   const CauseKind kind = group.cause->kind;
   if (quiet && kind != CauseKind::spawn && kind != CauseKind::lost && kind != CauseKind::cleanup) {
@@ -97,15 +99,15 @@ void say_outcome(const GroupStatus& group, bool quiet) {
       cause_line(*group.cause));
   // With one task, its own output is the whole story, unless it hung.
   if (quiet || group.state != GroupState::failed ||
-      (group.counts.total <= 1 && group.stored_stacks == 0))
+      (group.counts.total <= 1 && group.stored_stacks == 0 && group.cause->host.empty()))
     return;
   const std::vector<std::string>& evidence = group.cause->evidence;
-  for (std::size_t i = 0; i < std::min(evidence.size(), kEvidenceInSummary); ++i)
+  for (std::size_t i = 0; i < evidence.size() && (i < kEvidenceInSummary || !is_kept); ++i)
     say("  " + evidence[i]);
   if (group.counts.total > 1) {
     say(counted(group.counts.total, "task", "tasks") + ": " + counts_line(group.counts));
   }
-  say("for more: tether why " + std::to_string(group.id));
+  if (is_kept) say("for more: tether why " + std::to_string(group.id));
 }
 
 }  // namespace tether::cli

@@ -39,7 +39,8 @@ std::string counts_line(const TaskCounts& counts);
 std::string dropped_line(const LogChunk& chunk);
 
 // Says on stderr why a group that has ended did not succeed. If `quiet`, only where tether is alone
-// in knowing: a task could not start, was lost, or left something behind.
-void say_outcome(const GroupStatus& group, bool quiet);
+// in knowing: a task could not start, was lost, or left something behind. Unless it `is_kept`
+// for `tether why`, all the evidence is given.
+void say_outcome(const GroupStatus& group, bool quiet, bool is_kept = true);
 
 }  // namespace tether::cli

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "client/cli/console.h"
+#include "client/cli/rendezvous.h"
 #include "client/cli/terminal.h"
 #include "client/files/items.h"
 #include "common/text.h"
@@ -141,6 +142,7 @@ void apply_group_options(const Arguments& arguments, GroupSpec& group) {
   set_if_given(group.queue, arguments.text("queue"));
   set_if_given(group.priority, arguments.integer("priority"));
   set_if_given(group.log_dir, arguments.text("log-dir"));
+  apply_rendezvous_options(arguments, group.rendezvous);
   if (arguments.has("keep-going")) group.keep_going = true;
   if (arguments.has("after")) group.after = arguments.all("after");
 }
@@ -190,7 +192,13 @@ std::vector<Option> with_group_options(const std::vector<Option>& own) {
        {"queue", 0, "NAME", "Wait for a slot in this queue"},
        {"priority", 0, "N", "Of the groups that wait, the highest goes first (0)"},
        {"after", 0, "GROUP", "Start when GROUP has succeeded; may be repeated"},
-       {"log-dir", 0, "DIR", "Put a log for each task, and report.json, here"}});
+       {"log-dir", 0, "DIR", "Put a log for each task, and report.json, here"},
+       {"rendezvous", 0, "URL", "Be one of several nodes, which meet at etcd://HOST:PORT/JOB"},
+       {"nodes", 0, "N", "How many nodes there are (under srun: its count)"},
+       {"node-rank", 0, "R", "This node's place, from 0 (the order of arrival)"},
+       {"node-address", 0, "HOST", "Where the others reach this node (as etcd does)"},
+       {"rendezvous-timeout", 0, "D", "Time for all nodes to arrive (10m)"},
+       {"rendezvous-lease", 0, "D", "A node is lost after this long without a word (30s)"}});
   options.insert(options.end(), own.begin(), own.end());
   return options;
 }

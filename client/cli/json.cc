@@ -37,7 +37,8 @@ Json or_null(const std::optional<Cause>& cause) {
           {"exit_code", or_null(cause->exit_code)},
           {"signal", signal_or_null(cause->signal)},
           {"message", cause->message},
-          {"evidence", cause->evidence}};
+          {"evidence", cause->evidence},
+          {"host", or_null(cause->host)}};
 }
 
 Json attempts_array(const std::vector<Attempt>& attempts) {

@@ -142,6 +142,9 @@ class Reader {
 
  private:
   GroupSpec& spec() { return group_.spec; }
+  Rendezvous& rendezvous() {
+    return spec().rendezvous ? *spec().rendezvous : spec().rendezvous.emplace();
+  }
 
   std::string path(const Value& value) const {
     if (value.string().starts_with("~/")) value.fail("~ is not expanded; write the whole path");
@@ -189,6 +192,13 @@ class Reader {
         {"priority", [&](const Value& v) { group.priority = v.integer(INT32_MIN, INT32_MAX); }},
         {"after", [&](const Value& v) { group.after = names(v); }},
         {"log_dir", [&](const Value& v) { group.log_dir = path(v); }},
+        {"rendezvous", [&](const Value& v) { rendezvous().url = v.string(); }},
+        {"nodes", [&](const Value& v) { rendezvous().nodes = v.count(); }},
+        {"node_rank", [&](const Value& v) { rendezvous().node_rank = v.count(0); }},
+        {"node_address", [&](const Value& v) { rendezvous().address = v.string(); }},
+        {"rendezvous_timeout",
+         [&](const Value& v) { rendezvous().timeout = v.positive_duration(); }},
+        {"rendezvous_lease", [&](const Value& v) { rendezvous().lease = v.positive_duration(); }},
         {"free_ports",
          [&](const Value& v) {
            for (const Value* element : v.elements()) checked_variable(*element, element->string());

@@ -54,7 +54,8 @@ Cause from_wire(const v1::Cause& cause) {
           .exit_code = if_set(cause.has_exit_code(), cause.exit_code()),
           .signal = if_set(cause.has_signal(), cause.signal()),
           .message = cause.message(),
-          .evidence = {cause.evidence().begin(), cause.evidence().end()}};
+          .evidence = {cause.evidence().begin(), cause.evidence().end()},
+          .host = cause.host()};
 }
 
 ResourceStatus from_wire(const v1::Resource& resource) {

@@ -147,6 +147,21 @@ v1::ResourceSpec to_wire(const Cleanup& cleanup) {
   return wire;
 }
 
+static v1::Rendezvous to_wire(const Rendezvous& rendezvous) {
+  v1::Rendezvous wire;
+  wire.set_url(checked_text(rendezvous.url, "the rendezvous"));
+  wire.set_nodes(rendezvous.nodes);
+  if (rendezvous.node_rank) wire.set_node_rank(*rendezvous.node_rank);
+  if (rendezvous.timeout) *wire.mutable_timeout() = to_wire(*rendezvous.timeout);
+  if (rendezvous.lease) *wire.mutable_lease() = to_wire(*rendezvous.lease);
+  wire.set_host(checked_text(rendezvous.host, "the node's name"));
+  wire.set_address(checked_text(rendezvous.address, "the node's address"));
+  wire.set_authority(checked_text(rendezvous.authority, "the authority"));
+  wire.set_certificate(checked_text(rendezvous.certificate, "the certificate"));
+  wire.set_key(common::to_utf8(rendezvous.key));
+  return wire;
+}
+
 v1::GroupSpec to_wire(const GroupSpec& group) {
   v1::GroupSpec wire;
   wire.set_name(checked_text(group.name, "the group name"));
@@ -162,6 +177,7 @@ v1::GroupSpec to_wire(const GroupSpec& group) {
   wire.set_max_restarts(group.max_restarts);
   wire.set_queue(checked_text(group.queue, "the queue name"));
   wire.set_priority(group.priority);
+  if (group.rendezvous) *wire.mutable_rendezvous() = to_wire(*group.rendezvous);
   for (const std::string& name : group.after) wire.add_after(checked_text(name, "the group name"));
   for (const std::string& name : group.free_ports) {
     wire.add_free_ports(checked_text(name, "the variable"));

@@ -3,7 +3,9 @@
 namespace tether::core {
 
 std::string describe(const Cause& cause) {
-  return cause.task.empty() ? cause.message : cause.task + ": " + cause.message;
+  const std::string who =
+      cause.task + (cause.task.empty() || cause.host.empty() ? "" : " on ") + cause.host;
+  return who.empty() ? cause.message : who + ": " + cause.message;
 }
 
 int exit_code_for(const Cause& cause) {

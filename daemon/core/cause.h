@@ -30,9 +30,10 @@ struct Cause {
   std::optional<int> signal;
   std::string message;
   std::vector<std::string> evidence;
+  std::string host;  // In a group on several nodes.
 };
 
-// "rank.2: exited with code 1".
+// "rank.2: exited with code 1", or "rank.2 on node1: …".
 std::string describe(const Cause& cause);
 
 // What `tether run` exits with for a group that ended for this cause. Never 0.

@@ -2,6 +2,7 @@
 
 #include "daemon/core/locks.h"
 #include "daemon/core/members.h"
+#include "daemon/core/nodes.h"
 #include "daemon/core/progress.h"
 #include "daemon/core/queues.h"
 #include "daemon/core/recovery.h"
@@ -48,6 +49,10 @@ struct Dispatch {
   void operator()(const AttemptReport& event) { on_report(state, event); }
   void operator()(const OwnerDied& event) { on_owner_died(state, event.group); }
   void operator()(const PortsAllocated& event) { on_ports(state, event); }
+  void operator()(Gathered& event) { on_gathered(state, std::move(event)); }
+  void operator()(PeersChanged& event) { on_peers_changed(state, std::move(event)); }
+  void operator()(const Decided& event) { on_decided(state, event); }
+  void operator()(const Stranded& event) { on_stranded(state, event); }
   void operator()(const Tick& /*event*/) { fire_timers(state, state.now.time); }
   void operator()(const SubmissionFailed& event) { on_submission_failed(state, event.group); }
   void operator()(const Archived& event) { state.erase(event.group); }

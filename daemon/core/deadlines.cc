@@ -53,7 +53,7 @@ std::optional<Time> readiness_deadline(const Group& group, TaskIndex task) {
 
 std::optional<Time> stall_deadline(const Group& group) {
   if (!group.spec.stall || !is_watched(group) || group.run.warned_at >= group.alive_at ||
-      (group.active.empty() && group.members.empty())) {
+      (group.active.empty() && group.members.empty() && group.run.round.master_port == 0)) {
     return std::nullopt;
   }
   return std::max(std::max(group.alive_at, group.watched_from) + *group.spec.stall,

@@ -98,6 +98,11 @@ struct ReadGuards {
   MemberId member{};
 };
 
+// A group on several nodes may have something new to tell the others.
+struct ShareChanged {
+  GroupId group{};
+};
+
 // The rest are for clients that wait.
 
 // The state of the group, or of one of its tasks, resources or chores, is another.
@@ -127,8 +132,8 @@ struct LockSettled {
   std::uint64_t fence = 0;  // 0: it was not granted.
 };
 
-using Effect =
-    std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner, AllocatePorts,
-                 Poll, WatchMember, ReadGuards, Changed, Ended, Notice, MemberChanged, LockSettled>;
+using Effect = std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner,
+                            AllocatePorts, Poll, WatchMember, ReadGuards, ShareChanged, Changed,
+                            Ended, Notice, MemberChanged, LockSettled>;
 
 }  // namespace tether::core

@@ -197,6 +197,29 @@ struct PortsAllocated {
   std::string error;  // If there are none.
 };
 
+// All nodes of the group have arrived.
+struct Gathered {
+  GroupId group{};
+  Roster roster;
+};
+
+struct PeersChanged {
+  GroupId group{};
+  std::map<std::uint32_t, Peer> peers;  // By node rank.
+};
+
+// The first verdict that any node has proposed.
+struct Decided {
+  GroupId group{};
+  Verdict verdict;
+};
+
+// This node will hear no more of the others.
+struct Stranded {
+  GroupId group{};
+  Cause cause;
+};
+
 // The earliest deadline has come.
 struct Tick {};
 
@@ -222,10 +245,11 @@ struct Recovered {
   std::vector<AttemptReport> reports;
 };
 
-using Event = std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue,
-                           Join, Leave, Renew, ReportFailure, WatchGuards, AddResource,
-                           ReleaseResource, AcquireLock, ReleaseLock, Reconfigure, ShutDown,
-                           AttemptReport, Polled, GuardsRead, MemberDied, OwnerDied, PortsAllocated,
-                           Tick, SubmissionFailed, Archived, Restored, Recovered>;
+using Event =
+    std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue, Join,
+                 Leave, Renew, ReportFailure, WatchGuards, AddResource, ReleaseResource,
+                 AcquireLock, ReleaseLock, Reconfigure, ShutDown, AttemptReport, Polled, GuardsRead,
+                 MemberDied, OwnerDied, PortsAllocated, Gathered, PeersChanged, Decided, Stranded,
+                 Tick, SubmissionFailed, Archived, Restored, Recovered>;
 
 }  // namespace tether::core

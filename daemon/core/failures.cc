@@ -116,7 +116,13 @@ void on_reported(State& state, Group& group, TaskIndex task, const Reported& rep
 void on_settled(State& state, Group& group) {
   group.run.settle_until.reset();
   state.touch(group);
-  if (!group.run.deciding_task || stuck_suspects(group).empty()) return;
+  if (!group.run.deciding_task) return;
+  // Suspects may be on other nodes.
+  if (group.spec.rendezvous
+          ? !may_wait_for_peer(group.tasks[*group.run.deciding_task].symptom.victim)
+          : stuck_suspects(group).empty()) {
+    return;
+  }
   raise_alarm(state, group,
               {.kind = Alarm::Kind::settled,
                .reason = "still running " + common::format_duration(group.spec.settle) + " after " +

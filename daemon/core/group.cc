@@ -51,7 +51,10 @@ std::vector<StoredStacks> GroupRun::finished_stacks() const {
 }
 
 std::string GroupRun::waiting_for() const {
-  if (state != GroupState::queued) return "";
+  if (state != GroupState::queued) {
+    return node != NodeId{} && !round.verdict && !outcome && counts.running == 0 ? "its other nodes"
+                                                                                 : "";
+  }
   if (!awaited.empty()) {
     std::string groups = awaited.size() > 1 ? "groups" : "group";
     for (const GroupId other : awaited) {
@@ -95,7 +98,7 @@ std::string Group::task_name(TaskIndex task) const {
   const std::size_t index = spec_index(task);
   const TaskSpec& task_spec = task_specs[index];
   if (!task_spec.is_numbered()) return task_spec.name;
-  return task_spec.name + "." + std::to_string(task - first_tasks[index]);
+  return task_spec.name + "." + std::to_string(first_rank() + task - first_tasks[index]);
 }
 
 AttemptKey Group::attempt_of(TaskIndex task) const {
@@ -129,7 +132,8 @@ std::optional<TaskRange> Group::find_tasks(std::string_view name) const {
   const std::size_t dot = name.rfind('.');
   const auto stem = spec_by_name.find(name.substr(0, dot));
   if (stem == spec_by_name.end()) return std::nullopt;
-  const std::optional<std::uint64_t> replica = parse_number(name.substr(dot + 1));
+  std::optional<std::uint64_t> replica = parse_number(name.substr(dot + 1));
+  if (replica) *replica -= first_rank();
   if (!replica || *replica >= task_specs[stem->second].count()) return std::nullopt;
   const TaskIndex task = first_tasks[stem->second] + static_cast<TaskIndex>(*replica);
   if (task_name(task) != name) return std::nullopt;

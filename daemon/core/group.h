@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "daemon/core/cause.h"
+#include "daemon/core/node.h"
 #include "daemon/core/resource.h"
 #include "daemon/core/spec.h"
 #include "daemon/core/task.h"
@@ -109,6 +110,11 @@ struct GroupRun {
   std::string last_restart_request;
   std::vector<PastAttempt> earlier;
 
+  // For a group on several nodes.
+  NodeId node{};
+  std::optional<Roster> roster;
+  Round round;
+
   // Set when only report.json is left to do.
   std::optional<GroupState> outcome;
   Chore report;
@@ -116,7 +122,7 @@ struct GroupRun {
   bool starts_at_once() const { return queue.empty() && awaited.empty() && wanted_gpus == 0; }
   std::optional<int> exit_code() const;
   std::vector<StoredStacks> finished_stacks() const;
-  // What it waits for while it is queued, in words.
+  // What it waits for while it is queued, or is ahead of its other nodes, in words.
   std::string waiting_for() const;
 };
 
@@ -202,6 +208,8 @@ struct Group {
   std::vector<Alarm> served_alarms;  // For the one under way.
   std::size_t stop_holds = 0;        // How many of both kinds hold the stop.
 
+  std::vector<Peer> peers;  // By node rank, this node too. Empty until they have been heard.
+
   GroupId id() const { return run.id; }
 
   // Appends the pending tasks that `task_spec` stands for.
@@ -226,7 +234,11 @@ struct Group {
                     spec.max_parallel > 0 ? spec.max_parallel + services : SIZE_MAX);
   }
   // Whether its tasks may have to do with each other.
-  bool is_linked() const { return !run.is_batch && tasks.size() > 1; }
+  bool is_linked() const { return spec.rendezvous || (!run.is_batch && tasks.size() > 1); }
+  // The rank of this node's first task.
+  std::uint32_t first_rank() const { return run.roster ? run.roster->self().first_rank : 0; }
+  // Whether its `stall` has passed since its last sign of life.
+  bool is_silent() const { return run.state == GroupState::running && run.warned_at >= alive_at; }
   // Whether it may still start and restart tasks.
   bool is_going() const { return run.state < GroupState::stopping && !run.must_stop; }
   Time clock(Time now) const { return run.paused_since.value_or(now) - run.paused_for; }

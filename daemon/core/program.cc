@@ -116,6 +116,17 @@ void add_replica_variables(Environment& env, const Settings& settings, const Gro
   if (spec.replicas > 1) env.set_default("OMP_NUM_THREADS", "1");
 }
 
+void add_node_variables(Environment& env, const Group& group, TaskIndex task) {
+  const Roster& roster = *group.run.roster;
+  for (const char* key : {"RANK", "ROLE_RANK"}) env.set(key, group.first_rank() + task);
+  for (const char* key : {"WORLD_SIZE", "ROLE_WORLD_SIZE"}) env.set(key, roster.world_size);
+  env.set("GROUP_RANK", roster.node_rank);
+  env.set("GROUP_WORLD_SIZE", roster.nodes.size());
+  env.set("MASTER_ADDR", roster.master_address);
+  env.set("MASTER_PORT", std::to_string(group.run.round.master_port));
+  env.set("TORCHELASTIC_RUN_ID", group.spec.rendezvous->job);
+}
+
 // One of tether's own programs, which needs nothing from the user's surroundings.
 Program own_program(const Settings& settings, const Group& group, std::vector<std::string> argv) {
   argv[0].insert(0, settings.program_folder + "/");
@@ -170,6 +181,7 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   env.set_default("PYTHONUNBUFFERED", "1");
   env.set_default("PYTHONFAULTHANDLER", "1");
   if (spec.replicas > 0) add_replica_variables(env, settings, group, task);
+  if (group.run.roster) add_node_variables(env, group, task);
   for (const std::string& entry : spec.env) env.put(entry);
   if (spec.replicas > 0) program.error_file = env.get("TORCHELASTIC_ERROR_FILE");
   return program;
@@ -241,6 +253,7 @@ Program stacks_program(const Settings& settings, const Group& group) {
   std::vector<std::string> argv = stack_targets(group, group.served_alarms);
   argv.insert(argv.begin(),
               {"tether-stacks", "--within", std::to_string(kStackTakingTime.count())});
+  if (group.spec.rendezvous) argv.insert(argv.begin() + 1, "--sightings");
   return own_program(settings, group, std::move(argv));
 }
 

@@ -3,6 +3,7 @@
 #include "daemon/core/chores.h"
 #include "daemon/core/failures.h"
 #include "daemon/core/members.h"
+#include "daemon/core/nodes.h"
 #include "daemon/core/queues.h"
 #include "daemon/core/ranking.h"
 #include "daemon/core/resources.h"
@@ -25,7 +26,7 @@ bool has_ports(State& state, Group& group) {
 }
 
 bool work_is_done(const Group& group) {
-  if (group.has_opener) return false;
+  if (group.has_opener || group.spec.rendezvous) return false;
   if (group.has_jobs) return group.unfinished_work == 0;
   return group.run.counts.pending == 0 && group.active.empty() && group.members.empty();
 }
@@ -70,7 +71,7 @@ bool write_report(State& state, Group& group) {
 // For a group that is stopping, and whose tasks have all ended.
 void close_group(State& state, Group& group) {
   GroupRun& run = group.run;
-  if (run.stacks.is_running()) return;
+  if (run.stacks.is_running() || awaits_verdict(group)) return;
   if (run.deciding_task) rank_for_good(state, group);
   if (!group.members.empty()) return;
   const bool goes_again = will_restart(group);
@@ -93,7 +94,9 @@ void advance(State& state, Group& group) {
   if (has_ended(run.state)) return;
   if (!state.recovering) {
     if (run.state == GroupState::queued && run.starts_at_once()) start_group(state, group);
-    if (run.state == GroupState::running && !run.must_stop && has_ports(state, group)) {
+    follow_peers(state, group);
+    if (run.state == GroupState::running && !run.must_stop && has_ports(state, group) &&
+        (!group.spec.rendezvous || run.round.master_port != 0)) {
       start_tasks(state, group);
     }
   }
@@ -105,6 +108,7 @@ void advance(State& state, Group& group) {
   }
   if (run.state == GroupState::stopping && group.active.empty()) close_group(state, group);
   if (!has_ended(run.state)) state.arm(group);
+  if (group.spec.rendezvous) state.effects.emplace_back(ShareChanged{group.id()});
 }
 
 void fire(State& state, const Timers::Due& due) {
@@ -215,6 +219,7 @@ void on_submission_failed(State& state, GroupId id) {
     if (group->run.state == GroupState::queued) leave_line(state, *group);
     retire(state, *group, GroupState::interrupted);
   }
+  if (group->spec.rendezvous) state.effects.emplace_back(ShareChanged{id});
   state.erase(id);
   state.changes.forget(id);
 }

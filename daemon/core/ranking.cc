@@ -197,7 +197,7 @@ bool left_too_early(const Group& group, TaskIndex task) {
 
 std::vector<TaskIndex> stuck_suspects(const Group& group) {
   const Task& first = first_of(group);
-  if (first.symptom.victim == Victim::refused || first.symptom.victim == Victim::no) return {};
+  if (!may_wait_for_peer(first.symptom.victim)) return {};
   const TaskRange peers = group.tasks_of(group.spec_index(*group.run.deciding_task));
   std::vector<TaskIndex> suspects;
   for (const auto& [task, vitals] : group.vitals) {
@@ -209,6 +209,12 @@ std::vector<TaskIndex> stuck_suspects(const Group& group) {
     }
   }
   return suspects;
+}
+
+std::optional<TaskIndex> stuck_among(const std::vector<TaskIndex>& suspects,
+                                     std::optional<TaskIndex> odd) {
+  if (std::ranges::count(suspects, odd) > 0) return odd;
+  return suspects.size() == 1 ? std::optional{suspects[0]} : std::nullopt;
 }
 
 }  // namespace tether::core

@@ -19,8 +19,15 @@ bool awaits_culprit(const Group& group);
 // Whether this task exited with 0, unasked, while the victims still needed it.
 bool left_too_early(const Group& group, TaskIndex task);
 
-// The living tasks that the victims may have been waiting for. If there is just one, or the stacks
-// show one of them to be odd, it becomes GroupRun::stuck_task.
+// The living tasks that the victims may have been waiting for.
 std::vector<TaskIndex> stuck_suspects(const Group& group);
+
+inline bool may_wait_for_peer(Victim victim) {
+  return victim == Victim::cut_off || victim == Victim::waited;
+}
+
+// The only suspect, or the one whose stacks are odd.
+std::optional<TaskIndex> stuck_among(const std::vector<TaskIndex>& suspects,
+                                     std::optional<TaskIndex> odd);
 
 }  // namespace tether::core

@@ -6,6 +6,7 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "daemon/core/members.h"
+#include "daemon/core/nodes.h"
 #include "daemon/core/queues.h"
 #include "daemon/core/resources.h"
 #include "daemon/core/stopping.h"
@@ -76,6 +77,7 @@ void append_tasks(Group& group, TaskSpec spec) {
 // The group with all its tasks, not yet known to the state.
 Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> tasks) {
   validate(spec);
+  plan_share(spec, tasks);
   Group draft{.spec = std::move(spec)};
   for (TaskSpec& task : tasks) {
     if (task.name.empty())
@@ -154,6 +156,7 @@ Answer submit(State& state, Submit request) {
   state.check_load(draft.spec.account.id, {1, draft.tasks.size(), draft.at_once(0)});
 
   draft.run.id = GroupId{state.counters.group++};
+  if (draft.spec.rendezvous) draft.run.node = new_node_id(draft, state.now);
   draft.run.name = draft.spec.name;
   draft.run.account = draft.spec.account.id;
   draft.run.user = draft.spec.account.name;
@@ -189,6 +192,7 @@ Answer add_task(State& state, AddTask request) {
   Group& group = state.group(request.group);
   TaskSpec& task = request.task;
   if (const TaskSpec* known = group.added_by(task.request_id)) return {group.id(), known->name};
+  refuse_if_shared(group, "add a task to");
   if (task.name.empty()) name_after_program(task, group);
   const std::uint32_t gpus = plan_gpus(state, group, task);
   validate(task, group, state.settings);

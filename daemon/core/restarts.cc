@@ -89,6 +89,7 @@ Answer restart(State& state, const Restart& request) {
   const TaskRange tasks = group.select(request.task);
   const bool is_whole = request.task.empty() && !request.failed_only;
   if (is_whole && run.restart_asked) return {group.id()};
+  refuse_if_shared(group, "restart");
   if (!group.is_going()) throw too_late(group, "restart");
   if (request.failed_only &&
       std::none_of(group.tasks.begin() + tasks.begin, group.tasks.begin() + tasks.end,
@@ -169,12 +170,16 @@ void begin_attempt(Task& task, WallTime now) {
           .standing = task.standing};
 }
 
+bool is_worth_a_restart(const Cause& cause) {
+  return cause.kind != CauseKind::interrupt && cause.kind != CauseKind::dependency &&
+         cause.kind != CauseKind::cleanup;
+}
+
 bool will_restart(const Group& group) {
   const GroupRun& run = group.run;
   if (run.is_final || run.outcome) return false;
-  const bool has_failed = run.cause && run.cause->kind != CauseKind::interrupt &&
-                          run.cause->kind != CauseKind::dependency &&
-                          run.cause->kind != CauseKind::cleanup;
+  if (group.spec.rendezvous) return run.round.verdict && run.round.verdict->restarts;
+  const bool has_failed = run.cause && is_worth_a_restart(*run.cause);
   return run.restart_asked ||
          (has_failed && run.started_at && run.restarts < group.spec.max_restarts);
 }
@@ -191,6 +196,7 @@ void restart_group(State& state, Group& group) {
   run.stack_evidence.clear();
   run.must_stop = false;
   run.haste = {};
+  run.round = {};
   // The old ports stay taken until the new ones are chosen, so that those differ.
   const std::size_t lasting = std::min(group.spec.free_ports.size(), run.ports.size());
   group.stale_ports.insert(group.stale_ports.end(), run.ports.begin() + lasting, run.ports.end());

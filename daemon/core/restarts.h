@@ -24,4 +24,6 @@ void begin_attempt(Task& task, WallTime now);
 bool will_restart(const Group& group);
 void restart_group(State& state, Group& group);
 
+bool is_worth_a_restart(const Cause& cause);
+
 }  // namespace tether::core

@@ -116,6 +116,21 @@ struct TaskSpec {
   }
 };
 
+struct Rendezvous {
+  std::vector<std::string> endpoints;  // HOST:PORT.
+  std::string job;
+  std::uint32_t nodes = 0;
+  std::optional<std::uint32_t> node_rank;
+  Duration timeout = std::chrono::minutes{10};
+  Duration lease = std::chrono::seconds{30};
+  std::string host;
+  std::string address;
+  bool uses_tls = false;
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
 // All of a submission but its tasks.
 struct GroupSpec {
   std::string name;
@@ -135,6 +150,7 @@ struct GroupSpec {
   std::vector<std::string> free_ports;
   std::vector<ResourceSpec> cleanups;
   Account account;
+  std::optional<Rendezvous> rendezvous;
 };
 
 }  // namespace tether::core

@@ -1,9 +1,11 @@
 #include "daemon/core/stacks.h"
 
 #include <algorithm>
+#include <span>
 
 #include "daemon/core/chores.h"
 #include "daemon/core/failures.h"
+#include "daemon/core/nodes.h"
 #include "daemon/core/program.h"
 #include "daemon/core/ranking.h"
 #include "daemon/core/stopping.h"
@@ -18,15 +20,13 @@ constexpr std::size_t kMostStored = 8;
 struct Findings {
   std::optional<TaskIndex> odd;
   std::vector<std::string> evidence;
+  std::vector<Sighting> sightings;
 };
 
 void name_stuck_task(Group& group, const Findings& findings) {
   if (!group.run.deciding_task) return;
-  const std::vector<TaskIndex> suspects = stuck_suspects(group);
-  const bool odd_is_suspect = std::count(suspects.begin(), suspects.end(), findings.odd) > 0;
-  if (suspects.size() != 1 && !odd_is_suspect) return;
-  group.run.stuck_task = odd_is_suspect ? findings.odd : suspects[0];
-  group.run.stack_evidence = findings.evidence;
+  group.run.stuck_task = stuck_among(stuck_suspects(group), findings.odd);
+  if (group.run.stuck_task) group.run.stack_evidence = findings.evidence;
 }
 
 // When one replica hangs, the others soon wait for it, and any of them may be the first to be late.
@@ -46,8 +46,7 @@ void add_to_cause(const State& state, Group& group, const Alarm& alarm, const Fi
       is_likelier_culprit(state, group, alarm, *findings.odd)) {
     cause->task = group.task_name(*findings.odd);
     if (alarm.accused) {
-      cause->evidence.push_back(group.task_name(*alarm.accused) +
-                                " was the first to be late, but waits like the others");
+      cause->evidence.push_back(group.task_name(*alarm.accused) + std::string{kLateButAlike});
       group.tasks[*alarm.accused].symptom.victim = Victim::waited;
     }
   }
@@ -59,7 +58,9 @@ void conclude_alarms(State& state, Group& group, const Findings& findings) {
   for (const Alarm& alarm : alarms) {
     if (!alarm.holds_stop()) continue;
     --group.stop_holds;
-    if (alarm.kind == Kind::settled) {
+    if (group.spec.rendezvous) {
+      note_sightings(group, findings.sightings);
+    } else if (alarm.kind == Kind::settled) {
       name_stuck_task(group, findings);
     } else {
       add_to_cause(state, group, alarm, findings);
@@ -95,6 +96,7 @@ Answer take_stacks(State& state, const TakeStacks& request) {
 
 void raise_alarm(State& state, Group& group, Alarm alarm) {
   if (alarm.holds_stop()) ++group.stop_holds;
+  if (alarm.holds_stop() && group.spec.rendezvous) group.run.round.wants_stacks = true;
   group.alarms.push_back(std::move(alarm));
   state.touch(group);
 }
@@ -122,7 +124,13 @@ void on_stacks_taken(State& state, Group& group, const std::string& error,
     findings.evidence.push_back("no stacks could be taken: " + error);
   } else if (!lines.empty()) {
     if (const std::optional<TaskRange> odd = group.find_tasks(lines[0])) findings.odd = odd->begin;
-    findings.evidence.assign(lines.begin() + 1, lines.end());
+    for (const std::string& line : std::span{lines}.subspan(1)) {
+      if (std::optional<Sighting> sighting = sighting_in(line)) {
+        findings.sightings.push_back(std::move(*sighting));
+      } else {
+        findings.evidence.push_back(line);
+      }
+    }
   }
   conclude_alarms(state, group, findings);
 }

@@ -69,6 +69,7 @@ void interrupt_group(State& state, Group& group, const std::string& reason, Hast
   if (run.state < GroupState::stopping || !run.decided_at) {
     blame(state, group, {.kind = CauseKind::interrupt, .message = reason}, state.now.time);
   }
+  if (run.roster && run.round.interruption.empty()) run.round.interruption = reason;
   if (!std::exchange(run.is_final, true)) state.touch(group);
   stop_group(state, group, haste);
 }
@@ -98,7 +99,7 @@ void stop_group(State& state, Group& group, Haste haste) {
   if (run.state != GroupState::stopping) {
     if (run.state == GroupState::queued) leave_line(state, group);
     run.settle_until.reset();
-    if (run.deciding_task) run.cause = rank_failures(group);
+    if (run.deciding_task && !group.spec.rendezvous) run.cause = rank_failures(group);
     state.set_state(group, GroupState::stopping);
     if (run.cause || !group.active.empty()) {
       state.log(group, "group_stopping", run.cause ? describe(*run.cause) : "");

@@ -10,6 +10,10 @@ namespace tether::core {
 // Begins the evidence of what went wrong after the cause.
 inline constexpr std::string_view kAfterwards = "afterwards: ";
 
+// Follows the name of a task that missed a deadline only because it waited for another.
+inline constexpr std::string_view kLateButAlike =
+    " was the first to be late, but waits like the others";
+
 // Records a failure or an interrupt that happened at `at`. The earliest one is the group's cause.
 // Returns whether this one is.
 bool blame(State& state, Group& group, Cause cause, Time at);

@@ -193,7 +193,32 @@ void validate(const ResourceSpec& resource, const Surroundings& surroundings) {
   }
 }
 
+void refuse_if_shared(const Group& group, const std::string& action) {
+  if (!group.spec.rendezvous) return;
+  throw Refusal{Refusal::Code::wrong_state,
+                "cannot " + action + " " + label(group) + ": it runs on several nodes"};
+}
+
+static void validate(const Rendezvous& rendezvous) {
+  validate_name("rendezvous: the job", rendezvous.job);
+  validate_label("rendezvous.host", rendezvous.host, 255);
+  validate_label("rendezvous.address", rendezvous.address, 255);
+  if (rendezvous.nodes < 1 || rendezvous.nodes > 4096) refuse("nodes", "must be from 1 to 4096");
+  if (rendezvous.node_rank >= rendezvous.nodes) {
+    refuse("node_rank",
+           "ranks count from 0, so it must be less than " + std::to_string(rendezvous.nodes));
+  }
+  validate_timeout("rendezvous.timeout", rendezvous.timeout);
+  if (rendezvous.lease < std::chrono::seconds{2} || rendezvous.lease > std::chrono::hours{24}) {
+    refuse("rendezvous.lease", "must be from 2s to 24h");
+  }
+  if (rendezvous.certificate.empty() != rendezvous.key.empty()) {
+    refuse("rendezvous", "a certificate for etcd and its key must come together");
+  }
+}
+
 void validate(const GroupSpec& spec) {
+  if (spec.rendezvous) validate(*spec.rendezvous);
   validate_name("name", spec.name);
   if (!spec.name.empty() && spec.name.find_first_not_of("0123456789") == std::string::npos) {
     refuse("name", in_quotes(spec.name) + " is all digits, and would be taken for an id");

@@ -22,6 +22,8 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
 // That `group` has all that `task` comes after.
 void validate_after(const TaskSpec& task, const Group& group);
 void validate_acyclic(const Group& group);
+// For what one node of several cannot do alone.
+void refuse_if_shared(const Group& group, const std::string& action);
 
 void validate_duration(const std::string& field, std::optional<Duration> duration);
 void validate_signal(const std::string& field, int signal);

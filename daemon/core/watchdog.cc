@@ -107,6 +107,12 @@ void on_silence(State& state, Group& group, std::optional<TaskIndex> task, Time 
   state.effects.emplace_back(Poll{group.id(), task});
 }
 
+void on_group_stall(State& state, Group& group) {
+  const Duration period = *group.spec.stall;
+  stall(state, group, std::nullopt, "no output and no heartbeat for " + format_duration(period),
+        period);
+}
+
 void on_polled(State& state, const Polled& polled) {
   Group* group = state.find(polled.group);
   if (group == nullptr || has_ended(group->run.state)) return;
@@ -116,9 +122,10 @@ void on_polled(State& state, const Polled& polled) {
     state.to_advance.insert(group->id());
     if (!has_come(stall_deadline(*group))) return;
     group->run.warned_at = state.now.time;
-    const Duration period = *group->spec.stall;
-    return stall(state, *group, std::nullopt,
-                 "no output and no heartbeat for " + format_duration(period), period);
+    state.touch(*group);
+    // On several nodes, all must be silent.
+    if (!group->spec.rendezvous) on_group_stall(state, *group);
+    return;
   }
   const auto vitals = group->vitals.find(*polled.task);
   if (vitals == group->vitals.end()) return;

@@ -13,6 +13,7 @@ void note_pulse(State& state, Group& group, TaskIndex task, const Pulse& pulse);
 // keepers may know better, and are asked.
 void on_silence(State& state, Group& group, std::optional<TaskIndex> task, Time due);
 void on_polled(State& state, const Polled& polled);
+void on_group_stall(State& state, Group& group);
 
 void on_timeout(State& state, Group& group, std::optional<TaskIndex> task, Time at);
 void on_never_ready(State& state, Group& group, TaskIndex task, Time at);

@@ -43,7 +43,7 @@ std::string last_line(const keeper::Report& report) {
 }
 
 std::vector<std::string> error_lines(const keeper::Report& report) {
-  constexpr std::size_t kMostLines = 8;
+  constexpr std::size_t kMostLines = 300;
   std::string text;
   for (const keeper::Report::Words& words : report.last_words()) text += words.data();
   std::vector<std::string> lines;

@@ -1,9 +1,10 @@
-// Merges equal stacks, and picks the odd one out. Pure.
+// Has the core compare tasks' stacks. Pure.
 #pragma once
 
 #include <string>
 #include <vector>
 
+#include "daemon/core/sightings.h"
 #include "daemon/stacks/model.h"
 
 namespace tether::stacks {
@@ -18,6 +19,7 @@ struct Comparison {
   std::vector<StackGroup> groups;     // The odd ones first.
   std::string odd_task;               // If exactly one stands out, or there is only one.
   std::vector<std::string> evidence;  // At most five short sentences.
+  std::vector<core::Sighting> sightings;
 };
 
 // Each task has a process. The result points into `tasks`.

@@ -36,10 +36,12 @@ TETHER_STORED(TaskSpec, name, command, replicas, env, cwd, timeout, grace, stop_
               open_stdin, surroundings, request_id, kind, after, ready, ready_timeout, heartbeat,
               restart, max_restarts, restart_delay, healthy_after, stop_main_only, gpus, items,
               quota, gpu_shares, first_gpu);
+TETHER_STORED(Rendezvous, endpoints, job, nodes, node_rank, timeout, lease, host, address, uses_tls,
+              authority, certificate, key);
 TETHER_STORED(GroupSpec, name, surroundings, keep_going, timeout, max_parallel, log_dir, request_id,
               hold_output, stall, warn_on_stall, settle, max_restarts, queue, priority, free_ports,
-              cleanups, account);
-TETHER_STORED(Cause, kind, task, exit_code, signal, message, evidence);
+              cleanups, account, rendezvous);
+TETHER_STORED(Cause, kind, task, exit_code, signal, message, evidence, host);
 TETHER_STORED(Symptom, message, is_explicit, printed_at, victim, out_of_memory, last_lines, place);
 TETHER_STORED(Exit, code, signal, at, wall);
 TETHER_STORED(Usage, cpu_time, peak_rss, stragglers, output_bytes, dropped_bytes, disk_bytes);
@@ -55,13 +57,27 @@ TETHER_STORED(TaskCounts, pending, running, succeeded, failed, interrupted, skip
 TETHER_STORED(TaskRef, group, task);
 TETHER_STORED(Haste, grace, kill_by);
 TETHER_STORED(StoredStacks, chore, time, reason);
+TETHER_STORED(Now, time, wall);
+TETHER_STORED(Place, summary, waiting, is_known, key, full_key, threads);
+TETHER_STORED(Sighting, task, place);
+TETHER_STORED(Roster::Entry, id, host, first_rank);
+TETHER_STORED(Roster, convener, nodes, node_rank, world_size, master_address);
+TETHER_STORED(Verdict, attempt, cause, first_failure, restarts);
+TETHER_STORED(Round, master_port, troubled_at, echoed_at, interruption, has_stalled, wants_stacks,
+              sightings, quiet, verdict);
+TETHER_STORED(Witness, rank, task);
+TETHER_STORED(NodeReport, attempt, port, is_silent, is_done, has_left, is_final, cause, is_decisive,
+              deciding_rank, stops, wants_stacks, interruption, has_testified, witnesses, sightings,
+              quiet_ranks);
+TETHER_STORED(Node, version, host, address, nodes, node_rank, replicas, seen, error, called,
+              convener, report);
 TETHER_STORED(GroupRun, id, name, command, account, user, parent, owner, state, attempt, created_at,
               started_at, ended_at, counts, stragglers, dropped_bytes, disk_bytes, ports,
               resource_peak, is_batch, queue, priority, awaited, wanted_gpus, gpus, holds_slot,
               paused_for, paused_since, deadline, cause, decided_at, first_failure,
               first_failure_at, deciding_task, must_stop, settle_until, stuck_task, stack_evidence,
               haste, outsiders_until, warned_at, stacks, stored_stacks, restart_asked, is_final,
-              restarts, last_restart_request, earlier, outcome, report);
+              restarts, last_restart_request, earlier, node, roster, round, outcome, report);
 TETHER_STORED(LockId, member, ticket);
 TETHER_STORED(Lock, id, thread, name, is_write, fence, since);
 TETHER_STORED(GuardTable, fd, shortest);
@@ -102,6 +118,9 @@ bool is_left_out(const T& value) {
   if constexpr (kIsA<T, std::optional>) return !value;
   if constexpr (kIsA<T, std::vector> || std::is_same_v<T, std::string>) return value.empty();
   if constexpr (std::is_same_v<T, core::Symptom>) return value == T{};
+  if constexpr (std::is_same_v<T, core::Round>)
+    return value.master_port == 0 && !value.troubled_at && !value.verdict &&
+           value.interruption.empty();
   if constexpr (std::is_same_v<T, core::Chore>) return value.attempt == 0;
   return false;
 }
@@ -190,5 +209,7 @@ TETHER_ROW(Resource);
 TETHER_ROW(Member);
 TETHER_ROW(QueueSettings);
 TETHER_ROW(Counters);
+TETHER_ROW(Node);
+TETHER_ROW(Verdict);
 
 }  // namespace tether::store

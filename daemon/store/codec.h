@@ -9,7 +9,8 @@
 
 namespace tether::store {
 
-// For GroupSpec, TaskSpec, GroupRun, Task, Resource, Member, QueueSettings and Counters.
+// For GroupSpec, TaskSpec, GroupRun, Task, Resource, Member, QueueSettings and Counters; and for
+// Node and Verdict, which go to etcd.
 template <typename Row>
 std::string encode(const Row& row);
 

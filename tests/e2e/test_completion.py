@@ -59,6 +59,6 @@ def test_fish(tether):
 
 def test_the_man_pages_render_without_a_warning(tether):
     (tether.folder / "tether.1").write_bytes(tether("manual").stdout)
-    for page, text in [("./tether.1", "--max-restarts N"), (ROOT / "deploy/tetherd.8", "SIGHUP")]:
+    for page, text in [("./tether.1", "--rendezvous URL"), (ROOT / "deploy/tetherd.8", "SIGHUP")]:
         result = tether.spawn("man", "--warnings", "-l", page).finish()
         assert text in result.out and result.err == ""

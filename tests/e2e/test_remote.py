@@ -112,7 +112,9 @@ def test_a_partition_ends_a_members_lease_on_both_sides(tether, authority, pytho
                 member.wait()
         """)
     else:
-        script = f"join train; path {scratch}; callback feed {{ say closing }}; announce; wait"
+        script = (
+            f"join train; path shards {scratch}; callback feed {{ say closing }}; announce; wait"
+        )
         command = members.member(script)
     member = tether.spawn(*network.on(0), *command, env=remote)
     tether.announced()

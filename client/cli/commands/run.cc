@@ -1,9 +1,14 @@
+#include <sys/prctl.h>
+
 #include <algorithm>
 #include <cstdlib>
 
 #include "client/cli/command.h"
+#include "client/cli/console.h"
+#include "client/cli/describe.h"
 #include "client/cli/foreground.h"
 #include "client/cli/group_options.h"
+#include "client/cli/rendezvous.h"
 
 namespace tether::cli {
 namespace {
@@ -16,14 +21,12 @@ std::string enclosing_task(const Invocation& invocation) {
   for (const char* variable : {address, group, task}) {
     if (variable == nullptr || *variable == '\0') return "";
   }
-  if (invocation.has("private") || invocation.text("address").value_or(address) != address)
-    return "";
+  if (invocation.text("address").value_or(address) != address) return "";
   return std::string{group} + "/" + task;
 }
 
 int run(Invocation& invocation) {
-  const bool is_private = invocation.has("private");
-  if (is_private && invocation.has("address")) {
+  if (invocation.has("private") && invocation.has("address")) {
     throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
   }
   // Before anything is made that a failure here would leave behind.
@@ -34,10 +37,18 @@ int run(Invocation& invocation) {
                    [](const TaskSpec& task) { return task.open_stdin; })) {
     spec.tasks.front().open_stdin = true;
   }
+  const bool is_slurm_node = spec.rendezvous && is_in_slurm_step() && !invocation.has("address");
+  const bool is_private = is_slurm_node || invocation.has("private");
+  // Slurm may know a step's processes only by their descent, so the daemon must stay below us.
+  if (is_slurm_node) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
+  if (spec.rendezvous && !invocation.has("quiet") && !invocation.json()) {
+    say("meeting as one of " + counted(spec.rendezvous->nodes, "node", "nodes") + " at " +
+        spec.rendezvous->url);
+  }
   const Client& client =
       invocation.client({.private_daemon = is_private, .patience = Patience::after_first_answer});
   run_in_foreground(client, std::move(spec),
-                    {.parent = enclosing_task(invocation),
+                    {.parent = is_private ? "" : enclosing_task(invocation),
                      .raw = invocation.has("raw"),
                      .quiet = invocation.has("quiet"),
                      .json = invocation.json(),

@@ -131,6 +131,21 @@ struct TaskSpec {
   unsigned max_processes = 0;  // Threads count too.
 };
 
+// Makes a group one node's share of a group that spans machines. It has one job.
+struct Rendezvous {
+  std::string url{};  // etcd://HOST:PORT/JOB, or etcds:// for TLS.
+  unsigned nodes = 0;
+  std::optional<unsigned> node_rank{};  // Default: a free one, in the order of arrival.
+  std::optional<Duration> timeout{};    // For all nodes to arrive. Default: 10 minutes.
+  std::optional<Duration> lease{};      // A node is lost after this long. Default: 30 seconds.
+  std::string host{};                   // Its name in messages. Default: its host name.
+  std::string address{};  // Where the others reach it. Default: from where it reaches etcd.
+  // For etcds://. PEM text, not the names of files.
+  std::string authority{};
+  std::string certificate{};
+  std::string key{};
+};
+
 // A set of tasks that start together and end together.
 struct GroupSpec {
   // Optional. Not all digits, with no "/". Only one live group may have a given name.
@@ -163,6 +178,7 @@ struct GroupSpec {
   // Names of variables. Each task gets them, set to TCP ports that were free.
   std::vector<std::string> free_ports{};
   std::vector<Cleanup> cleanups{};  // Run at the end, the last one first, if the group started.
+  std::optional<Rendezvous> rendezvous{};
 };
 
 }  // namespace tether

@@ -78,6 +78,7 @@ struct Cause {
   std::optional<int> signal{};          // The signal that killed that task.
   std::string message{};                // One line. It does not repeat the task's name.
   std::vector<std::string> evidence{};  // What led to this verdict, a sentence each.
+  std::string host{};                   // In a group on several nodes: where it happened.
 };
 
 // An attempt of a group or of a task that was followed by another.

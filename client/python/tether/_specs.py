@@ -99,5 +99,6 @@ def group(value: GroupSpec, inherited: Callable[[], Surroundings]) -> Fields:
         "tasks": [task(each) for each in value.tasks],
         "surroundings": surroundings(value.surroundings or inherited()),
         "log_dir": _absolute(value.log_dir) if value.log_dir else None,
+        "rendezvous": value.rendezvous and vars(value.rendezvous),
         "cleanups": [cleanup(each) for each in value.cleanups],
     }

@@ -162,6 +162,22 @@ class TaskSpec:
 
 
 @dataclass(kw_only=True)
+class Rendezvous:
+    """Makes a group one node's share of a group that spans machines. It has one job."""
+
+    url: str  # etcd://HOST:PORT/JOB, or etcds:// for TLS.
+    nodes: int
+    node_rank: int | None = None  # Default: a free one, in the order of arrival.
+    timeout: Duration | None = None  # For all nodes to arrive. Default: 10 minutes.
+    lease: Duration | None = None  # A node is lost after this long. Default: 30 seconds.
+    host: str = ""  # Its name in messages. Default: its host name.
+    address: str = ""  # Where the others reach it. Default: from where it reaches etcd.
+    authority: str = ""  # These three are PEM text, for etcds://.
+    certificate: str = ""
+    key: str = ""
+
+
+@dataclass(kw_only=True)
 class GroupSpec:
     """A set of tasks that start together and end together."""
 
@@ -181,3 +197,4 @@ class GroupSpec:
     after: Sequence[int | str] = ()  # Ids or names of groups that must succeed first.
     free_ports: Sequence[str] = ()  # Names of variables, which are set to free TCP ports.
     cleanups: Sequence[Cleanup] = ()  # Run at the end, the last one first.
+    rendezvous: Rendezvous | None = None

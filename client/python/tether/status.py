@@ -99,10 +99,12 @@ class Cause:
     signal: int | None = None
     message: str = ""  # One line. It does not repeat the task's name.
     evidence: tuple[str, ...] = ()
+    host: str = ""  # In a group on several nodes: where it happened.
 
     def __str__(self) -> str:
         what = self.message or ("interrupted" if self.kind is CauseKind.INTERRUPT else self.kind)
-        return f"{self.task}: {what}" if self.task else str(what)
+        who = " on ".join(filter(None, (self.task, self.host)))
+        return f"{who}: {what}" if who else str(what)
 
 
 @dataclass(frozen=True, kw_only=True)

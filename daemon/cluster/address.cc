@@ -1,0 +1,62 @@
+#include "daemon/cluster/address.h"
+
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <memory>
+#include <sstream>
+
+#include "common/fd.h"
+#include "common/text.h"
+
+namespace tether::cluster {
+
+void read_url(const std::string& url, core::Rendezvous& rendezvous) {
+  const auto refuse = [&](const std::string& flaw) {
+    throw core::Refusal{core::Refusal::Code::invalid,
+                        "rendezvous: " + common::in_quotes(common::shorten(url, 200)) + " " + flaw +
+                            "; write etcd://HOST:2379/JOB, or etcds:// for TLS"};
+  };
+  if (url.size() > 4096) refuse("is longer than 4096 bytes");
+  rendezvous.uses_tls = url.starts_with("etcds://");
+  if (!rendezvous.uses_tls && !url.starts_with("etcd://")) refuse("is no etcd address");
+  const std::string rest = url.substr(url.find("//") + 2);
+  const std::size_t slash = rest.find('/');
+  if (slash == std::string::npos || slash + 1 == rest.size()) refuse("names no job");
+  rendezvous.job = rest.substr(slash + 1);
+  std::istringstream members{rest.substr(0, slash) + ","};
+  for (std::string endpoint; std::getline(members, endpoint, ',');) {
+    if (endpoint.empty() || endpoint.starts_with(':')) refuse("names no host");
+    if (endpoint.ends_with(']') || endpoint.find(':') == std::string::npos) endpoint += ":2379";
+    if (endpoint.ends_with(':') || endpoint[endpoint.find_last_not_of("0123456789")] != ':') {
+      refuse("has a port that is no number");
+    }
+    rendezvous.endpoints.push_back(endpoint);
+  }
+}
+
+std::string address_towards(const std::string& endpoint) {
+  const std::size_t colon = endpoint.rfind(':');
+  std::string host = endpoint.substr(0, colon);
+  if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+  const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(host.c_str(), &endpoint[colon + 1], &wanted, &found) != 0) return "";
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list{found, ::freeaddrinfo};
+  for (; found != nullptr; found = found->ai_next) {
+    const common::Fd probe{::socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+    sockaddr_storage storage{};
+    auto* own = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    std::array<char, NI_MAXHOST> text{};
+    if (::connect(probe.get(), found->ai_addr, found->ai_addrlen) == 0 &&
+        ::getsockname(probe.get(), own, &size) == 0 &&
+        ::getnameinfo(own, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+      return text.data();
+    }
+  }
+  return "";
+}
+
+}  // namespace tether::cluster

@@ -1,0 +1,187 @@
+#include "daemon/cluster/etcd.h"
+
+#include <grpcpp/create_channel.h>
+#include <grpcpp/security/credentials.h>
+
+#include <mutex>
+#include <stop_token>
+
+#include "daemon/cluster/etcd.grpc.pb.h"
+
+namespace tether::cluster {
+namespace {
+
+namespace pb = etcdserverpb;
+
+constexpr core::Duration kShortestCall = std::chrono::seconds{1};
+constexpr core::Duration kLongestCall = std::chrono::seconds{5};
+
+Change change_of(const pb::Entry& entry, bool is_deletion) {
+  return {entry.key(), is_deletion ? std::nullopt : std::optional{entry.value()},
+          entry.create_revision(), entry.mod_revision()};
+}
+
+void fill(pb::PutRequest& put, const std::string& key, const std::string& value,
+          std::int64_t lease) {
+  put.set_key(key);
+  put.set_value(value);
+  put.set_lease(lease);
+}
+
+}  // namespace
+
+class Etcd::Impl {
+ public:
+  explicit Impl(core::Rendezvous rendezvous) : rendezvous_(std::move(rendezvous)) {}
+
+  // `attempt` gets a channel and a context, and returns a status.
+  template <typename Attempt>
+  void call(Attempt attempt, bool is_endless = false) {
+    const std::shared_ptr<Line> line = current();
+    grpc::ClientContext context;
+    // A member that has lost its quorum is to say so, and not to leave us waiting.
+    context.AddMetadata("hasleader", "true");
+    if (!is_endless) {
+      context.set_deadline(std::chrono::system_clock::now() +
+                           std::clamp(rendezvous_.lease / 6, kShortestCall, kLongestCall));
+    }
+    const std::stop_callback cancel{line->broken.get_token(), [&] { context.TryCancel(); }};
+    const grpc::Status status = attempt(line->channel, context);
+    if (status.ok()) return;
+    line->broken.request_stop();
+    const std::string& text = status.error_message();
+    const std::size_t last =
+        status.error_code() == grpc::UNAVAILABLE ? text.rfind(": ") : std::string::npos;
+    if (status.error_code() == grpc::CANCELLED) throw EtcdError{""};
+    throw EtcdError{line->endpoint + ": " +
+                    (last == std::string::npos ? text : text.substr(last + 2))};
+  }
+
+  void close() {
+    const std::lock_guard lock{mutex_};
+    is_closed_ = true;
+    if (line_) line_->broken.request_stop();
+  }
+
+ private:
+  // A channel to one member. When one call on it fails, all do: a watch would never notice by
+  // itself that its member is cut off.
+  struct Line {
+    std::shared_ptr<grpc::Channel> channel;
+    std::string endpoint;
+    std::stop_source broken{};
+  };
+
+  std::shared_ptr<Line> current() {
+    const std::lock_guard lock{mutex_};
+    if (is_closed_) throw EtcdError{""};
+    if (line_ && !line_->broken.stop_requested()) return line_;
+    const std::string& endpoint = rendezvous_.endpoints[turn_++ % rendezvous_.endpoints.size()];
+    grpc::ChannelArguments arguments;
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+    arguments.SetMaxReceiveMessageSize(256 << 20);
+    const auto credentials = rendezvous_.uses_tls
+                                 ? grpc::SslCredentials({rendezvous_.authority, rendezvous_.key,
+                                                         rendezvous_.certificate})
+                                 : grpc::InsecureChannelCredentials();
+    return line_ = std::make_shared<Line>(Line{
+               grpc::CreateCustomChannel("dns:///" + endpoint, credentials, arguments), endpoint});
+  }
+
+  const core::Rendezvous rendezvous_;
+  std::mutex mutex_;
+  std::shared_ptr<Line> line_;
+  std::size_t turn_ = 0;
+  bool is_closed_ = false;
+};
+
+Etcd::Etcd(const core::Rendezvous& rendezvous) : impl_(std::make_unique<Impl>(rendezvous)) {}
+
+Etcd::~Etcd() = default;
+
+void Etcd::grant(std::int64_t lease, core::Duration length) {
+  pb::GrantRequest request;
+  request.set_id(lease);
+  request.set_seconds(std::chrono::ceil<std::chrono::seconds>(length).count());
+  impl_->call([&](const auto& channel, grpc::ClientContext& context) {
+    pb::Answer answer;
+    const grpc::Status status = pb::Lease::Stub{channel}.LeaseGrant(&context, request, &answer);
+    return status.error_code() == grpc::FAILED_PRECONDITION ? grpc::Status::OK
+                                                            : grpc::Status{status};
+  });
+}
+
+bool Etcd::keep_alive(std::int64_t lease) {
+  pb::KeepAliveRequest request;
+  request.set_id(lease);
+  pb::KeepAliveResponse response;
+  impl_->call([&](const auto& channel, grpc::ClientContext& context) {
+    pb::Lease::Stub stub{channel};
+    const auto stream = stub.LeaseKeepAlive(&context);
+    const bool is_answered = stream->Write(request) && stream->Read(&response);
+    stream->WritesDone();
+    const grpc::Status status = stream->Finish();
+    if (is_answered) return grpc::Status::OK;
+    return status.ok() ? grpc::Status{grpc::UNAVAILABLE, "no answer"} : grpc::Status{status};
+  });
+  return response.seconds() > 0;
+}
+
+std::int64_t Etcd::put(const std::string& key, const std::string& value, std::int64_t lease) {
+  pb::PutRequest request;
+  fill(request, key, value, lease);
+  pb::Answer answer;
+  impl_->call([&](const auto& channel, grpc::ClientContext& context) {
+    return pb::KV::Stub{channel}.Put(&context, request, &answer);
+  });
+  return answer.header().revision();
+}
+
+void Etcd::put_if_absent(const std::string& key, const std::string& value, std::int64_t lease) {
+  pb::TxnRequest request;
+  pb::TxnRequest::Condition& absent = *request.add_conditions();
+  absent.set_key(key);
+  absent.set_version(0);
+  fill(*request.add_on_success()->mutable_put(), key, value, lease);
+  impl_->call([&](const auto& channel, grpc::ClientContext& context) {
+    pb::Answer answer;
+    return pb::KV::Stub{channel}.Txn(&context, request, &answer);
+  });
+}
+
+void Etcd::follow(const std::string& folder, const OnChanges& on_changes) {
+  pb::RangeRequest range;
+  range.set_key(folder + "/");
+  range.set_range_end(folder + "0");  // The character after "/".
+  pb::RangeResponse listing;
+  impl_->call([&](const auto& channel, grpc::ClientContext& context) {
+    return pb::KV::Stub{channel}.Range(&context, range, &listing);
+  });
+  std::vector<Change> changes;
+  for (const pb::Entry& entry : listing.entries()) changes.push_back(change_of(entry, false));
+  on_changes(std::exchange(changes, {}), listing.header().revision());
+
+  pb::WatchRequest request;
+  request.mutable_create()->set_key(range.key());
+  request.mutable_create()->set_range_end(range.range_end());
+  request.mutable_create()->set_start_revision(listing.header().revision() + 1);
+  const auto watch = [&](const auto& channel, grpc::ClientContext& context) {
+    pb::Watch::Stub stub{channel};
+    const auto stream = stub.Watch(&context);
+    stream->Write(request);
+    for (pb::WatchResponse news; stream->Read(&news) && !news.canceled();) {
+      for (const auto& event : news.events())
+        changes.push_back(change_of(event.entry(), event.is_deletion()));
+      if (!changes.empty()) on_changes(std::exchange(changes, {}), 0);
+    }
+    context.TryCancel();
+    const grpc::Status status = stream->Finish();
+    return status.ok() ? grpc::Status::CANCELLED : grpc::Status{status};
+  };
+  impl_->call(watch, true);
+}
+
+void Etcd::close() { impl_->close(); }
+
+}  // namespace tether::cluster

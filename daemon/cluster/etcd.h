@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "daemon/core/spec.h"
+
+namespace tether::cluster {
+
+struct Change {
+  std::string key;
+  std::optional<std::string> value;  // None: it has been deleted.
+  std::int64_t created = 0;          // These two are revisions.
+  std::int64_t modified = 0;
+};
+
+class EtcdError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// Blocking calls to an etcd cluster, from any thread. Each throws EtcdError if it fails, and the
+// next one then tries the cluster's next member.
+class Etcd {
+ public:
+  explicit Etcd(const core::Rendezvous& rendezvous);
+  ~Etcd();
+
+  // Fine on a lease that exists.
+  void grant(std::int64_t lease, core::Duration length);
+  // False if the lease has ended.
+  bool keep_alive(std::int64_t lease);
+  // Returns the revision.
+  std::int64_t put(const std::string& key, const std::string& value, std::int64_t lease);
+  void put_if_absent(const std::string& key, const std::string& value, std::int64_t lease);
+
+  // Tells of all keys below `folder` as they are, with the revision, and then of each change, with
+  // 0. It ends only by throwing.
+  using OnChanges = std::function<void(std::vector<Change>, std::int64_t listed_at)>;
+  void follow(const std::string& folder, const OnChanges& on_changes);
+
+  // Fails the calls that are under way, and all later ones.
+  void close();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tether::cluster

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+
+#include "daemon/cluster/etcd.h"
+#include "daemon/core/node.h"
+#include "daemon/runtime/loop.h"
+
+namespace tether::cluster {
+
+// One node in etcd: its lease, its key, and its watch of the job's folder. Two threads keep these
+// up through any outage. All else, the callbacks too, is on the loop.
+class Presence {
+ public:
+  struct Callbacks {
+    std::function<void(std::string)> on_address;  // Once, before the others.
+    Etcd::OnChanges on_changes;
+    std::function<void(core::Time)> on_renewed;  // The lease counts from no earlier than that.
+    runtime::Action on_lapsed;
+    std::function<void(std::string)> on_error;
+    runtime::Action on_written;
+  };
+
+  // A node that `is_seated` on a roster is not given a new lease when its old one has ended.
+  Presence(runtime::Loop& loop, const core::Rendezvous& rendezvous, core::NodeId id,
+           std::string folder, std::string key, bool is_seated, Callbacks callbacks);
+  ~Presence();
+
+  void seat();
+  // Sets the node's key. Values that come quickly may be skipped, but never the last.
+  void publish(std::string value);
+  // Sets another key, unless another node has.
+  void propose(std::string key, std::string value);
+  bool is_written() const;
+
+ private:
+  void write(const std::stop_token& stop);
+  void write_once(std::unique_lock<std::mutex>& lock);
+  void renew(std::unique_lock<std::mutex>& lock);
+  void watch(const std::stop_token& stop);
+  void check_own_key(const std::vector<Change>& changes);
+  void recover(const EtcdError& error, const std::stop_token& stop);
+  void tell(std::function<void(const Callbacks&)> news);
+
+  runtime::Loop& loop_;
+  const core::Rendezvous rendezvous_;
+  const std::int64_t lease_;
+  const std::string folder_;
+  const std::string key_;
+  const std::shared_ptr<const Callbacks> callbacks_;
+  Etcd etcd_;
+
+  mutable std::mutex mutex_;
+  std::condition_variable_any changed_;
+  bool is_seated_;
+  bool has_lapsed_ = false;
+  std::chrono::steady_clock::time_point renew_at_;
+  std::string wanted_;
+  std::string written_;
+  std::int64_t written_at_ = 0;
+  std::optional<std::pair<std::string, std::string>> proposal_;
+
+  std::jthread watcher_;
+  std::jthread writer_;
+};
+
+}  // namespace tether::cluster

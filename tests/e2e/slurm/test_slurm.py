@@ -1,0 +1,139 @@
+"""Groups on a real Slurm of two nodes, which shares a network namespace with its etcd."""
+
+import contextlib
+import json
+import os
+import signal
+from pathlib import Path
+
+import pytest
+
+from support import ROOT, need_tool, sh, wait_for
+from support.etcd import Etcd
+from support.network import Network
+
+RANKS = Path(__file__).parents[1] / "programs/ranks.py"
+
+SETTINGS = """
+ClusterName=test
+SlurmctldHost=hub(127.0.0.1)
+SlurmUser=root
+AuthInfo=socket={folder}/munge.sock
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/none
+MpiDefault=none
+SlurmdParameters=config_overrides
+StateSaveLocation={folder}/state
+SlurmctldPidFile={folder}/slurmctld.pid
+SlurmdSpoolDir={folder}/spool-%n
+SlurmdPidFile={folder}/%n.pid
+NodeName=n1 NodeHostname=hub NodeAddr=127.0.0.1 Port=7001
+NodeName=n2 NodeHostname=hub NodeAddr=127.0.0.1 Port=7002
+PartitionName=all Nodes=n1,n2 Default=YES State=UP
+"""
+
+
+class Slurm:
+    def __init__(self, tether):
+        self.tether = tether
+        network = Network(tether, 1)
+        self._hub = network.on(None)
+        self._etcd = Etcd(tether, network)
+        folder = tether.scratch / "slurm"
+        folder.mkdir()
+        (folder / "slurm.conf").write_text(SETTINGS.format(folder=folder))
+        (folder / "munge.key").write_bytes(os.urandom(128))
+        (folder / "munge.key").chmod(0o600)
+        tether.env |= {"SLURM_CONF": str(folder / "slurm.conf"), "GLOO_SOCKET_IFNAME": "lo"}
+        files = {"key-file": "key", "socket": "sock", "pid-file": "pid", "seed-file": "seed"}
+        options = [f"--{option}={folder}/munge.{name}" for option, name in files.items()]
+        self.start("/usr/sbin/munged", "--foreground", "--force", *options)
+        wait_for((folder / "munge.sock").exists, "munged")
+        self.start("/usr/sbin/slurmctld", "-D", "-c")
+        for node in ("n1", "n2"):
+            self.start("/usr/sbin/slurmd", "-D", "-N", node)
+        wait_for(lambda: self.ask("sinfo", "-ho", "%t %D") == "idle 2", "both nodes")
+
+    def start(self, *command):
+        return self.tether.spawn(*self._hub, *command)
+
+    def ask(self, *command):
+        return self.start(*command).finish(None).out.strip()
+
+    def srun(self, *arguments):
+        meeting = ["--rendezvous", f"etcd://{self._etcd.endpoint}", "--rendezvous-lease", "10s"]
+        # Each node keeps its report where it can be read when the private daemon has gone.
+        script = sh('exec tether run --log-dir "logs-$SLURMD_NODENAME" "$@"')
+        return self.start("srun", "-N2", "--overcommit", *script, "sh", *meeting, *arguments)
+
+    def causes(self, *nodes):
+        files = [f"logs-{node}/report.json" for node in nodes or ("n1", "n2")]
+        return [json.loads(self.tether.await_file(file))["cause"] for file in files]
+
+    def await_end(self):
+        wait_for(lambda: not self.ask("squeue", "-h"), "the job to be gone")
+        wait_for(lambda: not self.tether.processes("tetherd"), "the daemons to go")
+        assert self.tether.task_processes() == []
+
+
+@pytest.fixture
+def slurm(tether):
+    cluster = Slurm(tether)
+    yield cluster
+    cluster.await_end()
+
+
+def test_pytorch_trains(slurm):
+    train = [need_tool("python"), ROOT / "config/examples/train.py"]
+    assert "[rank.0]" in slurm.srun("-n", 2, "--", *train).finish(patience=300).out
+    assert slurm.causes() == [None, None]
+
+
+def test_an_exception_on_the_far_node(slurm):
+    ranks = [need_tool("python"), "-B", RANKS, "late", 3]
+    result = slurm.srun("-n", 2, "--settle", "1m", "--", *ranks).finish(1, patience=300)
+    assert result.err.count("failed: rank.3 on n2: ValueError: loss is NaN") == 2
+
+
+def test_a_hang(slurm):
+    script = sh('until [ -e culprit ]; do printf .; sleep 0.2; done & exec "$@"')
+    ranks = [*script, "sh", need_tool("python"), "-B", RANKS, "hang", 2]
+    slurm.srun("-n", 2, "--stall", "3s", "--", *ranks).finish(124, patience=300)
+    assert {(c["kind"], c["task"], c["host"]) for c in slurm.causes()} == {
+        ("stall", "rank.2", "n2")
+    }
+
+
+def test_a_killed_node(tether, slurm):
+    run = slurm.srun("--settle", "1s", "--", need_tool("python"), "-B", RANKS, "hang", 1)
+    wait_for((tether.folder / "culprit").exists, "training to begin", 300)
+    doomed = [found for found in tether.processes() if b"SLURM_NODEID=1\0" in found.read("environ")]
+    for number in (signal.SIGSTOP, signal.SIGKILL):
+        for process in doomed:
+            with contextlib.suppress(ProcessLookupError):
+                process.signal(number)
+    run.finish(None)
+    assert [(c["kind"], c["host"]) for c in slurm.causes("n1")] == [("lost", "n2")]
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [["scancel", 1], ["scontrol", "update", "JobId=1", "TimeLimit=1"]],
+    ids=["scancel", "time"],
+)
+def test_the_end_of_the_job_is_an_orderly_stop(tether, slurm, ending):
+    cleanup = "tether resource add -- touch cleaned.$RANK"
+    run = slurm.srun("--", *sh(f"{cleanup}; echo $$ > started.$RANK; exec sleep 1000"))
+    for rank in range(2):
+        ancestors = [tether.announced(f"started.{rank}")]
+        while ancestors[-1].name != "tether":
+            ancestors.append(tether.process(ancestors[-1].parent))
+        assert "tetherd" in [process.name for process in ancestors]
+    slurm.start(*ending).finish()
+    run.finish(None, patience=180)
+    assert [cause["kind"] for cause in slurm.causes()] == ["interrupt"] * 2
+    assert sorted(file.name for file in tether.folder.glob("cleaned.*")) == [
+        "cleaned.0",
+        "cleaned.1",
+    ]

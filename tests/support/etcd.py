@@ -1,0 +1,37 @@
+"""A real etcd, in the hub of a test's own network."""
+
+from collections.abc import Sequence
+
+from .commands import Argument
+from .network import Network
+from .sandbox import Tether
+from .waiting import wait_for
+
+
+class Etcd:
+    """`tls` is an authority, a certificate and its key, which also do for etcdctl."""
+
+    def __init__(self, tether: Tether, network: Network, tls: Sequence[Argument] = ()) -> None:
+        self._tether = tether
+        self._hub = network.on(None)
+        self._tls = tls
+        self.endpoint = f"{network.address(None)}:2379"
+        self._url = f"{'https' if tls else 'http'}://{self.endpoint}"
+        self.start()
+
+    def start(self) -> None:
+        options: list[Argument] = ["--data-dir", self._tether.scratch / "etcd"]
+        options += ["--listen-client-urls", self._url, "--advertise-client-urls", self._url]
+        options += ["--listen-peer-urls", "http://127.0.0.1:2380", "--heartbeat-interval", 20]
+        options += ["--election-timeout", 200, "--client-cert-auth=" + str(bool(self._tls))]
+        options += self._with_files("--trusted-ca-file", "--cert-file", "--key-file")
+        self.server = self._tether.spawn(*self._hub, "etcd", *options)
+        wait_for(lambda: b"serving" in self.server.stderr, "etcd to serve")
+
+    def keys(self) -> list[str]:
+        options = ["--endpoints", self._url, *self._with_files("--cacert", "--cert", "--key")]
+        listing = ["get", "--prefix", "--keys-only", "/"]
+        return self._tether.spawn(*self._hub, "etcdctl", *options, *listing).finish().out.split()
+
+    def _with_files(self, *options: str) -> list[Argument]:
+        return [word for pair in zip(options, self._tls, strict=False) for word in pair]
