@@ -131,7 +131,8 @@ void on_settled(State& state, Group& group) {
 
 void stop_if_due(State& state, Group& group) {
   const GroupRun& run = group.run;
-  const bool is_held = (run.settle_until || group.stop_holds > 0) && !group.active.empty();
+  const bool is_held =
+      (run.settle_until || group.stop_holds > 0) && (!group.active.empty() || run.roster);
   const bool awaits_stacks = group.stop_holds > 0 && !group.members.empty();
   if (run.must_stop && !is_held && !awaits_stacks) stop_group(state, group, {});
 }
