@@ -11,13 +11,14 @@ debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3
   tmux man-db etcd-server etcd-client socat)
 debian_wheel=(python3-pip python3-setuptools python3-wheel protobuf-compiler libprotobuf-dev)
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
-debian_bench=(python3 parallel time)
+debian_bench=(python3 parallel time task-spooler supervisor etcd-server)
 debian_package=(build-essential debhelper dh-python lintian "${debian_wheel[@]}")
 debian_slurm=(slurmctld slurmd slurm-client munge)
 debian_vm=(debootstrap qemu-system-x86 e2fsprogs)
 debian_fuzz=(clang libclang-rt-14-dev "${debian_unit_tests[@]}")
 
 conda_tests=(pytorch-cpu grpcurl py-spy grpcio protobuf)
+conda_bench=(pueue)
 conda_lint=(buf ruff)
 conda_root=${XDG_CACHE_HOME:-$HOME/.cache}/tether
 

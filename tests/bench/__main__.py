@@ -5,10 +5,10 @@ import os
 import tempfile
 from pathlib import Path
 
-from . import batch, failure, library, startup, watchdog
+from . import batch, chart, failure, library, live, nodes, output, startup, watchdog
 from .harness import Bench, measure, report
 
-PARTS = (batch, failure, library, startup, watchdog)
+PARTS = (startup, failure, batch, output, live, library, watchdog, nodes)
 ROWS = {row.name: row for part in PARTS for row in part.ROWS}
 
 
@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of: {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, help="how often each contender is measured")
     parser.add_argument("--programs", type=Path, required=True, help="the folder that has tether")
+    parser.add_argument("--chart", type=Path, help="draw the rows that have peers into this SVG")
     arguments = parser.parse_args()
     if unknown := set(arguments.rows) - ROWS.keys():
         parser.error(f"no row {', '.join(unknown)}; there are {', '.join(ROWS)}")
@@ -26,15 +27,18 @@ def main() -> None:
         parser.error("--rounds must be at least 2")
 
     print(f"{len(os.sched_getaffinity(0))} CPUs, load {os.getloadavg()[0]:.2f}")
+    results = {}
     for name in arguments.rows or ROWS:
         row = ROWS[name]
         with tempfile.TemporaryDirectory(prefix="tether-bench-") as folder:
             bench = Bench(arguments.programs.resolve(), Path(folder))
             try:
-                costs = measure(row, bench, arguments.rounds or row.rounds)
+                results[name] = measure(row, bench, arguments.rounds or row.rounds)
             finally:
                 bench.run("tether", "daemon", "stop")
-        print(f"\n{report(row, costs)}", flush=True)
+        print(f"\n{report(row, results[name])}", flush=True)
+    if arguments.chart:
+        arguments.chart.write_text(chart.draw(ROWS, results))
 
 
 main()

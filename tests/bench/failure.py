@@ -82,6 +82,14 @@ def floor(bench: Bench) -> float:
 
 COUNT = str(len(RANKS))
 PARALLEL = ["parallel", "--will-cite", "-j", COUNT, "--halt", "now,fail=1"]
+TORCHRUN = [
+    "torchrun",
+    "--standalone",
+    "--local-addr=127.0.0.1",
+    "--no-python",
+    "--nproc-per-node",
+    COUNT,
+]
 ROWS = [
     Row(
         "failure",
@@ -90,6 +98,8 @@ ROWS = [
             "tether": runner("tether", "run", "-n", COUNT, "--", "sh", "task.sh"),
             "parallel": runner(*PARALLEL, "exec sh task.sh", ":::", *RANKS),
             "floor": floor,
+            "torchrun": runner(*TORCHRUN, "sh", "task.sh"),
         },
+        slow=["torchrun"],
     )
 ]

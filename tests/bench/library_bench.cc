@@ -2,8 +2,10 @@
 #include <grpcpp/create_channel.h>
 #include <sys/timerfd.h>
 
+#include <deque>
 #include <iostream>
 #include <string_view>
+#include <thread>
 
 #include "common/fd.h"
 #include "grpc/health/v1/health.grpc.pb.h"
@@ -14,6 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr int kCalls = 1000;
+constexpr std::size_t kMostLive = 500;
 constexpr int kGuards = 2'000'000;
 
 template <typename Operation>
@@ -58,9 +61,37 @@ double set_and_clear_timer() {
   });
 }
 
+// Each client has a connection of its own, and waits for each answer.
+double submit(int clients, int groups) {
+  tether::Client{}.start_daemon();
+  const tether::GroupSpec spec{.tasks = {{.command = {"true"}}},
+                               .surroundings = tether::Surroundings::current()};
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<std::jthread> threads(clients);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread{[&] {
+      const tether::Client client;
+      std::deque<tether::Group> live;
+      for (int done = 0; done < groups / clients; ++done) {
+        live.push_back(client.submit(spec));
+        if (live.size() < kMostLive) continue;
+        live.back().wait();
+        live.clear();
+      }
+      if (!live.empty()) live.back().wait();
+    }};
+  }
+  threads.clear();
+  return std::chrono::duration<double>{std::chrono::steady_clock::now() - start}.count() / groups;
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
+  if (argc == 4 && std::string_view{argv[1]} == "submit") {
+    std::cout << submit(std::stoi(argv[2]), std::stoi(argv[3])) << '\n';
+    return 0;
+  }
   const std::pair<std::string_view, double (*)()> operations[] = {{"lock", lock_and_unlock},
                                                                   {"round-trip", round_trip},
                                                                   {"guard", arm_and_disarm},
@@ -70,6 +101,6 @@ int main(int argc, char** argv) {
     std::cout << measure() << '\n';
     return 0;
   }
-  std::cerr << "usage: library_bench lock|round-trip|guard|timerfd\n";
+  std::cerr << "usage: library_bench lock|round-trip|guard|timerfd|submit CLIENTS GROUPS\n";
   return 2;
 }
