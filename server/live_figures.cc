@@ -42,7 +42,6 @@ void measure(Sample& sample) {
   const std::optional<os::Process> keeper =
       sample.keeper ? os::find_process(*sample.keeper) : std::nullopt;
   if (!keeper) return sample.keeper.reset();
-  sample.cpu_time = keeper->children_cpu_time;
   for (const os::Process& process : os::descendants_of(keeper->id)) {
     sample.cpu_time += process.cpu_time + process.children_cpu_time;
     sample.rss += process.rss;

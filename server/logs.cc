@@ -13,6 +13,9 @@ namespace {
 
 using core::Target;
 
+// Counts alone are sent no more often than this.
+constexpr auto kProgressInterval = std::chrono::milliseconds{100};
+
 core::AttemptKey key_of(core::GroupId group, const v1::LogCursor& cursor) {
   return {group, core::Role::task, cursor.task_index(), cursor.attempt()};
 }
@@ -136,7 +139,8 @@ class Follower : public std::enable_shared_from_this<Follower> {
     if (is_final) ++next;
     // After a reboot no keeper has told how far it got.
     const bool may_have_more = is_final && task.pid && !task.exit;
-    if (is_initial && is_final && !may_have_more && task.usage.output_bytes == 0) return;
+    // A keeper tells of the first output unasked.
+    if ((is_final || !is_initial) && !may_have_more && task.usage.output_bytes == 0) return;
     add_news(group, group.attempt_of(index),
              {.started_at = task.started_at.value_or(core::WallTime{}),
               .end = task.usage.output_bytes,
@@ -164,7 +168,8 @@ class Follower : public std::enable_shared_from_this<Follower> {
   }
 
   bool has_progress() const {
-    return call_.request.progress() && (!notices_.empty() || ended_count(counts_) != told_ended_);
+    return call_.request.progress() &&
+           (!notices_.empty() || (ended_count(counts_) != told_ended_ && !pace_.due()));
   }
 
   void on_change(const core::Group& group, std::optional<core::TaskIndex> task) {
@@ -215,7 +220,10 @@ class Follower : public std::enable_shared_from_this<Follower> {
     response.set_acknowledge(batch.wants_acknowledgement);
     to_proto(counts_, *response.mutable_counts());
     const bool is_worth_sending = !batch.chunks.empty() || has_progress();
-    told_ended_ = ended_count(counts_);
+    if (is_worth_sending && told_ended_ != ended_count(counts_)) {
+      told_ended_ = ended_count(counts_);
+      pace_.start(kProgressInterval, [this] { read_soon(); });
+    }
     for (const std::string& notice : std::exchange(notices_, {}))
       response.add_notices(common::to_utf8(notice));
     for (runtime::LogChunk& chunk : batch.chunks) {
@@ -245,6 +253,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
   std::vector<std::string> notices_;
   core::TaskCounts counts_;
   std::uint32_t told_ended_ = 0;
+  runtime::Timer pace_{daemon_.supervisor.loop()};
   std::uint32_t task_count_ = 0;
   bool is_busy_ = false;
   bool has_more_ = false;

@@ -29,6 +29,7 @@ struct Program {
   std::string error_file;      // It may describe its failure there.
   Quota quota;
   Account account;
+  bool is_item = false;    // Of a batch.
   bool has_peers = false;  // So its last words matter even if it succeeds.
 };
 
@@ -40,6 +41,8 @@ struct Launch {
   AttemptKey key;
   std::optional<Program> program;  // None: only find it, and see to it that it never starts later.
   bool recovered = false;          // An earlier daemon may have started it.
+  // It need not wait, unless commits are failing: a new daemon learns of it by Restored::claimed.
+  bool may_run_ahead = false;
 };
 
 // The rest take effect at once, so that a slow or full disk cannot hold up a stop.

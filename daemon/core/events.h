@@ -237,6 +237,8 @@ struct Archived {
 struct Restored {
   Snapshot snapshot;
   std::string boot_id;
+  // The first attempts of batches that keepers have records of.
+  std::vector<AttemptKey> claimed;
 };
 
 // A daemon's second event: the answers to those, or as many as came in good time. They are taken in

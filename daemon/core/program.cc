@@ -161,6 +161,7 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
       .notify_socket = spec.ready.notify || spec.heartbeat || group.spec.stall,
       .quota = spec.quota,
       .account = group.spec.account,
+      .is_item = spec.is_batch(),
       .has_peers = group.is_linked()};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 

@@ -33,6 +33,16 @@ void find_tasks(State& state, Group& group) {
   for (const TaskIndex task : group.delayed) state.arm(group, task);
 }
 
+void find_unstored_start(State& state, const AttemptKey& key) {
+  Group& group = state.group(key.group);
+  if (key.index >= group.tasks.size() || group.run.state == GroupState::stopping) return;
+  const auto task = static_cast<TaskIndex>(key.index);
+  const Task& known = group.tasks[task];
+  if (group.attempt_of(task) == key && !known.gone && !is_active(known.state)) {
+    state.set_state(group, task, TaskState::running);
+  }
+}
+
 // No process of the last boot is left, and none of its pids or monotonic times means anything.
 void lose_group(State& state, Group& group) {
   GroupRun& run = group.run;
@@ -82,6 +92,7 @@ void restore(State& state, Restored restored) {
   for (StoredGroup& stored : restored.snapshot.live_groups) {
     state.insert(assemble(std::move(stored)));
   }
+  for (const AttemptKey& key : restored.claimed) find_unstored_start(state, key);
   for (Member& member : restored.snapshot.members) restore_member(state, std::move(member));
   for (auto& [id, group] : state.groups) {
     group.watched_from = state.now.time;

@@ -133,6 +133,13 @@ bool set_aside(State& state, Group& group, TaskIndex task) {
   return true;
 }
 
+// An item's first attempt is made of nothing but what was stored before any other item could run.
+bool may_run_ahead(const Group& group, TaskIndex task) {
+  const TaskSpec& spec = group.task_specs[0];
+  return group.tasks_of(0).contains(task) && spec.is_batch() && spec.gpus == 0 &&
+         spec.after.empty() && group.tasks[task].attempt == 1 && group.run.counts.succeeded > 0;
+}
+
 }  // namespace
 
 void start_tasks(State& state, Group& group) {
@@ -151,8 +158,9 @@ void start_tasks(State& state, Group& group) {
     current.gpu_share = share;
     state.set_state(group, task, TaskState::running);
     note_life(state, group, state.now.time);
-    state.effects.emplace_back(
-        Launch{group.attempt_of(task), task_program(state.settings, group, task)});
+    state.effects.emplace_back(Launch{.key = group.attempt_of(task),
+                                      .program = task_program(state.settings, group, task),
+                                      .may_run_ahead = may_run_ahead(group, task)});
   }
 }
 

@@ -20,10 +20,14 @@ void consume(std::string& buffer, std::size_t size) {
 
 }  // namespace
 
-void Channel::send(const google::protobuf::MessageLite& message) {
+void Channel::queue(const google::protobuf::MessageLite& message) {
   if (!is_open()) return;
   append_number(unsent_, static_cast<std::uint32_t>(message.ByteSizeLong()));
   message.AppendToString(&unsent_);
+}
+
+void Channel::send(const google::protobuf::MessageLite& message) {
+  queue(message);
   flush();
 }
 

@@ -31,6 +31,8 @@ class Channel {
   bool has_unsent() const { return !unsent_.empty(); }
 
   void send(const google::protobuf::MessageLite& message);
+  // Has it go with the next one.
+  void queue(const google::protobuf::MessageLite& message);
   void flush();
   void fill();
   // Takes the next whole message that fill() has read. False if there is none.

@@ -26,8 +26,8 @@ bool hangs_up(const Channel& daemon, int milliseconds) {
   return ::poll(&fd, 1, milliseconds) > 0;
 }
 
-bool receive(Channel& daemon, Launch& launch) {
-  while (!daemon.take(launch)) {
+bool receive(Channel& daemon, google::protobuf::MessageLite& message) {
+  while (!daemon.take(message)) {
     if (!daemon.is_open()) return false;
     pollfd fd{daemon.fd(), POLLIN};
     ::poll(&fd, 1, -1);
@@ -76,8 +76,8 @@ Report new_claim(const Launch& launch) {
   claim.set_version(kProtocolVersion);
   claim.set_boot_id(os::boot_id());
   claim.mutable_keeper()->set_pid(::getpid());
-  claim.mutable_keeper()->set_start_ticks(
-      os::find_process(::getpid()).value_or(os::Process{}).id.start_ticks);
+  static const os::ProcessId self = os::find_process(::getpid()).value_or(os::Process{}).id;
+  claim.mutable_keeper()->set_start_ticks(self.start_ticks);
   claim.set_spawner_pid(::getppid());
   claim.set_socket_path(launch.socket_path());
   if (launch.has_owner()) claim.set_owner_uid(launch.owner().uid());
@@ -96,10 +96,9 @@ Report conclude(const Launch& launch, const common::Fd& record) {
   return report;
 }
 
-}  // namespace
-
-void serve_launch(common::Fd connection) {
-  Channel daemon{std::move(connection)};
+// Leaves `daemon` open only if another launch may come.
+void serve_one(Channel& connection) {
+  Channel daemon = std::exchange(connection, {});
   Launch launch;
   if (!receive(daemon, launch)) return;
 
@@ -131,7 +130,26 @@ void serve_launch(common::Fd connection) {
     claim.set_gone(true);
   }
   if (claim.gone()) return answer(daemon, claim);
-  Keeper{std::move(launch), std::move(daemon), std::move(record), std::move(claim)}.run();
+  connection =
+      Keeper{std::move(launch), std::move(daemon), std::move(record), std::move(claim)}.run();
+}
+
+// Commands for the last attempt may still be on their way.
+bool await_next(Channel& daemon) {
+  Command command;
+  while (!daemon.has_unsent() && receive(daemon, command)) {
+    if (command.next()) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void serve_launch(common::Fd connection) {
+  Channel daemon{std::move(connection)};
+  do {
+    serve_one(daemon);
+  } while (await_next(daemon));
 }
 
 }  // namespace tether::keeper

@@ -28,6 +28,7 @@ using namespace std::chrono_literals;
 constexpr std::uint64_t kLargestWindow = 4 << 20;
 // Signs of life that nobody is waiting for are reported at most this often.
 constexpr auto kNewsInterval = 1s;
+constexpr auto kFirstReportDelay = 3ms;
 constexpr int kMostSurvivorsNamed = 8;
 
 // The task can send to the socket too, but cannot make a connection that is the daemon's user's.
@@ -53,7 +54,7 @@ Keeper::Keeper(Launch launch, Channel daemon, common::Fd record, Report claim)
   if (launch_.hold_output()) log_.keep_from(delivered_ = 0);
 }
 
-void Keeper::run() {
+Channel Keeper::run() {
   try {
     start();
   } catch (const SpawnError& error) {
@@ -67,6 +68,7 @@ void Keeper::run() {
     wait_and_serve();
   }
   finish();
+  return report_.stays() ? std::move(daemon_) : Channel{};
 }
 
 void Keeper::start() {
@@ -87,11 +89,12 @@ void Keeper::start() {
   report_.set_started_wall(os::wall_now().count());
   const pid_t pid =
       start_first_process(launch_, io_->child_ends(), confinement_.make(launch_.cgroup()).get());
-  io_->close_child_ends();
+  io_->close_child_input();
   const os::ProcessId first = os::find_process(pid).value_or(os::Process{.id = {pid}}).id;
   tree_.set_first(first);
   report_.mutable_first()->set_pid(first.pid);
   report_.mutable_first()->set_start_ticks(first.start_ticks);
+  if (launch_.is_item()) reports_from_ = Time{report_.started_at()} + kFirstReportDelay;
   save();
 }
 
@@ -105,8 +108,7 @@ void Keeper::wait_and_serve() {
                              {held ? -1 : io_->output_fd(Stream::out), POLLIN},
                              {held ? -1 : io_->output_fd(Stream::err), POLLIN},
                              {io_->input_fd(), POLLOUT}}};
-  const Time wake = std::min(stop_ ? next_stop_step_ : Time::max(),
-                             has_news() && !daemon_.has_unsent() ? next_news_ : Time::max());
+  const Time wake = std::min(stop_ ? next_stop_step_ : Time::max(), next_report());
   const Time left = std::max(wake - os::monotonic_now(), Time{});
   const timespec timeout{left / 1s, (left % 1s).count()};
   ::ppoll(fds.data(), fds.size(), wake == Time::max() ? nullptr : &timeout, nullptr);
@@ -137,10 +139,6 @@ void Keeper::wait_and_serve() {
 
 void Keeper::finish() {
   if (io_) io_->drain();
-  rusage usage{};
-  ::getrusage(RUSAGE_CHILDREN, &usage);
-  report_.set_cpu_time((to_duration(usage.ru_utime) + to_duration(usage.ru_stime)).count());
-  report_.set_peak_rss(static_cast<std::uint64_t>(usage.ru_maxrss) * 1024);
   confinement_.account(report_);
   confinement_.remove();
   report_.set_stragglers(tree_.stragglers());
@@ -151,6 +149,8 @@ void Keeper::finish() {
   if (socket_) ::unlink(launch_.socket_path().c_str());
   // If this does not get through, the daemon asks again and is answered from the record.
   report_due_ = true;
+  reports_from_ = {};
+  report_.set_stays(launch_.is_item() && !stop_ && daemon_.is_open());
   send_report();
 }
 
@@ -185,6 +185,7 @@ void Keeper::obey(const Command& command) {
       report_.set_query(command.query());
       report_due_ = true;
       return;
+    case Command::kNext:
     case Command::COMMAND_NOT_SET:  // From a newer daemon.
       return;
   }
@@ -221,7 +222,10 @@ void Keeper::reap() {
   int status = 0;
   pid_t pid = 0;
   bool first_exited = false;
-  while ((pid = ::waitpid(-1, &status, WNOHANG | __WALL)) > 0) {
+  for (rusage usage{}; (pid = ::wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
+    report_.set_cpu_time(report_.cpu_time() +
+                         (to_duration(usage.ru_utime) + to_duration(usage.ru_stime)).count());
+    report_.set_peak_rss(std::max<std::uint64_t>(report_.peak_rss(), usage.ru_maxrss * 1024));
     if (pid != report_.first().pid() || report_.has_exit()) continue;
     report_.mutable_exit()->set_status(status);
     report_.mutable_exit()->set_at(os::monotonic_now().count());
@@ -232,9 +236,12 @@ void Keeper::reap() {
   if (!first_exited) return;
   io_->drain();
   add_last_words(launch_, report_);
-  confinement_.account(report_);
-  if (!no_children_) save();
+  if (!no_children_) {
+    confinement_.account(report_);
+    save();
+  }
   report_due_ = true;
+  reports_from_ = {};
 }
 
 void Keeper::stop(const Command::Stop& order) {
@@ -307,6 +314,11 @@ bool Keeper::save() { return record_ && write_record(record_.get(), report_); }
 
 bool Keeper::has_news() const { return daemon_.is_open() && has_signs_of_life_; }
 
+Keeper::Time Keeper::next_report() const {
+  if (daemon_.has_unsent()) return Time::max();
+  return report_due_ ? reports_from_ : has_news() ? next_news_ : Time::max();
+}
+
 void Keeper::send_report() {
   const Time now = os::monotonic_now();
   if (has_news() && now >= next_news_) report_due_ = true;
@@ -315,7 +327,7 @@ void Keeper::send_report() {
     report_due_ = true;
   }
   // While the daemon is not reading, changes add up to one report, not to a queue of them.
-  if (!report_due_ || daemon_.has_unsent()) return;
+  if (!report_due_ || daemon_.has_unsent() || now < reports_from_) return;
   daemon_.send(report_);
   report_due_ = false;
   has_signs_of_life_ = false;

@@ -24,8 +24,9 @@ class Keeper {
   // `claim` is what `record` holds. All signals must be blocked.
   Keeper(Launch launch, Channel daemon, common::Fd record, Report claim);
 
-  // Returns when no process of the task is left and the record says so.
-  void run();
+  // Returns when no process of the task is left and the record says so. The result is the
+  // connection, if another launch may come on it.
+  Channel run();
 
  private:
   using Time = std::chrono::nanoseconds;
@@ -45,6 +46,7 @@ class Keeper {
   bool output_is_held() const;
   void note_holding();
   bool has_news() const;
+  Time next_report() const;
   bool save();
   void send_report();
 
@@ -62,9 +64,10 @@ class Keeper {
   bool report_due_ = true;
   bool has_signs_of_life_ = false;  // That the daemon has not been told of.
   Time next_news_{};
+  Time reports_from_{};
   bool no_children_ = false;
   bool paused_ = false;
-  std::optional<std::uint64_t> watched_output_;
+  std::optional<std::uint64_t> watched_output_ = 0;
   std::uint64_t delivered_ = UINT64_MAX;
 
   std::optional<Command::Stop> stop_;

@@ -89,13 +89,9 @@ ChildStdio TaskIo::child_ends() const {
   return {child_in_.get(), child_out_.get(), child_err_.get()};
 }
 
-void TaskIo::close_child_ends() {
-  // With both ends of a terminal open until the keeper exits, it never hangs up on the task.
-  if (is_terminal_) return;
-  child_in_.reset();
-  child_out_.reset();
-  child_err_.reset();
-}
+// The other ends stay open, so that a terminal never hangs up on the task, and a pipe's end does
+// not wake the keeper just before the exit does.
+void TaskIo::close_child_input() { child_in_.reset(); }
 
 int TaskIo::output_fd(Stream stream) const { return (stream == Stream::out ? out_ : err_).get(); }
 

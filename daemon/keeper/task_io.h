@@ -17,7 +17,7 @@ class TaskIo {
   TaskIo(const Launch& launch, LogWriter& log, Report& report);
 
   ChildStdio child_ends() const;
-  void close_child_ends();
+  void close_child_input();
 
   // Negative when there is nothing to wait for.
   int output_fd(Stream stream) const;

@@ -11,10 +11,20 @@ namespace {
 // No event says that a disk has room again.
 constexpr auto kRetryAfter = std::chrono::seconds{1};
 
+// Changes that nobody waits for, such as that a task has started, ride along with the next that
+// somebody does. The keepers would tell a new daemon of them again.
+constexpr auto kLongestUnstored = std::chrono::milliseconds{10};
+
 }  // namespace
 
 void Journal::commit_soon() {
-  if (busy_ || !core_.has_changes() || std::exchange(posted_, true)) return;
+  if (busy_ || !core_.has_changes() || delay_.due()) return;
+  delay_.start(kLongestUnstored, [this] { commit(); });
+}
+
+void Journal::wait_for_next(std::vector<Action>& waiting, Action action) {
+  waiting.push_back(std::move(action));
+  if (busy_ || std::exchange(posted_, true)) return;
   // Whatever else is ready on the loop joins this batch.
   loop_.post([this] {
     posted_ = false;
@@ -23,13 +33,13 @@ void Journal::commit_soon() {
 }
 
 void Journal::when_tried(Action action) {
-  if (core_.has_changes()) return for_next_.tried.push_back(std::move(action));
+  if (core_.has_changes()) return wait_for_next(for_next_.tried, std::move(action));
   if (busy_) return for_batch_.tried.push_back(std::move(action));
   action();
 }
 
 void Journal::when_stored(Action action) {
-  if (core_.has_changes()) return for_next_.stored.push_back(std::move(action));
+  if (core_.has_changes()) return wait_for_next(for_next_.stored, std::move(action));
   if (busy_ || !batch_.empty()) return for_batch_.stored.push_back(std::move(action));
   action();
 }
@@ -38,6 +48,7 @@ void Journal::commit() {
   if (busy_) return;
   busy_ = true;
   retry_.cancel();
+  delay_.cancel();
   batch_.merge(core_.take_changes());
   Waiting joining = std::exchange(for_next_, {});
   std::move(joining.tried.begin(), joining.tried.end(), std::back_inserter(for_batch_.tried));

@@ -20,7 +20,12 @@ class Journal {
   using Hook = std::function<void(core::Changes& batch, const std::optional<core::Refusal>& error)>;
 
   Journal(Loop& loop, core::Core& core, store::Store& store, Hook on_tried)
-      : loop_(loop), core_(core), store_(store), on_tried_(std::move(on_tried)), retry_(loop) {}
+      : loop_(loop),
+        core_(core),
+        store_(store),
+        on_tried_(std::move(on_tried)),
+        retry_(loop),
+        delay_(loop) {}
 
   // To be called after each step of the core.
   void commit_soon();
@@ -47,6 +52,7 @@ class Journal {
     std::vector<Action> stored;
   };
 
+  void wait_for_next(std::vector<Action>& waiting, Action action);
   void commit();
   void on_committed(std::optional<core::Refusal> error);
 
@@ -55,6 +61,7 @@ class Journal {
   store::Store& store_;
   Hook on_tried_;
   Timer retry_;
+  Timer delay_;
   std::optional<core::Refusal> error_;
   bool posted_ = false;
   bool busy_ = false;

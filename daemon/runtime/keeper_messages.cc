@@ -147,6 +147,7 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout, cons
   message.set_stop_signal(program.stop_signal);
   message.set_grace(program.grace.count());
   message.set_log_limit(log_limit);
+  message.set_is_item(program.is_item);
   message.set_hold_output(program.hold_output);
   message.set_plain_log(program.plain_log);
   message.set_append_plain_log(launch.key.attempt > 1);

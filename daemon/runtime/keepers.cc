@@ -15,8 +15,17 @@ using keeper::Command;
 
 // So many keepers in a row may vanish before their first word; then something is wrong with them.
 constexpr int kMostSilentTries = 8;
+constexpr auto kSpareTime = 100ms;
 
 }  // namespace
+
+// A connection to one keeper.
+struct Keepers::Line {
+  Line(Loop& loop, common::Fd socket) : channel(std::move(socket)), watch(loop, channel.fd()) {}
+
+  keeper::Channel channel;
+  Watch watch;
+};
 
 struct Keepers::Link {
   Link(Loop& loop, core::Launch what) : launch(std::move(what)), retry(loop) {}
@@ -25,7 +34,7 @@ struct Keepers::Link {
   // the same kind takes its place.
   void order(const Command& command) {
     orders[command.command_case()] = command;
-    if (heard) channel.send(command);
+    if (heard) line->channel.send(command);
   }
 
   void on_report(const keeper::Report& report) {
@@ -33,8 +42,8 @@ struct Keepers::Link {
       launch.program.reset();
       launch.recovered = true;
       failures = 0;
-      for (const Command& signal : std::exchange(signals, {})) channel.send(signal);
-      for (const auto& [kind, command] : orders) channel.send(command);
+      for (const Command& signal : std::exchange(signals, {})) line->channel.send(signal);
+      for (const auto& [kind, command] : orders) line->channel.send(command);
     }
     output_bytes = report.output_bytes();
     if (const auto watched = orders.find(Command::kWatchOutput);
@@ -58,9 +67,9 @@ struct Keepers::Link {
   bool sent = false;           // A keeper may have had the launch.
   bool heard = false;          // On this connection.
   bool maybe_started = false;  // By a keeper on an earlier connection.
+  bool has_waited_to_write = false;
   int failures = 0;
-  keeper::Channel channel;
-  std::optional<Watch> watch;
+  std::unique_ptr<Line> line;
   Timer retry;
 
   std::map<Command::CommandCase, Command> orders;
@@ -79,7 +88,8 @@ Keepers::Keepers(Loop& loop, Layout layout, const Cgroups& cgroups,
       log_limit_(log_limit),
       diagnoser_(diagnoser),
       on_report_(std::move(on_report)),
-      spawner_(loop, cgroups, program_folder + "/tether-keeper", [this] { connect_queued(); }) {}
+      spawner_(loop, cgroups, program_folder + "/tether-keeper", [this] { connect_queued(); }),
+      dismissal_(loop) {}
 
 Keepers::~Keepers() = default;
 
@@ -118,7 +128,7 @@ void Keepers::signal(const core::SendSignal& signal) {
   Link* link = find(signal.key);
   if (link == nullptr) return;
   if (!link->heard) return link->signals.push_back(to_message(signal));
-  link->channel.send(to_message(signal));
+  link->line->channel.send(to_message(signal));
   flush(*link);
 }
 
@@ -197,41 +207,61 @@ void Keepers::connect_queued() {
 // False if the spawner has no room now.
 bool Keepers::connect(Link& link) {
   try {
-    common::Fd connection = spawner_.fork_keeper();
-    if (!connection) return false;
-    link.channel = keeper::Channel{std::move(connection)};
+    if (link.line = take_spare(link.launch); !link.line) {
+      common::Fd connection = spawner_.fork_keeper();
+      if (!connection) return false;
+      link.line = std::make_unique<Line>(loop_, std::move(connection));
+    }
   } catch (const std::system_error& error) {
     on_broken(link, error.what(), false);
     return true;
   }
-  link.watch.emplace(loop_, link.channel.fd());
   link.sent = true;
-  link.channel.send(to_message(link.launch, layout_, cgroups_, log_limit_));
+  link.line->channel.send(to_message(link.launch, layout_, cgroups_, log_limit_));
   flush(link);
-  link.watch->when_readable([this, key = link.launch.key] { receive(key); });
+  link.line->watch.when_readable([this, key = link.launch.key] { receive(key); });
   return true;
 }
 
+void Keepers::keep_spare(core::GroupId group, std::unique_ptr<Line> line) {
+  spares_.emplace(group, std::move(line));
+  if (!dismissal_.due()) dismissal_.start(kSpareTime, [this] { spares_.clear(); });
+}
+
+std::unique_ptr<Keepers::Line> Keepers::take_spare(const core::Launch& launch) {
+  const auto spare = spares_.find(launch.key.group);
+  if (spare == spares_.end() || !launch.program || !launch.program->is_item) return nullptr;
+  std::unique_ptr<Line> line = std::move(spares_.extract(spare).mapped());
+  Command next;
+  next.set_next(true);
+  line->channel.queue(next);
+  return line;
+}
+
 void Keepers::flush(Link& link) {
-  if (!link.channel.has_unsent()) return;
-  link.watch->when_writable([this, &link] {
-    link.channel.flush();
+  if (!link.line || !link.line->channel.has_unsent()) return;
+  link.has_waited_to_write = true;
+  link.line->watch.when_writable([this, &link] {
+    link.line->channel.flush();
     flush(link);
   });
 }
 
 void Keepers::receive(const core::AttemptKey& key) {
   Link* link = find(key);
-  link->channel.fill();
+  link->line->channel.fill();
   // Each report is the whole state, so the last one is enough.
   std::optional<keeper::Report> latest;
-  for (keeper::Report report; link->channel.take(report);) latest = std::move(report);
+  for (keeper::Report report; link->line->channel.take(report);) latest = std::move(report);
   if (latest && !latest->unavailable().empty()) {
     return on_broken(*link, latest->unavailable(), false);
   }
   if (latest && latest->gone()) {
     // Those who wait for the link learn of its end after the core has.
     const auto ended = links_.extract(key);
+    link->heard = false;
+    // A wait for room to write would outlive the link.
+    if (latest->stays() && !link->has_waited_to_write) keep_spare(key.group, std::move(link->line));
     on_report_(to_event(key, *latest, diagnoser_));
     return link->end_input(true);
   }
@@ -239,9 +269,9 @@ void Keepers::receive(const core::AttemptKey& key) {
     link->on_report(*latest);
     link->queries.erase(link->queries.begin(), link->queries.upper_bound(latest->query()));
   }
-  if (link->channel.is_open()) {
+  if (link->line->channel.is_open()) {
     flush(*link);
-    link->watch->when_readable([this, key] { receive(key); });
+    link->line->watch.when_readable([this, key] { receive(key); });
   } else {
     on_broken(*link, "its keeper exits without a word", true);
   }
@@ -251,8 +281,7 @@ void Keepers::receive(const core::AttemptKey& key) {
 // The record knows what became of the attempt, so the cure for any break is to launch again.
 void Keepers::on_broken(Link& link, const std::string& reason, bool reached_keeper) {
   const core::AttemptKey key = link.launch.key;
-  link.watch.reset();
-  link.channel = {};
+  link.line.reset();
   link.heard = false;
   link.maybe_started = link.maybe_started || reached_keeper || link.launch.recovered;
   ++link.failures;

@@ -61,12 +61,15 @@ class Keepers {
   int spawner_pid() { return spawner_.pid(); }
 
  private:
+  struct Line;
   struct Link;
 
   Link* find(const core::AttemptKey& key);
   void order(const core::AttemptKey& key, const keeper::Command& command);
   void connect_queued();
   bool connect(Link& link);
+  void keep_spare(core::GroupId group, std::unique_ptr<Line> line);
+  std::unique_ptr<Line> take_spare(const core::Launch& launch);
   void flush(Link& link);
   void receive(const core::AttemptKey& key);
   void on_broken(Link& link, const std::string& reason, bool reached_keeper);
@@ -81,6 +84,9 @@ class Keepers {
   SpawnerLink spawner_;
   std::map<core::AttemptKey, std::unique_ptr<Link>> links_;
   std::deque<core::AttemptKey> queued_;  // For the spawner.
+  // Keepers that wait for the next item of their batch, until `dismissal_`.
+  std::multimap<core::GroupId, std::unique_ptr<Line>> spares_;
+  Timer dismissal_;
   std::uint64_t last_query_ = 0;
 };
 

@@ -30,6 +30,21 @@ std::uint64_t highest_id_on_disk(const Layout& layout) {
   return highest;
 }
 
+std::vector<core::AttemptKey> claimed_items(const Layout& layout, const core::Snapshot& snapshot) {
+  std::vector<core::AttemptKey> claimed;
+  for (const core::StoredGroup& group : snapshot.live_groups) {
+    if (!group.run.is_batch) continue;
+    std::error_code ignored;
+    for (const auto& entry :
+         std::filesystem::directory_iterator{layout.group_folder(group.run.id), ignored}) {
+      const std::uint64_t index = std::strtoull(entry.path().filename().c_str() + 1, nullptr, 10);
+      const core::AttemptKey key{group.run.id, core::Role::task, index};
+      if (layout.record(key) == entry.path().native()) claimed.push_back(key);
+    }
+  }
+  return claimed;
+}
+
 // To SQLite an empty file is a new database.
 std::string checked_database(const Layout& layout) {
   struct stat info {};
@@ -90,7 +105,8 @@ void Supervisor::recover(Action done) {
     log(LogLevel::info, "taking over " + std::to_string(snapshot.live_groups.size()) + " group(s)");
   }
   recovery_ = {.done = std::move(done)};
-  step(core::Restored{std::move(snapshot), os::boot_id()});
+  std::vector<core::AttemptKey> claimed = claimed_items(layout_, snapshot);
+  step(core::Restored{std::move(snapshot), os::boot_id(), std::move(claimed)});
   tick_.start(recovery_->unheard.empty() ? core::Duration{} : kRecoveryPatience,
               [this] { finish_recovery(); });
 }
@@ -144,13 +160,14 @@ core::Answer Supervisor::step(core::Event event) {
 void Supervisor::perform(core::Launch& launch) {
   const core::AttemptKey key = launch.key;
   const bool recovered = launch.recovered;
+  const bool runs_ahead = launch.may_run_ahead && !journal_.error();
   const std::string shortcut = launch.program ? launch.program->shortcut_rmdir : "";
   keepers_.prepare(std::move(launch));
   const Action go_ahead = [this, key] { keepers_.go_ahead(key); };
   if (recovered) {
     if (recovery_) recovery_->unheard.insert(key);
     go_ahead();
-  } else if (key.role == core::Role::stacks) {
+  } else if (key.role == core::Role::stacks || runs_ahead) {
     go_ahead();
   } else if (key.role == core::Role::task) {
     journal_.when_stored(go_ahead);
