@@ -1,6 +1,7 @@
 #include <absl/synchronization/mutex.h>
 #include <fcntl.h>
 #include <grpc/support/log.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <cstdlib>
@@ -27,6 +28,7 @@ void tune_grpc() {
 }  // namespace
 
 int main(int argc, char** argv) {
+  ::mallopt(M_ARENA_MAX, 1);  // gRPC's threads would each set one up, and hardly use it.
   fill_closed_stdio();
   tune_grpc();
   tether::cli::execute({argv + (argc > 0 ? 1 : 0), argv + argc});

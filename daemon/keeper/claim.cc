@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <thread>
 
 #include "daemon/keeper/channel.h"
 #include "daemon/keeper/keeper.h"
@@ -150,6 +151,9 @@ void serve_launch(common::Fd connection) {
   do {
     serve_one(daemon);
   } while (await_next(daemon));
+  // To exit costs as much as all else that a keeper does in a stop, and nobody waits for it.
+  daemon = {};
+  std::this_thread::sleep_for(std::chrono::milliseconds{10});
 }
 
 }  // namespace tether::keeper

@@ -13,7 +13,8 @@ using namespace std::chrono_literals;
 
 void ask_to_stop(os::ProcessId id, int signal) {
   // A stopped process would not see the signal until it was continued.
-  if (os::send_signal(id, signal) && signal != SIGKILL) os::send_signal(id, SIGCONT);
+  const common::Fd process = os::open_process(id);
+  if (os::send_signal(process, signal) && signal != SIGKILL) os::send_signal(process, SIGCONT);
 }
 
 }  // namespace

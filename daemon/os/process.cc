@@ -109,8 +109,9 @@ common::Fd open_process(ProcessId id) {
   return pidfd;
 }
 
-bool send_signal(ProcessId id, int signal) {
-  const common::Fd pidfd = open_process(id);
+bool send_signal(ProcessId id, int signal) { return send_signal(open_process(id), signal); }
+
+bool send_signal(const common::Fd& pidfd, int signal) {
   return pidfd && ::syscall(SYS_pidfd_send_signal, pidfd.get(), signal, nullptr, 0) == 0;
 }
 

@@ -44,6 +44,7 @@ common::Fd open_process(ProcessId id);
 
 // False if the process is gone or may not be signalled.
 bool send_signal(ProcessId id, int signal);
+bool send_signal(const common::Fd& pidfd, int signal);
 
 // The children of all its threads.
 std::vector<pid_t> children_of(pid_t pid);

@@ -1,7 +1,7 @@
 """What it costs to put tether around one command."""
 
 from . import peers
-from .harness import Bench, Row
+from .harness import Bench, Row, until
 
 
 def warm(bench: Bench) -> float:
@@ -23,6 +23,7 @@ def warm_spooler(bench: Bench) -> float:
 
 def cold_spooler(bench: Bench) -> float:
     bench.run("tsp", "-K")
+    until(lambda: not (bench.folder / "tsp.sock").exists())
     return warm_spooler(bench)
 
 
