@@ -86,7 +86,12 @@ void serve(const Daemon& daemon, AcquireLockCall& call) {
   call.keep(supervisor.watch_lock(id, call.guard([&, id](std::uint64_t fence) {
     if (fence == 0) throw not_granted(supervisor.core(), id, request.name());
     call.response.set_fence(fence);
-    supervisor.journal().when_stored(call.guard([&] { call.finish(); }));
+    supervisor.journal().when_stored(call.guard([&, id] {
+      // The member may have gone meanwhile, and the lock have passed on.
+      if (supervisor.core().locks().find(id) == nullptr)
+        throw not_granted(supervisor.core(), id, request.name());
+      call.finish();
+    }));
   })));
   supervisor.step(core::AcquireLock{{.id = id,
                                      .thread = request.thread(),

@@ -237,7 +237,8 @@ struct Archived {
 struct Restored {
   Snapshot snapshot;
   std::string boot_id;
-  // The first attempts of batches that keepers have records of.
+  // Of the attempts that may run ahead of the store, those that keepers have records of: a batch's
+  // first ones, and takings of stacks after the last that is stored.
   std::vector<AttemptKey> claimed;
 };
 

@@ -35,11 +35,27 @@ void find_tasks(State& state, Group& group) {
 
 void find_unstored_start(State& state, const AttemptKey& key) {
   Group& group = state.group(key.group);
+  if (key.role == Role::stacks) {
+    // Whoever wanted these has gone, so it is only to be ended.
+    group.run.stacks = {.attempt = key.attempt, .deadline = state.now.time};
+    return;
+  }
   if (key.index >= group.tasks.size() || group.run.state == GroupState::stopping) return;
   const auto task = static_cast<TaskIndex>(key.index);
   const Task& known = group.tasks[task];
   if (group.attempt_of(task) == key && !known.gone && !is_active(known.state)) {
     state.set_state(group, task, TaskState::running);
+  }
+}
+
+// A task that may not have started yet must not start once it is to stop.
+void call_off_starts(State& state) {
+  advance_groups(state);
+  for (Effect& effect : state.effects) {
+    auto* launch = std::get_if<Launch>(&effect);
+    if (launch != nullptr && launch->key.role == Role::task &&
+        !state.group(launch->key.group).is_going())
+      launch->program.reset();
   }
 }
 
@@ -106,7 +122,7 @@ void restore(State& state, Restored restored) {
     if (group.run.state == GroupState::stopping) stop_in_order(state, group);
     state.arm(group);
   }
-  if (!rebooted) return;
+  if (!rebooted) return call_off_starts(state);
   // A member on another host may still hold its locks, until its lease ends.
   for (auto member = state.members.begin(); member != state.members.end();) {
     const Member& current = (member++)->second;

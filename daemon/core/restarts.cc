@@ -74,7 +74,10 @@ void restart_task(State& state, Group& group, TaskIndex task) {
   current.restarts = 0;
   current.interrupted = false;
   current.retried = current.failure.has_value();
-  if (!is_active(current.state)) return make_startable(state, group, task);
+  if (!is_active(current.state)) {
+    make_startable(state, group, task);
+    return state.log(group, task, "task_restarting", "on request");
+  }
   current.restart_asked = true;
   state.touch(group, task);
   stop_task(state, group, task, {});

@@ -205,6 +205,10 @@ void on_unkillable(State& state, Group& group, TaskIndex task) {
   state.haunted_gpus[group.attempt_of(task)] = group.gpus_of(task);
   // No attempt may start beside what is left of this one.
   current.gone = current.interrupted = group.run.is_final = true;
+  current.restart_asked = false;
+  if (std::exchange(current.retried, false) && current.failure) {
+    fail_task(state, group, task, *std::exchange(current.failure, std::nullopt), state.now.time);
+  }
   state.touch(group, task);
   finish_task(state, group, task);
 }

@@ -30,9 +30,13 @@ std::uint64_t highest_id_on_disk(const Layout& layout) {
   return highest;
 }
 
-std::vector<core::AttemptKey> claimed_items(const Layout& layout, const core::Snapshot& snapshot) {
+std::vector<core::AttemptKey> claimed_ahead(const Layout& layout, const core::Snapshot& snapshot) {
   std::vector<core::AttemptKey> claimed;
   for (const core::StoredGroup& group : snapshot.live_groups) {
+    for (core::AttemptKey key{group.run.id, core::Role::stacks, 0, group.run.stacks.attempt + 1};
+         ::access(layout.record(key).c_str(), F_OK) == 0; ++key.attempt) {
+      claimed.push_back(key);
+    }
     if (!group.run.is_batch) continue;
     std::error_code ignored;
     for (const auto& entry :
@@ -105,7 +109,7 @@ void Supervisor::recover(Action done) {
     log(LogLevel::info, "taking over " + std::to_string(snapshot.live_groups.size()) + " group(s)");
   }
   recovery_ = {.done = std::move(done)};
-  std::vector<core::AttemptKey> claimed = claimed_items(layout_, snapshot);
+  std::vector<core::AttemptKey> claimed = claimed_ahead(layout_, snapshot);
   step(core::Restored{std::move(snapshot), os::boot_id(), std::move(claimed)});
   tick_.start(recovery_->unheard.empty() ? core::Duration{} : kRecoveryPatience,
               [this] { finish_recovery(); });

@@ -50,6 +50,7 @@ ROWS = [
         {
             "16 clients": timed("submit", "16", "800"),
             "1 client": timed("submit", "1", "800"),
+            "tasks alone": lambda bench: bench.run("tether", "run", "-n", "800", "true") / 800,
         },
         rounds=7,
     ),

@@ -36,13 +36,14 @@ def sleepers(bench: Bench) -> list[Path]:
 
 
 def cost_at_rest(bench: Bench) -> dict[str, float]:
-    """Of all processes but the tasks' own, and the shells that pueue puts around them."""
+    """Of all processes but the tasks' own. pueue's include a shell around each task."""
     until(lambda: len(sleepers(bench)) == IDLE, 0.2)
     time.sleep(3)  # Lets the work of starting die down.
-    own = [process for process in bench.processes() if name_of(process) not in ("sleep", "sh")]
+    own = [process for process in bench.processes() if name_of(process) != "sleep"]
     before = cpu_seconds(own)
     time.sleep(WATCHED_SECONDS)
     costs = {"PSS": float(sum(map(pss, own))), "CPU": (cpu_seconds(own) - before) / WATCHED_SECONDS}
+    costs["PSS of the largest"] = max(map(pss, own))
     if keepers := [process for process in own if name_of(process) == "tether-keeper"]:
         costs["PSS of a keeper"] = sum(map(pss, keepers)) / len(keepers)
     return costs
@@ -74,7 +75,7 @@ def supervisord(bench: Bench) -> dict[str, float]:
 def pueue(bench: Bench) -> dict[str, float]:
     with peers.pueue(bench, IDLE):
         for _ in range(IDLE):
-            bench.run("pueue", "add", *SLEEP)
+            bench.run("pueue", "add", "--immediate", *SLEEP)
         return cost_at_rest(bench)
 
 
@@ -104,6 +105,7 @@ ROWS = [
         warms_up=False,
         units={
             "PSS": Unit("MiB", 2**-20),
+            "PSS of the largest": Unit("MiB", 2**-20),
             "CPU": Unit("% core", 100),
             "PSS of a keeper": Unit("kB", 1e-3),
         },

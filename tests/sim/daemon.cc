@@ -11,7 +11,7 @@ Daemon::Daemon(Machine& machine, Invariants& invariants)
     : machine_(machine),
       world_(machine.world),
       invariants_(invariants),
-      core_({}),
+      core_({.gpus = {"0", "1", "2"}}),
       connection_(std::make_shared<Connection::element_type>(
           [this](const core::AttemptReport& report) { receive(report); })) {}
 
@@ -35,7 +35,17 @@ void Daemon::recover() {
     snapshot.counters.group =
         std::max(snapshot.counters.group, machine_.keepers.highest_group() + 1);
   }
-  step(core::Restored{std::move(snapshot), boot_id});
+  std::vector<core::AttemptKey> claimed;
+  for (const core::StoredGroup& group : snapshot.live_groups) {
+    for (const auto& [key, attempt] : machine_.keepers.attempts()) {
+      const bool is_item = group.run.is_batch && key.role == core::Role::task && key.attempt == 1;
+      const bool is_taking =
+          key.role == core::Role::stacks && key.attempt > group.run.stacks.attempt;
+      if (key.group == group.run.id && attempt.claimed && (is_item || is_taking))
+        claimed.push_back(key);
+    }
+  }
+  step(core::Restored{std::move(snapshot), boot_id, std::move(claimed)});
   if (recovery_->unheard.empty()) later(0s, [this] { finish_recovery(); });
 }
 
@@ -97,7 +107,14 @@ void Daemon::submit(const core::Submit& request, const std::function<void(core::
     const auto known = machine_.disk.store().find_request(request.spec.request_id);
     later(from_store_.delay(world_), [=, this] {
       if (known) return done(*known);
-      const std::optional<core::Answer> answer = try_step(request);
+      core::Submit resolved = request;
+      for (core::Prerequisite& other : resolved.after) {
+        const core::Group* live = core_.find(other.id);
+        const auto stored = live == nullptr ? machine_.disk.store().load(other.id) : std::nullopt;
+        if (live == nullptr && !stored) return;
+        other.state = live != nullptr ? live->run.state : stored->run.state;
+      }
+      const std::optional<core::Answer> answer = try_step(std::move(resolved));
       if (!answer) return;
       when_tried([this, done, id = answer->group] {
         if (!failed_submissions_.contains(id)) done(id);
@@ -121,6 +138,9 @@ void Daemon::perform(core::Launch& launch) {
   if (link.launch.recovered) {
     if (recovery_) recovery_->unheard.insert(key);
     go();
+  } else if (key.role == core::Role::stacks || (link.launch.may_run_ahead && !has_failed_)) {
+    if (key.role == core::Role::task) world_.count("launch ahead of the store");
+    go();
   } else if (key.role == core::Role::task) {
     when_stored(go);
   } else if (link.launch.program->shortcut_rmdir.empty() || world_.chance.one_in(3) ||
@@ -140,11 +160,34 @@ void Daemon::perform(const core::Stop& stop) {
   end_link({.key = stop.key});
 }
 
+void Daemon::watch_process(int pid, core::Event death) {
+  const Action tell = while_alive([this, death = std::move(death)] { step(death); });
+  const auto process = machine_.processes.find(pid);
+  if (process == machine_.processes.end()) return later(0s, tell);
+  process->second = tell;
+}
+
 void Daemon::perform(const core::WatchOwner& watch) {
-  const Action tell = while_alive([this, id = watch.group] { step(core::OwnerDied{id}); });
-  const auto owner = machine_.owners.find(watch.owner.pid);
-  if (owner == machine_.owners.end()) return later(0s, tell);
-  owner->second = tell;
+  watch_process(watch.owner.pid, core::OwnerDied{watch.group});
+}
+
+void Daemon::perform(const core::WatchMember& watch) {
+  watch_process(watch.processes.at(0).pid, core::MemberDied{watch.member});
+}
+
+// Its tasks never give a sign of life, so their keepers have nothing to add.
+void Daemon::perform(const core::Poll& poll) {
+  later(world_.latency(), [this, poll, asked_at = world_.now().time] {
+    step(core::Polled{poll.group, poll.task, asked_at});
+  });
+}
+
+void Daemon::perform(const core::LockSettled& settled) {
+  const core::LockTable::Entry* entry = core_.locks().find(settled.id);
+  if (settled.fence == 0 || entry == nullptr) return;
+  when_stored([this, lock = entry->lock, pid = core_.find(settled.id.member)->pid()] {
+    if (core_.locks().find(lock.id) != nullptr) invariants_.holders().on_granted(lock, pid);
+  });
 }
 
 void Daemon::perform(const core::AllocatePorts& request) {
@@ -196,7 +239,16 @@ void Daemon::end_link(core::AttemptReport report) {
 // The journal.
 
 void Daemon::commit_soon() {
-  if (busy_ || !core_.has_changes() || std::exchange(posted_, true)) return;
+  if (busy_ || !core_.has_changes() || std::exchange(is_delayed_, true)) return;
+  later(10ms, [this] {
+    is_delayed_ = false;
+    if (core_.has_changes()) commit();
+  });
+}
+
+void Daemon::wait_for_next(std::vector<Action>& waiting, Action action) {
+  waiting.push_back(std::move(action));
+  if (busy_ || std::exchange(posted_, true)) return;
   later(0s, [this] {
     posted_ = false;
     commit();
@@ -204,13 +256,13 @@ void Daemon::commit_soon() {
 }
 
 void Daemon::when_tried(Action action) {
-  if (core_.has_changes()) return for_next_.tried.push_back(std::move(action));
+  if (core_.has_changes()) return wait_for_next(for_next_.tried, std::move(action));
   if (busy_) return for_batch_.tried.push_back(std::move(action));
   action();
 }
 
 void Daemon::when_stored(Action action) {
-  if (core_.has_changes()) return for_next_.stored.push_back(std::move(action));
+  if (core_.has_changes()) return wait_for_next(for_next_.stored, std::move(action));
   if (busy_ || !batch_.empty()) return for_batch_.stored.push_back(std::move(action));
   action();
 }
@@ -235,6 +287,7 @@ void Daemon::commit() {
 }
 
 void Daemon::on_committed(bool stored) {
+  has_failed_ = !stored;
   on_tried(stored);
   Waiting done{.tried = std::exchange(for_batch_.tried, {})};
   if (stored) {

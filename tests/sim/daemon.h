@@ -63,9 +63,17 @@ class Daemon {
   void perform(const core::ReleaseOutput& /*release*/) {}
   void perform(const core::WatchOwner& watch);
   void perform(const core::AllocatePorts& request);
-  // The workload has no members and no watchdog, and nobody waits for news.
-  template <typename Other>
-  void perform(const Other& /*other*/) {}
+  void perform(const core::Poll& poll);
+  void perform(const core::WatchMember& watch);
+  void perform(const core::LockSettled& settled);
+  // The workload has no stall guards and one node, and none of its clients waits for news.
+  void perform(const core::ReadGuards& /*read*/) {}
+  void perform(const core::ShareChanged& /*changed*/) {}
+  void perform(const core::Changed& /*changed*/) {}
+  void perform(const core::Ended& /*ended*/) {}
+  void perform(const core::Notice& /*notice*/) {}
+  void perform(const core::MemberChanged& /*changed*/) {}
+  void watch_process(int pid, core::Event death);
 
   void go_ahead(const core::AttemptKey& key);
   void order(const core::AttemptKey& key, const Command& command);
@@ -73,6 +81,7 @@ class Daemon {
   void end_link(core::AttemptReport report);
 
   void commit_soon();
+  void wait_for_next(std::vector<Action>& waiting, Action action);
   void when_tried(Action action);
   void when_stored(Action action);
   void commit();
@@ -91,6 +100,8 @@ class Daemon {
   Lane to_store_;
   Lane from_store_;
   bool posted_ = false;
+  bool is_delayed_ = false;
+  bool has_failed_ = false;
   bool busy_ = false;
   core::Changes batch_;
   Waiting for_batch_;

@@ -30,11 +30,17 @@ std::string details(const core::Submit& submit) {
   if (submit.spec.keep_going) text += " --keep-going";
   if (submit.spec.max_parallel > 0) text += " -j " + std::to_string(submit.spec.max_parallel);
   if (submit.spec.timeout) text += " --timeout " + seconds(*submit.spec.timeout);
+  if (submit.spec.max_restarts > 0) text += " --max-restarts";
+  if (submit.spec.stall) text += " --stall";
   if (submit.owner) text += " attached";
   if (!submit.parent.empty()) text += " inside " + submit.parent;
   for (const core::TaskSpec& task : submit.tasks) {
     text += " [" + task.name + " x" + std::to_string(task.count()) +
-            (task.timeout ? " timeout " + seconds(*task.timeout) : "") + "]";
+            (task.timeout ? " timeout " + seconds(*task.timeout) : "") +
+            (task.is_batch() ? " batch" : "") + (task.is_service() ? " service" : "") +
+            (task.kind == core::TaskKind::setup ? " setup" : "") +
+            (task.max_restarts ? " retries" : "") +
+            (task.after.empty() ? "" : " after " + task.after[0]) + "]";
   }
   return text;
 }
@@ -42,6 +48,8 @@ std::string details(const core::Submit& submit) {
 std::string details(const core::Interrupt& interrupt) {
   return " " + interrupt.task + (interrupt.force ? " --force" : "");
 }
+
+std::string details(const core::Restart& restart) { return " " + restart.task; }
 
 std::string details(const core::Launch& launch) {
   return std::string{launch.program ? "" : " find only"} + (launch.recovered ? " recovered" : "");

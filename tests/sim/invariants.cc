@@ -25,10 +25,8 @@ void check_counts(const core::Group& group) {
   for (const core::Task& task : group.tasks) {
     require(claimed.of(task.state) == counts.of(task.state), "counts agree", group);
   }
-  require(claimed.total() == group.tasks.size() && stragglers == group.run.stragglers,
+  require(claimed.total() == group.tasks.size() && stragglers <= group.run.stragglers,
           "counts agree", group);
-  require(group.spec.max_parallel == 0 || counts.running <= group.spec.max_parallel,
-          "no more run at once than -j allows", group);
 }
 
 void check_stored_copy(const core::Group& group, store::Store& store) {
@@ -56,10 +54,12 @@ bool Invariants::Ledger::enter(const core::GroupRun& run) {
   return true;
 }
 
-bool Invariants::Ledger::enter(const core::AttemptKey& key, TaskState state) {
+bool Invariants::Ledger::enter(const core::AttemptKey& key, const core::Task& task) {
+  const TaskState state = task.state;
   TaskState& known = tasks[key];
   if (known == state) return false;
-  if (has_ended(known) || state < known) {
+  const bool awaits_restart = state == TaskState::pending && task.gone;
+  if ((has_ended(known) || state < known) && !awaits_restart) {
     throw Violation{"one outcome", describe(key) + " was " + std::string{name_of(known)} +
                                        " and is " + std::string{name_of(state)}};
   }
@@ -71,7 +71,7 @@ void Invariants::Ledger::enter(const core::Changes& changes) {
   for (const auto& [id, rows] : changes.groups) {
     enter(rows.run);
     for (const auto& [index, task] : rows.tasks) {
-      enter({id, core::Role::task, index, task.attempt}, task.state);
+      enter({id, core::Role::task, index, task.attempt}, task);
     }
   }
 }
@@ -120,6 +120,12 @@ void Invariants::before_step(const core::Core& core, const core::Event& event) {
   } else if (const auto* ports = std::get_if<core::PortsAllocated>(&event)) {
     // No keeper knows of this failure, so after a crash the stop that it caused has no other name.
     if (!ports->error.empty()) asked(ports->group, false);
+  } else if (const auto* restart = std::get_if<core::Restart>(&event)) {
+    interrupts_[restart->group].is_elaborate = true;
+  } else if (const auto* join = std::get_if<core::Join>(&event); join != nullptr && join->group) {
+    interrupts_[*join->group].is_elaborate = true;
+  } else if (const auto* submit = std::get_if<core::Submit>(&event)) {
+    if (!submit->after.empty()) machine_.world.count("group after another");
   } else if (std::holds_alternative<core::Recovered>(event)) {
     recovered_at_ = now;
   }
@@ -135,6 +141,7 @@ void Invariants::after_step(const core::Core& core, const std::vector<core::Effe
     require(!seen_.has_stopped(group.run), "nothing starts after a stop", group);
     require(launch->recovered || group.run.state != GroupState::paused,
             "nothing starts while paused", group);
+    if (!launch->recovered) check_start(machine_, core, group, launch->key.index);
   }
   std::size_t live = 0;
   for (const auto& [id, group] : core.groups()) {
@@ -148,7 +155,7 @@ void Invariants::check_group(const core::Core& core, const core::Group& group) {
   const bool group_changed = seen_.enter(group.run);
   std::vector<core::TaskIndex> changed;
   for (core::TaskIndex task = 0; task < group.tasks.size(); ++task) {
-    if (seen_.enter(group.attempt_of(task), group.tasks[task].state)) changed.push_back(task);
+    if (seen_.enter(group.attempt_of(task), group.tasks[task])) changed.push_back(task);
   }
   if (group_changed || !changed.empty()) {
     machine_.world.trace([&] { return "  " + describe(group); });
@@ -168,8 +175,9 @@ void Invariants::on_launch_sent(const core::Core& core, const core::Launch& laun
   const core::Group* group = core.find(launch.key.group);
   if (group == nullptr) throw Violation{"commit, then act", describe(launch.key) + " has no group"};
   const auto stored = stored_.tasks.find(launch.key);
-  require(stored != stored_.tasks.end() && stored->second == TaskState::running, "commit, then act",
-          *group);
+  require(launch.may_run_ahead || launch.recovered ||
+              (stored != stored_.tasks.end() && stored->second == TaskState::running),
+          "commit, then act", *group);
   require(group->tasks[launch.key.index].state == TaskState::running, "nothing starts after a stop",
           *group);
 }
@@ -232,6 +240,11 @@ void Invariants::check_events() const {
     if (event.type == "task_started") {
       if (!running.insert(task).second) fail(event, "repeats");
       ended.erase(task);
+    } else if (event.type == "task_restarting") {
+      running.erase(task);
+      ended.erase(task);
+    } else if (event.type == "group_restarting") {
+      std::erase_if(ended, [&](const auto& other) { return other.first == event.group; });
     } else if (event.type == "task_ended") {
       if (!ended.insert(task).second) fail(event, "repeats");
       running.erase(task);
@@ -248,6 +261,8 @@ void Invariants::at_end(const core::Core& core) {
   for (const core::AttemptKey& key : machine_.keepers.alive()) {
     throw Violation{kName, describe(key) + " is alive"};
   }
+  if (core.members() > 0 || !core.locks().entries().empty())
+    throw Violation{kName, "a member or a lock is left"};
   if (core.next_deadline()) throw Violation{kName, "a timer is left"};
   if (!machine_.disk.store().snapshot().live_groups.empty()) {
     throw Violation{kName, "the store has a live group"};

@@ -10,6 +10,7 @@
 #include "daemon/core/core.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/outcomes.h"
+#include "tests/sim/sharing.h"
 
 namespace tether::sim {
 
@@ -28,6 +29,8 @@ class Invariants {
   void on_submitted(const core::Submit& request, core::GroupId id);
   void on_task_added(const core::AddTask& request);
 
+  Holders& holders() { return holders_; }
+
   // Faults have stopped, and nothing is left to happen.
   void at_end(const core::Core& core);
 
@@ -39,7 +42,7 @@ class Invariants {
 
     // True if that is news.
     bool enter(const core::GroupRun& run);
-    bool enter(const core::AttemptKey& key, core::TaskState state);
+    bool enter(const core::AttemptKey& key, const core::Task& task);
     void enter(const core::Changes& changes);
     bool has_stopped(const core::GroupRun& run) const;
   };
@@ -53,6 +56,7 @@ class Invariants {
   void check_events() const;
 
   Machine& machine_;
+  Holders holders_{machine_};
   Ledger stored_;
   std::map<std::string, Promise> submitted_;  // By request id, as is the next.
   std::map<std::string, core::GroupId> added_;

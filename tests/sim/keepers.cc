@@ -87,6 +87,8 @@ void Keepers::start(Attempt& attempt, const core::Program& program) {
   Chance& chance = world_.chance;
   attempt.record.pid = ++last_pid_;
   attempt.record.started_at = world_.now().time;
+  attempt.record.pulse.started_at = world_.now().time;
+  attempt.record.keeper = {last_pid_};
   attempt.record.started_wall = world_.now().wall;
   attempt.grace = program.grace;
   attempt.first_alive = true;

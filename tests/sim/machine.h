@@ -15,8 +15,8 @@ struct Machine {
   World& world;
   Disk disk;
   Keepers keepers;
-  // The live `tether run` processes by pid, each with what a daemon wants done when it dies.
-  std::map<int, Action> owners;
+  // The live owners and members by pid, each with what a daemon wants done when it dies.
+  std::map<int, Action> processes;
 };
 
 }  // namespace tether::sim

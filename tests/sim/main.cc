@@ -15,7 +15,17 @@ constexpr std::uint64_t kMostFailuresShown = 20;
 
 // A simulation that no longer gets to one of these proves less than it seems to.
 constexpr std::uint64_t kSeedsToReachAll = 1000;
-constexpr std::array kSituations{"added task",
+constexpr std::array kSituations{"added resource",
+                                 "added task",
+                                 "dependency",
+                                 "granted lock",
+                                 "group after another",
+                                 "launch ahead of the store",
+                                 "restart",
+                                 "restart on request",
+                                 "stall",
+                                 "start in a queue",
+                                 "start on a GPU",
                                  "crash after a commit",
                                  "crash after a launch",
                                  "crash after a step",

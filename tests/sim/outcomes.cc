@@ -33,6 +33,10 @@ bool is_true(const core::Cause& failure, const core::TaskSpec& spec, const Attem
   const core::AttemptReport& truth = attempt.record;
   if (failure.kind == CauseKind::spawn) return truth.spawn_failure.has_value();
   if (failure.kind == CauseKind::lost) return truth.lost;
+  if (failure.kind == CauseKind::stall)
+    return spec.heartbeat && now - truth.started_wall >= spec.ready_timeout;
+  if (failure.kind == CauseKind::early_exit)
+    return spec.is_service() && truth.exit && !truth.stopped_at;
   if (failure.kind == CauseKind::timeout) {
     // An exit that is on its way to the daemon may lose the race.
     const core::WallTime end = truth.exit ? std::min(now, truth.exit->wall + kSlack) : now;
@@ -87,6 +91,16 @@ bool is_right(const core::Cause& cause, const Machine& machine, const core::Grou
          exit->wall < interrupts.of_group_by_this_daemon.value_or(core::WallTime::max());
 }
 
+// Its cause is simply the first thing that went wrong.
+bool is_plain(const core::Group& group, const Interrupts& interrupts) {
+  return !interrupts.is_elaborate && group.spec.max_restarts == 0 && !group.spec.stall &&
+         group.run.cause->kind != CauseKind::dependency &&
+         std::ranges::all_of(group.task_specs, [](const core::TaskSpec& spec) {
+           return spec.restart == core::RestartPolicy::never && !spec.is_service() &&
+                  !spec.heartbeat && spec.after.empty();
+         });
+}
+
 void check_stops(const Machine& machine, const core::Group& group) {
   for (const core::TaskIndex task : group.active) {
     // The exit of the first process is the time to stop the others.
@@ -107,18 +121,26 @@ void require(bool holds, const char* invariant, const core::Group& group) {
 void check_live_group(Machine& machine, const core::Group& group, core::WallTime recovered_at) {
   const core::GroupRun& run = group.run;
   if (machine.world.now().wall - recovered_at > kSlack) check_stops(machine, group);
-  if (run.state >= GroupState::stopping) return;
-  require(group.spec.keep_going || run.counts.failed == 0, "the first failure stops the group",
-          group);
+  if (!group.is_going()) return;
+  require(group.spec.keep_going || std::ranges::none_of(group.tasks,
+                                                        [](const core::Task& task) {
+                                                          return has_ended(task.state) &&
+                                                                 task.failure && !task.retried;
+                                                        }),
+          "the first failure stops the group", group);
   const core::WallTime now = machine.world.now().wall;
-  if (run.state != GroupState::running || now - recovered_at < kSlack) return;
+  if (run.state != GroupState::running || now - recovered_at < kSlack ||
+      machine.world.now().time - group.watched_from < kSlack)
+    return;
   const auto is_overdue = [&](core::WallTime start, std::optional<Duration> timeout) {
     return timeout && now - start - run.paused_for > *timeout + kSlack;
   };
   require(!is_overdue(*run.started_at, group.spec.timeout), kOnTime, group);
   for (const core::TaskIndex task : group.active) {
     const Attempt& attempt = machine.keepers.attempt(group.attempt_of(task));
-    if (group.tasks[task].state != TaskState::running || !attempt.first_alive) continue;
+    if (group.tasks[task].state != TaskState::running || group.tasks[task].failure ||
+        !attempt.first_alive)
+      continue;
     require(!is_overdue(attempt.record.started_wall, group.spec_of(task).timeout), kOnTime, group);
   }
 }
@@ -168,9 +190,15 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
 
   const bool succeeded = run.state == GroupState::succeeded;
   require(succeeded == !run.cause && succeeded == (run.exit_code() == 0), kRightCause, group);
-  if (succeeded) return require(run.counts.succeeded == run.counts.total(), kRightCause, group);
+  for (core::TaskIndex task = 0; succeeded && task < group.tasks.size(); ++task) {
+    require(group.spec_of(task).kind != core::TaskKind::job ||
+                group.tasks[task].state == TaskState::succeeded,
+            kRightCause, group);
+  }
+  if (succeeded) return;
+  if (run.cause->kind == CauseKind::stall) machine.world.count("stall");
   if (run.cause->kind == CauseKind::timeout) machine.world.count("timeout");
-  if (lived_through_reboot(machine, group)) return;
+  if (lived_through_reboot(machine, group) || !is_plain(group, interrupts)) return;
   require(is_right(*run.cause, machine, group, interrupts), kRightCause, group);
 }
 

@@ -74,7 +74,7 @@ class Simulation {
     world_.count("power cut");
     kill_daemon();
     world_.reboot();
-    machine_.owners.clear();
+    machine_.processes.clear();
     machine_.keepers.lose_power();
     machine_.disk.lose_power(chance_);
     invariants_.on_power_cut();

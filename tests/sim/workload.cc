@@ -1,6 +1,7 @@
 #include "tests/sim/workload.h"
 
 #include <array>
+#include <span>
 
 namespace tether::sim {
 
@@ -13,17 +14,23 @@ void Workload::move() {
     void (Workload::*make)(const core::Group&);
     std::uint32_t weight;
   };
-  static constexpr std::array<Move, 6> kMoves{{{&Workload::add_task, 8},
-                                               {&Workload::interrupt, 10},
-                                               {&Workload::signal, 3},
-                                               {&Workload::pause, 10},
-                                               {&Workload::kill_owner, 6},
-                                               {&Workload::shut_down, 1}}};
+  static constexpr std::array<Move, 11> kMoves{{{&Workload::add_task, 8},
+                                                {&Workload::interrupt, 10},
+                                                {&Workload::signal, 3},
+                                                {&Workload::pause, 10},
+                                                {&Workload::kill_owner, 6},
+                                                {&Workload::shut_down, 1},
+                                                {&Workload::restart, 8},
+                                                {&Workload::add_resource, 4},
+                                                {&Workload::set_queue, 3},
+                                                {&Workload::join, 6},
+                                                {&Workload::use_locks, 14}}};
+  const auto moves = std::span{kMoves}.first(is_elaborate_ ? kMoves.size() : 6);
   const core::Group& group = std::next(groups.begin(), chance_.below(groups.size()))->second;
   std::uint32_t total = 0;
-  for (const Move& move : kMoves) total += move.weight;
+  for (const Move& move : moves) total += move.weight;
   std::uint32_t draw = chance_.below(total);
-  for (const Move& move : kMoves) {
+  for (const Move& move : moves) {
     if (draw < move.weight) return (this->*move.make)(group);
     draw -= move.weight;
   }
@@ -31,6 +38,8 @@ void Workload::move() {
 
 void Workload::let_all_end() {
   if (!is_served()) return world_.after(1min, [this] { let_all_end(); });
+  for (const int pid : members_) kill(pid);
+  if (is_elaborate_) daemon_->request(core::SetQueue{.name = "queue", .paused = false});
   for (const auto& [id, group] : daemon_->core().groups()) {
     if (group.run.state == core::GroupState::paused) daemon_->request(core::Pause{id, false});
   }
@@ -64,6 +73,7 @@ void Workload::submit() {
   for (std::uint32_t i = 0, count = 1 + chance_.below(3); i < count; ++i) {
     request.tasks.push_back(new_task(std::string(1, static_cast<char>('a' + i))));
   }
+  if (is_elaborate_) elaborate(request);
   if (const auto alive = machine_.keepers.alive(); !alive.empty() && chance_.one_in(2)) {
     const core::AttemptKey key = chance_.pick(alive);
     const core::Group* parent = daemon_->core().find(key.group);
@@ -72,9 +82,15 @@ void Workload::submit() {
                        parent->task_name(static_cast<core::TaskIndex>(key.index));
     }
   }
+  if (!request.parent.empty()) {
+    // It could wait for ever for what its parent holds.
+    request.after.clear();
+    request.spec.queue.clear();
+    for (core::TaskSpec& task : request.tasks) task.gpus = 0;
+  }
   if (!request.parent.empty() || chance_.one_in(3)) {
     request.owner = core::ProcessId{.pid = requests_};
-    machine_.owners[requests_] = [] {};
+    machine_.processes[requests_] = [] {};
   }
   // As a client does that has not heard the answer.
   for (std::uint32_t retries = chance_.below(3); retries > 0; --retries) {
@@ -84,8 +100,38 @@ void Workload::submit() {
   send(request);
 }
 
+void Workload::elaborate(core::Submit& request) {
+  if (chance_.one_in(4)) request.spec.max_restarts = 1 + chance_.below(2);
+  if (chance_.one_in(5)) request.spec.stall = chance_.up_to(10s);
+  if (chance_.one_in(3)) request.spec.queue = "queue";
+  if (const auto& groups = daemon_->core().groups(); !groups.empty() && chance_.one_in(5)) {
+    request.after.push_back({groups.rbegin()->first});
+  }
+  std::vector<core::TaskSpec>& tasks = request.tasks;
+  if (chance_.one_in(3)) {
+    tasks.resize(1);
+    tasks[0].replicas = 0;
+    tasks[0].items.assign(2 + chance_.below(5), "item");
+    request.spec.max_parallel = 1 + chance_.below(2);
+  }
+  for (std::size_t i = 0; i < tasks.size(); ++i) {
+    core::TaskSpec& task = tasks[i];
+    if (i + 1 < tasks.size())
+      task.kind = chance_.pick<core::TaskKind>(
+          {core::TaskKind::job, core::TaskKind::service, core::TaskKind::setup});
+    if (i > 0 && chance_.one_in(2)) task.after = {tasks[chance_.below(i)].name};
+    if (chance_.one_in(5)) task.gpus = 1;
+    if (chance_.one_in(8)) task.heartbeat = 1s;
+    if (chance_.one_in(3)) {
+      task.restart = core::RestartPolicy::on_failure;
+      task.max_restarts = 1 + chance_.below(2);
+      task.healthy_after = 24h;
+    }
+  }
+}
+
 void Workload::send(const core::Submit& request) {
-  if (!is_served() || (request.owner && !machine_.owners.contains(request.owner->pid))) return;
+  if (!is_served() || (request.owner && !machine_.processes.contains(request.owner->pid))) return;
   daemon_->submit(request,
                   [this, request](core::GroupId id) { invariants_.on_submitted(request, id); });
 }
@@ -119,12 +165,61 @@ void Workload::pause(const core::Group& group) {
 
 void Workload::kill_owner(const core::Group& group) {
   if (!group.run.owner) return;
-  world_.after(chance_.up_to(2s), [this, pid = group.run.owner->pid] {
-    const auto owner = machine_.owners.extract(pid);
-    if (!owner) return;
-    world_.count("dead owner");
-    owner.mapped()();
+  world_.count("dead owner");
+  kill(group.run.owner->pid);
+}
+
+void Workload::kill(int pid) {
+  world_.after(chance_.up_to(2s), [this, pid] {
+    if (const auto process = machine_.processes.extract(pid)) process.mapped()();
   });
+}
+
+void Workload::restart(const core::Group& group) {
+  if (group.run.state == core::GroupState::queued) return;
+  const core::TaskIndex task = chance_.below(group.tasks.size());
+  // A task that has never started would keep its attempt's number, and seem to have two outcomes.
+  const bool is_whole = !group.tasks[task].pid || chance_.one_in(3);
+  daemon_->request(
+      core::Restart{.group = group.id(), .task = is_whole ? "" : group.task_name(task)},
+      [this] { world_.count("restart on request"); });
+}
+
+void Workload::add_resource(const core::Group& group) {
+  daemon_->request(
+      core::AddResource{.group = group.id(),
+                        .task = some_task(group),
+                        .spec = {.kind = core::ResourceKind::command, .command = {"tidy"}}},
+      [this] { world_.count("added resource"); });
+}
+
+void Workload::set_queue(const core::Group& /*group*/) {
+  daemon_->request(core::SetQueue{.name = "queue", .slots = 2, .paused = chance_.one_in(3)});
+}
+
+void Workload::join(const core::Group& group) {
+  const int pid = members_.emplace_back(++requests_);
+  machine_.processes[pid] = [] {};
+  if (chance_.one_in(3)) world_.after(chance_.up_to(10s), [this, pid] { kill(pid); });
+  daemon_->request(
+      core::Join{.member = {.name = "member", .processes = {{pid}}},
+                 .group = chance_.one_in(2) ? std::optional{group.id()} : std::nullopt});
+}
+
+// Several members at once, or they would seldom meet.
+void Workload::use_locks(const core::Group& group) {
+  while (members_.size() < 2) join(group);
+  for (core::MemberId id{1}; number(id) <= members_.size(); id = core::MemberId{number(id) + 1}) {
+    const core::Member* member = daemon_->core().find(id);
+    if (member == nullptr || !machine_.processes.contains(member->pid())) continue;
+    if (const auto held = chance_.one_in(2) ? invariants_.holders().let_go(id) : std::nullopt) {
+      daemon_->request(core::ReleaseLock{*held});
+      continue;
+    }
+    daemon_->request(core::AcquireLock{{.id = {id, static_cast<std::uint64_t>(++requests_)},
+                                        .name = chance_.pick<std::string>({"a", "a/b", "ab"}),
+                                        .is_write = !chance_.one_in(3)}});
+  }
 }
 
 void Workload::shut_down(const core::Group& /*group*/) { daemon_->request(core::ShutDown{}); }

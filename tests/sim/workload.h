@@ -35,7 +35,14 @@ class Workload {
   void signal(const core::Group& group);
   void pause(const core::Group& group);
   void kill_owner(const core::Group& group);
+  void restart(const core::Group& group);
+  void add_resource(const core::Group& group);
+  void set_queue(const core::Group& group);
+  void join(const core::Group& group);
+  void use_locks(const core::Group& group);
   void shut_down(const core::Group& group);
+  void kill(int pid);
+  void elaborate(core::Submit& request);
 
   Machine& machine_;
   World& world_;
@@ -43,6 +50,9 @@ class Workload {
   Invariants& invariants_;
   const std::unique_ptr<Daemon>& daemon_;
   int requests_ = 0;
+  // The other runs keep to plain groups, whose causes can be checked exactly.
+  const bool is_elaborate_ = chance_.one_in(2);
+  std::vector<int> members_;  // Their pids.
 };
 
 }  // namespace tether::sim

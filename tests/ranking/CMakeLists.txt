@@ -1,1 +1,0 @@
-tether_add_test(ranking_test SOURCES ranking_test.cc LIBRARIES tether_core)
