@@ -16,8 +16,9 @@ namespace tether::core {
 //
 // Two locks of different threads conflict if one's path begins with the other's and either is for
 // writing. A lock is granted when it conflicts with none that is held and none that was asked for
-// earlier. The exception is an earlier one that waits, however indirectly, for this very thread: to
-// queue behind that would be a deadlock of the table's own making.
+// earlier. The exception is that a thread which holds a lock passes an earlier one that waits,
+// however indirectly, for that very thread: to queue behind it would be a deadlock of the table's
+// own making.
 class LockTable {
  public:
   struct Entry {
