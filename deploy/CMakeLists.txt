@@ -1,9 +1,11 @@
+configure_file(tether-tasks.service.in tether-tasks.service @ONLY)
 foreach(manager system user)
   foreach(unit tetherd.service tether-shutdown.service)
     configure_file(${manager}/${unit}.in ${manager}/${unit} @ONLY)
     install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${manager}/${unit}" DESTINATION lib/systemd/${manager})
   endforeach()
-  install(FILES ${manager}/tetherd.socket tether-tasks.service DESTINATION lib/systemd/${manager})
+  install(FILES ${manager}/tetherd.socket "${CMAKE_CURRENT_BINARY_DIR}/tether-tasks.service"
+          DESTINATION lib/systemd/${manager})
 endforeach()
 
 install(FILES tether.sysusers RENAME tether.conf DESTINATION lib/sysusers.d)

@@ -78,12 +78,17 @@ std::vector<std::string> Access::update(const Access& fresh) {
   limits_ = fresh.limits_;
   std::vector<std::string> fixed;
   if (tls_ != fresh.tls_) fixed.emplace_back("[remote]");
-  if (group_ != fresh.group_) {
-    fixed.emplace_back("users.group");
-    return fixed;
-  }
   admin_group_ = fresh.admin_group_;
-  remote_users_ = fresh.remote_users_;
+  if (group_ == fresh.group_) {
+    remote_users_ = fresh.remote_users_;
+  } else {
+    fixed.emplace_back("users.group");
+    // The new ones were checked against the other group, but those who are gone must go now.
+    std::erase_if(remote_users_, [&](const auto& known) {
+      const auto kept = fresh.remote_users_.find(known.first);
+      return kept == fresh.remote_users_.end() || kept->second.uid != known.second.uid;
+    });
+  }
   return fixed;
 }
 

@@ -58,6 +58,8 @@ void serve(const Daemon& daemon, AddTaskCall& call) {
       throw Refusal{error->code, std::string{"cannot store the task: "} + error->what()};
     } else {
       core::AddTask add{group.id(), from_proto(call.request.task())};
+      // It runs as the group's owner, who is not to get an admin's environment.
+      if (call.caller.account.id != group.run.account) add.task.surroundings.reset();
       add.task.request_id = call.request.request_id();
       call.response.set_task(supervisor.step(std::move(add)).task);
     }

@@ -13,6 +13,12 @@ void add(const Daemon& daemon, AddResourceCall& call, core::AddResource request)
   if (const std::optional<core::Refusal>& error = supervisor.journal().error()) {
     throw core::Refusal{error->code, std::string{"cannot store the resource: "} + error->what()};
   }
+  // It runs as the group's owner, who is not to get an admin's environment.
+  const core::Member* member = request.member ? supervisor.core().find(*request.member) : nullptr;
+  const core::Group* group = supervisor.core().find(
+      member != nullptr ? member->group.value_or(request.group) : request.group);
+  if (group != nullptr && group->run.account != call.caller.account.id)
+    request.surroundings.reset();
   const core::Answer answer = supervisor.step(std::move(request));
   call.response.set_group(number(answer.group));
   to_proto(supervisor.core().find(answer.group)->resources.at(*answer.resource),

@@ -62,8 +62,8 @@ std::string folder_of(const std::string& path, const std::string& cwd) {
 GroupFile read_group_file(const std::string& path, const Context& context) {
   const Source file = Source::read(path);
   const std::string folder = folder_of(path, context.surroundings.cwd);
-  return path.ends_with(".toml") ? read_toml(file, folder, context)
-                                 : read_procfile(file, folder, context);
+  return path.ends_with(".toml") || path.ends_with(".TOML") ? read_toml(file, folder, context)
+                                                            : read_procfile(file, folder, context);
 }
 
 Environment environment_of(const Context& context, const std::vector<Source>& files,

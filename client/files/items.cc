@@ -16,7 +16,7 @@ std::vector<std::string> parse_items(const std::string& path, std::string_view b
     };
     std::string_view item = take_line(bytes, in_lines ? '\n' : '\0');
     if (in_lines && item.ends_with('\r')) item.remove_suffix(1);
-    if (item.empty()) continue;
+    if (item.find_first_not_of(in_lines ? " \t" : "") == std::string_view::npos) continue;
     if (item.find('\0') != std::string_view::npos) {
       fail("there is a NUL byte; if such bytes separate the items, give -0");
     }

@@ -14,6 +14,8 @@ struct Cluster::Entry {
   explicit Entry(runtime::Loop& loop) : drop(loop) {}
 
   std::optional<Session> session;
+  int port = 0;
+  int stored_port = 0;
   runtime::Hold farewell;
   runtime::Timer drop;
 };
@@ -41,7 +43,15 @@ void Cluster::update(core::GroupId id) {
         [this, id] { drop_if_written(id); });
   }
   Entry& entry = *entries_[id];
-  if (group != nullptr) entry.session->update(*group);
+  if (group != nullptr) entry.session->update(*group, entry.stored_port);
+  if (!is_over && !group->run.ports.empty() && entry.port != group->run.ports.back()) {
+    entry.port = group->run.ports.back();
+    supervisor_.journal().when_stored([this, id, port = entry.port] {
+      if (!entries_.contains(id)) return;
+      entries_[id]->stored_port = port;
+      update(id);
+    });
+  }
   if (!is_over || entry.farewell) return;
   entry.farewell = lifetime_.hold_reading();
   entry.drop.start(kFarewellTime, [this, id] { entries_.erase(core::GroupId{id}); });

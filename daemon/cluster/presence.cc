@@ -93,10 +93,13 @@ void Presence::renew(std::unique_lock<std::mutex>& lock) {
   if (has_lapsed_) return;
   if (!is_alive) written_.clear();
   renew_at_ = std::chrono::steady_clock::now() + rendezvous_.lease / kRenewalsPerLease;
-  tell([asked_at](const Callbacks& to) { to.on_renewed(asked_at); });
+  // An etcd that is full renews leases and takes no writes. That is no better than none.
+  has_hidden_renewal_ = is_behind_;
+  if (!is_behind_) tell([asked_at](const Callbacks& to) { to.on_renewed(asked_at); });
 }
 
 void Presence::write_once(std::unique_lock<std::mutex>& lock) {
+  is_behind_ = true;
   if (wanted_ != written_) {
     std::string value = wanted_;
     written_.clear();  // A write that fails may have happened all the same.
@@ -115,6 +118,9 @@ void Presence::write_once(std::unique_lock<std::mutex>& lock) {
     }
     if (proposal_ == proposal) proposal_.reset();
   }
+  // After an outage, the last renewal that was told of is old.
+  if (std::exchange(has_hidden_renewal_, false)) renew_at_ = std::chrono::steady_clock::now();
+  is_behind_ = false;
 }
 
 void Presence::watch(const std::stop_token& stop) {

@@ -56,6 +56,8 @@ class Presence {
   std::condition_variable_any changed_;
   bool is_seated_;
   bool has_lapsed_ = false;
+  bool has_hidden_renewal_ = false;
+  bool is_behind_ = false;  // Its last write has failed.
   std::chrono::steady_clock::time_point renew_at_;
   std::string wanted_;
   std::string written_;

@@ -12,6 +12,8 @@ namespace {
 
 using core::NodeId;
 
+constexpr const char* kLapsed = "its lease has ended, so the other nodes count it as lost";
+
 // Below a job's folder: node/ID for each node, and verdict/CONVENER/ATTEMPT.
 std::string node_key(const std::string& folder, NodeId id) {
   return folder + "/node/" + std::to_string(number(id));
@@ -59,8 +61,7 @@ Presence::Callbacks Session::callbacks(runtime::Action on_written) {
                 if (!peers_.empty())
                   patience_.start(at + rendezvous_.lease, [this] { on_cut_off(""); });
               },
-          .on_lapsed =
-              [this] { on_cut_off("its lease has ended, so the other nodes count it as lost"); },
+          .on_lapsed = [this] { on_cut_off(kLapsed); },
           .on_error =
               [this](std::string error) {
                 if (error_.empty()) runtime::log(runtime::LogLevel::warning, "etcd at " + error);
@@ -69,7 +70,7 @@ Presence::Callbacks Session::callbacks(runtime::Action on_written) {
           .on_written = std::move(on_written)};
 }
 
-void Session::update(const core::Group& group) {
+void Session::update(const core::Group& group, int stored_port) {
   const std::optional<core::Verdict>& verdict = group.run.round.verdict;
   if (verdict) {
     // The others have it too. They need no more of this node, unless they wait for it to restart.
@@ -77,6 +78,7 @@ void Session::update(const core::Group& group) {
     own_.report.has_left = !is_needless_ && group.run.outcome;
   } else {
     own_.report = report_of(group);
+    if (own_.report.port != stored_port) own_.report.port = 0;
   }
   publish();
   if (proposed_for_ == group.run.attempt) return;
@@ -118,6 +120,7 @@ void Session::on_changes(const std::vector<Change>& changes, std::int64_t listed
     if (auto verdict = store::decode<core::Verdict>(*change.value))
       step_(core::Decided{group_, std::move(*verdict)});
   }
+  if (!peers_.empty() && peers_[node_ranks_.at(id_)].is_lost) return on_cut_off(kLapsed);
   core::PeersChanged event{group_};
   for (const std::uint32_t rank : std::exchange(changed_, {})) event.peers[rank] = peers_[rank];
   if (!event.peers.empty()) step_(std::move(event));

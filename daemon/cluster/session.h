@@ -16,8 +16,9 @@ class Session {
   Session(runtime::Loop& loop, const core::Group& group, std::function<void(core::Event)> step,
           runtime::Action on_written);
 
-  // To be called when the group has changed.
-  void update(const core::Group& group);
+  // To be called when the group has changed. Its port is told only once it is stored, since a new
+  // daemon would otherwise choose another.
+  void update(const core::Group& group, int stored_port);
   // Whether the other nodes know all that they need to, or cannot be told.
   bool is_written() const { return is_needless_ || !error_.empty() || presence_.is_written(); }
 

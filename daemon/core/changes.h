@@ -48,7 +48,7 @@ struct GroupChanges {
 struct Changes {
   std::map<GroupId, GroupChanges> groups;
   std::map<MemberId, std::optional<Member>> members;
-  std::map<std::string, QueueSettings> queues;
+  std::map<std::string, std::optional<QueueSettings>> queues;
   std::vector<LoggedEvent> events;
   std::optional<Counters> counters;
   std::optional<std::string> boot_id;

@@ -233,6 +233,7 @@ struct Group {
     return std::min(tasks.size() + more,
                     spec.max_parallel > 0 ? spec.max_parallel + services : SIZE_MAX);
   }
+  std::size_t wanted_ports() const { return spec.free_ports.size() + port_of.size(); }
   // Whether its tasks may have to do with each other.
   bool is_linked() const { return spec.rendezvous || (!run.is_batch && tasks.size() > 1); }
   // The rank of this node's first task.

@@ -46,6 +46,7 @@ struct Round {
   std::optional<Now> troubled_at;
   std::optional<Time> echoed_at;  // When it took another node's cause for its own.
   std::string interruption;
+  std::vector<std::uint32_t> succeeded;  // Node ranks. Their keys may be gone for the next daemon.
   bool has_stalled = false;
   bool wants_stacks = false;
   std::vector<Sighting> sightings;

@@ -50,13 +50,14 @@ void stall_if_all_are_silent(State& state, Group& group) {
   if (stalls) on_group_stall(state, group);
 }
 
-void stop_for_peer(State& state, Group& group, Cause cause, bool wants_stacks) {
+void stop_for_peer(State& state, Group& group, Cause cause, const Peer& peer) {
   GroupRun& run = group.run;
   if (!group.is_going() && !run.settle_until) return;
-  if (wants_stacks && !group.active.empty()) {
+  if (is_present(peer) && peer.report.wants_stacks && !group.active.empty()) {
     raise_alarm(state, group, {.kind = Alarm::Kind::settled, .reason = describe(cause)});
   }
-  if (!run.decided_at) run.round.echoed_at = state.now.time;
+  // That a node has gone, this one may be alone in seeing. So that is published as its own cause.
+  if (!run.decided_at && is_present(peer)) run.round.echoed_at = state.now.time;
   fail_group(state, group, std::move(cause), state.now.time);
 }
 
@@ -144,7 +145,17 @@ void on_peers_changed(State& state, PeersChanged event) {
   Group* group = state.find(event.group);
   if (group == nullptr || has_ended(group->run.state) || !group->run.roster) return;
   group->peers.resize(group->run.roster->nodes.size());
-  for (auto& [rank, peer] : event.peers) group->peers.at(rank) = std::move(peer);
+  std::vector<std::uint32_t>& succeeded = group->run.round.succeeded;
+  for (auto& [rank, peer] : event.peers) {
+    NodeReport& report = (group->peers.at(rank) = std::move(peer)).report;
+    if (std::ranges::count(succeeded, rank) > 0) {
+      if (report.attempt == 0) report = {.attempt = group->run.attempt, .is_done = true};
+    } else if (report.attempt == group->run.attempt && report.is_done && !report.cause &&
+               !report.has_testified) {
+      succeeded.push_back(rank);
+      state.touch(*group);
+    }
+  }
   state.to_advance.insert(group->id());
 }
 
@@ -160,7 +171,10 @@ void on_stranded(State& state, const Stranded& event) {
   GroupRun& run = group->run;
   run.is_final = true;
   state.touch(*group);
-  if (run.round.verdict) return;
+  if (run.round.verdict) {
+    run.round.verdict->restarts = false;
+    return;
+  }
   const bool is_victim =
       run.deciding_task && group->tasks[*run.deciding_task].symptom.victim != Victim::no;
   adopt(state, *group,
@@ -179,11 +193,7 @@ void follow_peers(State& state, Group& group) {
     if (!cause) continue;
     note_trouble(state, group, state.now.time);
     const Peer& peer = group.peers[rank];
-    if (!is_present(peer)) {
-      stop_for_peer(state, group, *cause, false);
-    } else if (peer.report.stops) {
-      stop_for_peer(state, group, *cause, peer.report.wants_stacks);
-    }
+    if (!is_present(peer) || peer.report.stops) stop_for_peer(state, group, *cause, peer);
   }
   if (run.settle_until && run.deciding_task &&
       !awaits_culprit_on_any_node(group, report_of(group))) {

@@ -17,8 +17,7 @@ namespace tether::core {
 namespace {
 
 bool has_ports(State& state, Group& group) {
-  const std::size_t missing =
-      group.spec.free_ports.size() + group.port_of.size() - group.run.ports.size();
+  const std::size_t missing = group.wanted_ports() - group.run.ports.size();
   if (missing > 0 && !std::exchange(group.awaiting_ports, true)) {
     state.effects.emplace_back(AllocatePorts{group.id(), missing});
   }

@@ -17,9 +17,22 @@ constexpr std::size_t kMostQueues = 1000;
 
 Turn turn_of(const Group& group) { return {-std::int64_t{group.run.priority}, group.id()}; }
 
+// Nothing would be lost with it: its next use makes it again.
+bool is_unused(const std::pair<const std::string, Queue>& entry) {
+  const Queue& queue = entry.second;
+  return queue.slots == 1 && !queue.paused && queue.running + queue.queued == 0;
+}
+
 Queue& queue_named(State& state, const std::string& name) {
+  if (state.queues.size() >= kMostQueues / 2 && !state.queues.contains(name)) {
+    if (const auto unused = std::ranges::find_if(state.queues, is_unused);
+        unused != state.queues.end()) {
+      state.changes.queues[unused->first] = std::nullopt;
+      state.queues.erase(unused);
+    }
+  }
   const auto [queue, is_new] = state.queues.try_emplace(name);
-  if (is_new) state.changes.queues[name] = {};
+  if (is_new) state.changes.queues[name] = QueueSettings{};
   return queue->second;
 }
 
@@ -72,7 +85,8 @@ void check_queue(const State& state, const std::string& name, std::uint32_t acco
   validate_name("queue", name);
   // Half are kept back, so that no user can leave the admins without.
   const std::size_t most = account == 0 ? kMostQueues : kMostQueues / 2;
-  if (!name.empty() && !state.queues.contains(name) && state.queues.size() >= most) {
+  if (!name.empty() && !state.queues.contains(name) && state.queues.size() >= most &&
+      std::ranges::none_of(state.queues, is_unused)) {
     throw Refusal{Code::over_limit, "there are " + std::to_string(most) +
                                         " queues, which is the limit; use one of them"};
   }
@@ -84,11 +98,11 @@ void set_queue(State& state, const SetQueue& request) {
   if (request.slots == 0U) {
     throw Refusal{Code::invalid, "slots: must be at least 1; to start no group, pause the queue"};
   }
-  Queue& queue = state.queues[request.name];
+  Queue& queue = queue_named(state, request.name);
   queue.slots = request.slots.value_or(queue.slots);
   queue.paused = request.paused.value_or(queue.paused);
   for (const Turn& turn : queue.line) state.group(turn.group).run.queue_is_paused = queue.paused;
-  state.changes.queues[request.name] = {queue.slots, queue.paused};
+  state.changes.queues[request.name] = QueueSettings{queue.slots, queue.paused};
   state.changes.needs_sync = true;
   state.may_admit = true;
 }

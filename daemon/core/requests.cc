@@ -153,7 +153,8 @@ Answer submit(State& state, Submit request) {
   if (request.opener) check_admission(state, *request.opener);
   check_admission(state, draft.spec);
   draft.run.parent = find_parent(state, request.parent, draft.spec.account.id);
-  state.check_load(draft.spec.account.id, {1, draft.tasks.size(), draft.at_once(0)});
+  state.check_load(draft.spec.account.id,
+                   {1, draft.tasks.size(), draft.at_once(0), 0, draft.wanted_ports()});
 
   draft.run.id = GroupId{state.counters.group++};
   if (draft.spec.rendezvous) draft.run.node = new_node_id(draft, state.now);
@@ -204,7 +205,8 @@ Answer add_task(State& state, AddTask request) {
   }
   const std::size_t at_once =
       task.is_service() ? task.count() : group.at_once(task.count()) - group.at_once(0);
-  state.check_load(group.run.account, {.tasks = task.count(), .tasks_at_once = at_once});
+  state.check_load(group.run.account,
+                   {.tasks = task.count(), .tasks_at_once = at_once, .ports = task.replicas > 0});
   if (group.run.state != GroupState::queued) take_gpus(state, group, gpus);
   group.run.wanted_gpus += gpus;
   Answer answer{group.id(), task.name};

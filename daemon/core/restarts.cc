@@ -180,8 +180,13 @@ bool is_worth_a_restart(const Cause& cause) {
 
 bool will_restart(const Group& group) {
   const GroupRun& run = group.run;
-  if (run.is_final || run.outcome) return false;
-  if (group.spec.rendezvous) return run.round.verdict && run.round.verdict->restarts;
+  if (run.outcome) return false;
+  if (group.spec.rendezvous) {
+    // The other nodes go on to the next attempt, so that is where an interrupt must reach them.
+    return run.round.verdict && run.round.verdict->restarts &&
+           (!run.is_final || !run.round.interruption.empty());
+  }
+  if (run.is_final) return false;
   const bool has_failed = run.cause && is_worth_a_restart(*run.cause);
   return run.restart_asked ||
          (has_failed && run.started_at && run.restarts < group.spec.max_restarts);
@@ -199,7 +204,7 @@ void restart_group(State& state, Group& group) {
   run.stack_evidence.clear();
   run.must_stop = false;
   run.haste = {};
-  run.round = {};
+  const std::string interruption = std::exchange(run.round, {}).interruption;
   // The old ports stay taken until the new ones are chosen, so that those differ.
   const std::size_t lasting = std::min(group.spec.free_ports.size(), run.ports.size());
   group.stale_ports.insert(group.stale_ports.end(), run.ports.begin() + lasting, run.ports.end());
@@ -214,6 +219,7 @@ void restart_group(State& state, Group& group) {
   group.index_tasks();
   for (TaskIndex task = 0; task < group.tasks.size(); ++task) state.touch(group, task);
   state.set_state(group, GroupState::running);
+  if (!interruption.empty()) return interrupt_group(state, group, interruption, {});
   const std::string message = "attempt " + std::to_string(run.attempt) + ": " + reason;
   state.log(group, "group_restarting", message);
   state.notice(group, "restarting all tasks, " + message);

@@ -14,6 +14,7 @@ struct Load {
   std::uint64_t tasks = 0;
   std::uint64_t tasks_at_once = 0;
   std::uint64_t members = 0;
+  std::uint64_t ports = 0;
 };
 
 // docs/configuration.md explains each.
@@ -24,7 +25,8 @@ struct Limits {
   std::uint64_t resources_per_group = 10'000;
   std::uint64_t members = 10'000;
   std::uint64_t locks_per_member = 1'000;
-  Load per_user{.groups = 2000, .tasks = 1'000'000, .tasks_at_once = 20'000, .members = 2000};
+  Load per_user{
+      .groups = 2000, .tasks = 1'000'000, .tasks_at_once = 20'000, .members = 2000, .ports = 2000};
   Duration lease = std::chrono::seconds{30};
   Duration unkillable_after = std::chrono::seconds{30};
   Duration cleanup_timeout = std::chrono::minutes{10};

@@ -69,6 +69,7 @@ void State::weigh(const Group& group, int sign) {
   Load& load = loads[group.run.account];
   load.groups += sign;
   load.tasks += sign * group.tasks.size();
+  load.ports += sign * group.wanted_ports();
   load.tasks_at_once += sign * group.at_once(0);
 }
 
@@ -86,6 +87,7 @@ void State::check_load(std::uint32_t account, Load more) {
   check(&Load::tasks, "tasks in live groups", "tasks");
   check(&Load::tasks_at_once, "tasks that could run at once", "running_tasks");
   check(&Load::members, "members", "members");
+  check(&Load::ports, "ports", "ports");
 }
 
 Unsaved& State::touch(const Group& group) {

@@ -242,6 +242,23 @@ void validate(const GroupSpec& spec) {
   }
 }
 
+// That the command still fits once each {} in it is the longest item.
+static void validate_expansion(const std::string& field, const TaskSpec& task) {
+  if (!task.is_batch()) return;
+  const std::size_t longest = std::ranges::max(task.items, {}, &std::string::size).size();
+  std::size_t total = 0;
+  for (const std::string& word : task.command) {
+    std::size_t size = word.size();
+    for (std::size_t at = 0; (at = word.find("{}", at)) != std::string::npos; at += 2)
+      size += longest - 2;
+    if (size > kLongestArgument || (total += size) > kLongestCommand) {
+      refuse(field,
+             "with its longest item in place of each {}, an argument has more than 128 KiB, or all "
+             "have more than 6 MiB");
+    }
+  }
+}
+
 void validate(const TaskSpec& task, const Group& group, const Settings& settings) {
   validate_name("task name", task.name);
   const std::string field = "tasks." + task.name;
@@ -254,6 +271,7 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
       validate_text(field + ".items: item " + std::to_string(i + 1), item, kLongestItem);
     }
   }
+  validate_expansion(field + ".command", task);
   validate_readiness(field + ".ready", task.ready);
   validate_timeout(field + ".ready_timeout", task.ready_timeout);
   validate_timeout(field + ".heartbeat", task.heartbeat);

@@ -74,7 +74,7 @@ class Inquest {
       return {.kind = CauseKind::interrupt, .message = interruption_};
     }
     add_origin(cause);
-    return with_deserters(std::move(cause), first, is_symptom);
+    return with_deserters(std::move(cause), is_symptom);
   }
 
  private:
@@ -115,7 +115,7 @@ class Inquest {
   }
 
   // A node's death shows on the others long before its lease ends.
-  Cause with_deserters(Cause cause, std::uint32_t first, bool is_symptom) const {
+  Cause with_deserters(Cause cause, bool is_symptom) const {
     for (std::uint32_t node = 0; node < group_.peers.size(); ++node) {
       if (!has_deserted(group_, group_.peers[node])) continue;
       Cause loss = desertion(group_, node);
@@ -123,7 +123,7 @@ class Inquest {
         loss.evidence.push_back("it first showed as: " + describe(cause));
         return loss;
       }
-      if (node == first && cause.kind == CauseKind::lost) continue;
+      if (cause.kind == CauseKind::lost && cause.host == loss.host) continue;
       cause.evidence.push_back(std::string{kAfterwards} + describe(loss));
       break;
     }
@@ -147,7 +147,7 @@ std::optional<Cause> trouble_on(const Group& group, std::uint32_t node_rank) {
   Cause cause = *peer.report.cause;
   const bool is_everyones =
       cause.task.empty() && (cause.kind == CauseKind::stall || cause.kind == CauseKind::timeout);
-  if (!is_everyones) cause.host = group.run.roster->nodes[node_rank].host;
+  if (!is_everyones && cause.host.empty()) cause.host = group.run.roster->nodes[node_rank].host;
   return cause;
 }
 
@@ -176,7 +176,14 @@ std::optional<Verdict> reach_verdict(const Group& group) {
     if (trouble_on(group, node)) troubled.push_back(node);
   }
   Verdict verdict{run.attempt};
-  if (troubled.empty()) return verdict;
+  if (troubled.empty()) {
+    if (std::ranges::any_of(group.peers,
+                            [](const Peer& peer) { return peer.report.has_testified; })) {
+      verdict.cause = {.kind = CauseKind::lost,
+                       .message = "a node has gone, and with it the cause"};
+    }
+    return verdict;
+  }
   if (!all_have_said(&NodeReport::has_testified)) return std::nullopt;
 
   const std::uint32_t first = std::ranges::min(troubled, {}, [&](std::uint32_t node) {

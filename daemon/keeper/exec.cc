@@ -178,16 +178,18 @@ std::string interpreter_of(const std::string& path) {
 }
 
 std::string why_it_would_not_run(const std::string& path, int error) {
-  const std::string interpreter = interpreter_of(path);
   struct stat info {};
   const bool exists = ::stat(path.c_str(), &info) == 0;
+  // To open anything else, such as a pipe, may block.
+  const std::string interpreter = S_ISREG(info.st_mode) ? interpreter_of(path) : "";
   if (error == ENOENT && interpreter.empty()) return "the loader that it asks for does not exist";
   if (error == ENOENT) {
     return "its interpreter " + in_quotes(interpreter) + " does not exist" +
            (interpreter.ends_with('\r') ? "; the script has Windows line endings" : "");
   }
   if (error == EACCES && exists && S_ISDIR(info.st_mode)) return "it is a folder";
-  if (error == EACCES && exists && ::access(path.c_str(), X_OK) != 0) {
+  if (error == EACCES && exists && !S_ISREG(info.st_mode)) return "it is not a regular file";
+  if (error == EACCES && exists && ::faccessat(AT_FDCWD, path.c_str(), X_OK, AT_EACCESS) != 0) {
     return "it is not executable (permission denied); try chmod +x";
   }
   if (error == EACCES && !interpreter.empty()) {

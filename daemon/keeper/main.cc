@@ -2,6 +2,7 @@
 // descriptor 3, as the spawner (from which keepers are forked) or as the warden.
 
 #include <fcntl.h>
+#include <sys/prctl.h>
 
 #include <csignal>
 #include <cstdio>
@@ -13,11 +14,24 @@
 #include "daemon/keeper/warden.h"
 #include "daemon/os/process.h"
 
+namespace {
+
+// Keeps a systemd unit, and so its cgroup, in being. The death of this process kills every task.
+[[noreturn]] void hold() {
+  ::prctl(PR_SET_NAME, "tether-tasks");
+  sigset_t all;
+  ::sigfillset(&all);
+  for (;;) ::sigsuspend(&all);
+}
+
+}  // namespace
+
 int main(int argc, char** argv) try {
   using namespace tether;
   const std::vector<std::string> args(argv + 1, argv + argc);
   const bool is_spawner = !args.empty() && args[0] == "spawner";
   const bool is_warden = args.size() > 1 && args[0] == "warden";
+  if (args == std::vector<std::string>{"hold"}) hold();
   if (!(is_spawner || is_warden) || ::fcntl(os::kPassedFd, F_SETFD, FD_CLOEXEC) != 0) {
     std::fputs("tether-keeper is run by tetherd, not by hand\n", stderr);
     return 2;

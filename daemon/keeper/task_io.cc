@@ -43,7 +43,7 @@ common::Fd open_plain_log(const Launch& launch) {
 }  // namespace
 
 TaskIo::TaskIo(const Launch& launch, LogWriter& log, Report& report)
-    : log_(log), report_(report), is_terminal_(launch.has_terminal()) {
+    : launch_(launch), log_(log), report_(report), is_terminal_(launch.has_terminal()) {
   if (is_terminal_) {
     open_terminal(launch.terminal());
   } else {
@@ -110,8 +110,10 @@ std::size_t TaskIo::read_output(Stream stream) {
   const std::uint64_t dropped = report_.dropped_bytes();
   report_.set_output_at(os::monotonic_now().count());
   log_.append(stream, os::wall_now(), data);
-  if (plain_log_ && !common::write_all(plain_log_.get(), data)) {
-    report_.set_dropped_bytes(dropped + data.size());
+  if (plain_log_) {
+    const AsOwner as_owner{launch_};  // Root would not be held to the owner's quota.
+    if (!as_owner || !common::write_all(plain_log_.get(), data))
+      report_.set_dropped_bytes(dropped + data.size());
   }
   return data.size();
 }

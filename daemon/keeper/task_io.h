@@ -38,6 +38,7 @@ class TaskIo {
   void open_pipes(Stdin mode);
   void end_input();
 
+  const Launch& launch_;
   LogWriter& log_;
   Report& report_;
   bool is_terminal_;

@@ -173,6 +173,7 @@ Setters setters_for(Config& config) {
           {"users.tasks", count(limits.per_user.tasks, 1'000'000'000)},
           {"users.running_tasks", count(limits.per_user.tasks_at_once, 1'000'000)},
           {"users.members", count(limits.per_user.members, 1'000'000)},
+          {"users.ports", count(limits.per_user.ports, 65'535)},
           {"users.connections", count(config.users.connections, 1'000'000)},
           {"users.calls", count(config.users.calls, 1'000'000)},
           {"remote.listen", text(config.remote.listen)},

@@ -63,8 +63,8 @@ TETHER_STORED(Sighting, task, place);
 TETHER_STORED(Roster::Entry, id, host, first_rank);
 TETHER_STORED(Roster, convener, nodes, node_rank, world_size, master_address);
 TETHER_STORED(Verdict, attempt, cause, first_failure, restarts);
-TETHER_STORED(Round, master_port, troubled_at, echoed_at, interruption, has_stalled, wants_stacks,
-              sightings, quiet, verdict);
+TETHER_STORED(Round, master_port, troubled_at, echoed_at, interruption, succeeded, has_stalled,
+              wants_stacks, sightings, quiet, verdict);
 TETHER_STORED(Witness, rank, task);
 TETHER_STORED(NodeReport, attempt, port, is_silent, is_done, has_left, is_final, cause, is_decisive,
               deciding_rank, stops, wants_stacks, interruption, has_testified, witnesses, sightings,

@@ -46,7 +46,8 @@ constexpr std::array kMigrations{R"sql(
   CREATE TABLE members (id INTEGER PRIMARY KEY, member BLOB NOT NULL);
   CREATE TABLE queues (name TEXT PRIMARY KEY, settings BLOB NOT NULL) WITHOUT ROWID;
 
-  INSERT INTO meta VALUES ('history_bytes', 0);
+  -- The sum of groups.bytes.
+  CREATE TABLE history_sizes (account INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);
 )sql"};
 
 // Reading all of a larger one would slow every start. Damage in it is found when it is reached.

@@ -1,5 +1,7 @@
 #include "daemon/store/store.h"
 
+#include <algorithm>
+
 #include "daemon/store/rows.h"
 #include "daemon/store/schema.h"
 
@@ -49,7 +51,8 @@ void Store::commit(const core::Changes& changes) {
       if (!member) db.execute("DELETE FROM members WHERE id = ?", key(id));
     }
     for (const auto& [name, settings] : changes.queues) {
-      db.execute("REPLACE INTO queues VALUES (?, ?)", name, Blob{encode(settings)});
+      if (settings) db.execute("REPLACE INTO queues VALUES (?, ?)", name, Blob{encode(*settings)});
+      if (!settings) db.execute("DELETE FROM queues WHERE name = ?", name);
     }
     for (const core::LoggedEvent& event : changes.events) {
       db.execute("INSERT INTO events VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", key(event.time),
@@ -104,7 +107,10 @@ void Store::note_end(const core::GroupRun& run, core::WallTime ended_at) {
       db.integer("SELECT length(spec) FROM group_specs WHERE group_id = ?", id) +
       db.integer("SELECT sum(length(spec)) FROM task_specs WHERE group_id = ?", id);
   db.execute("UPDATE groups SET ended_at = ?, bytes = ? WHERE id = ?", key(ended_at), bytes, id);
-  db.execute("UPDATE meta SET value = value + ? WHERE key = 'history_bytes'", bytes);
+  db.execute(
+      "INSERT INTO history_sizes VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + "
+      "excluded.bytes",
+      key(run.account), bytes);
 }
 
 bool Store::remove(core::GroupId id) {
@@ -117,8 +123,10 @@ bool Store::forget(core::GroupId group) {
   Database& db = database();
   const std::int64_t id = key(group);
   if (db.integer("SELECT ended_at IS NOT NULL FROM groups WHERE id = ?", id) == 0) return false;
-  db.execute("UPDATE meta SET value = value - ? WHERE key = 'history_bytes'",
-             db.integer("SELECT bytes FROM groups WHERE id = ?", id));
+  db.execute(
+      "UPDATE history_sizes SET bytes = history_sizes.bytes - groups.bytes FROM groups"
+      " WHERE groups.id = ? AND groups.account = history_sizes.account",
+      id);
   for (const char* sql :
        {"DELETE FROM groups WHERE id = ?", "DELETE FROM group_specs WHERE group_id = ?",
         "DELETE FROM task_specs WHERE group_id = ?", "DELETE FROM tasks WHERE group_id = ?",
@@ -133,11 +141,15 @@ Store::Pruned Store::prune(const HistoryLimits& limits, core::WallTime now,
   Database& db = database();
   Pruned pruned;
   write(false, [&] {
-    std::int64_t excess =
-        db.integer("SELECT value FROM meta WHERE key = 'history_bytes'") - key(limits.max_size);
+    std::int64_t excess = -key(limits.max_size);
+    std::map<std::int64_t, std::int64_t> sizes;  // By account.
+    for (Query rows = db.query("SELECT account, bytes FROM history_sizes"); rows.next();) {
+      excess += sizes[rows.integer(0)] = rows.integer(1);
+    }
     std::vector<core::GroupId> doomed;
-    for (Query rows = db.query(
-             "SELECT id, ended_at, bytes FROM groups WHERE ended_at IS NOT NULL ORDER BY ended_at");
+    bool has_passed_over = false;
+    for (Query rows = db.query("SELECT id, ended_at, bytes, account FROM groups WHERE ended_at IS "
+                               "NOT NULL ORDER BY ended_at");
          !pruned.again_at && rows.next();) {
       const core::GroupId id{static_cast<std::uint64_t>(rows.integer(0))};
       const core::WallTime expiry{core::Duration{rows.integer(1)} + limits.max_age};
@@ -145,12 +157,19 @@ Store::Pruned Store::prune(const HistoryLimits& limits, core::WallTime now,
         pruned.again_at = expiry;
       } else if (doomed.size() == kMostPrunedGroups) {
         pruned.again_at = now;
+      } else if (std::int64_t& size = sizes[rows.integer(3)];
+                 expiry > now && std::ranges::any_of(sizes, [&](const auto& other) {
+                   return other.second > size;
+                 })) {
+        has_passed_over = true;  // Whoever holds the most makes room.
       } else {
+        size -= rows.integer(2);
         // One that is spared will go soon, so no newer one goes in its place.
         if (!spared.contains(id)) doomed.push_back(id);
         excess -= rows.integer(2);
       }
     }
+    if (has_passed_over && !doomed.empty()) pruned.again_at = now;
     for (const core::GroupId id : doomed) forget(id);
     pruned.groups = doomed.size();
     if (prune_events(limits, now - limits.max_age)) pruned.again_at = now;

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import gate, sh
+from support import gate, sh, wait_for
 from support.stacks import await_lines, group_file, lines
 from support.terminal import CTRL_C, Terminal
 
@@ -178,3 +178,31 @@ def test_ctrl_c_leaves_no_progress_behind(tether):
 def test_there_is_no_progress_when_quiet_or_piped(tether, line):
     numbers(tether, 3)
     assert Terminal(tether, "sh", "-c", line).finish() == b""
+
+
+def test_a_line_of_spaces_is_blank(tether):
+    (tether.folder / "items").write_text("a\n \t\r\n b \n")
+    assert (
+        tether("run", "--raw", "-j1", "--each", "items", "--", "printf", "<%s>").out == "<a>< b >"
+    )
+
+
+def test_a_command_that_its_items_would_blow_up_is_refused(tether):
+    (tether.folder / "items").write_text("x" * 20_000)
+    result = tether("submit", "--each", "items", "--", "true", "{}" * 10_000, code=2)
+    assert "its longest item in place of each {}" in result.err
+
+
+def test_items_run_once_each_through_kills_of_the_daemon(tether):
+    count = 1500
+    (tether.folder / "items").write_text("".join(f"{number}\n" for number in range(count)))
+    ran = tether.folder / "ran"
+    ran.touch()
+    script = sh('echo "$TETHER_ITEM" | tee -a ran')
+    run = tether.start("run", "--raw", "--each", "items", "-j4", "--", *script)
+    for goal in range(100, count - 200, 200):
+        wait_for(lambda goal=goal: len(ran.read_text().split()) >= goal, "more items")
+        tether("daemon", "start")
+        tether.daemon().kill()
+    for text in (run.finish().out, ran.read_text()):
+        assert sorted(map(int, text.split())) == list(range(count))

@@ -17,6 +17,7 @@ SHELLS = {
     ("words", "expected"),
     [
         (["sta"], ["stacks", "status"]),
+        (["--json", "stat"], ["status"]),
         (["queue", ""], ["list", "pause", "resume", "set"]),
         (["logs", "--std"], ["--stderr", "--stdout"]),
         (["why", ""], ["1", "train"]),

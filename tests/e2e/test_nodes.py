@@ -219,6 +219,51 @@ def test_an_outage_of_etcd_and_the_death_of_a_daemon_disturb_nothing(tether, nod
     assert nodes.verdict(runs, 3)["task"] == "rank.0"
 
 
+def test_a_node_that_dies_after_its_work_is_not_missed_by_a_new_daemon(tether, nodes):
+    runs = nodes.run(*by_rank("", "", "true", others=f"{STARTED}; {gate()}"))
+    nodes.await_ranks(2)
+    wait_for(lambda: nodes.status(2)["counts"]["succeeded"], "its work")
+    wait_for(lambda: nodes.etcd.has_value(b"\xa7is_done\xc3"), "it to say so")
+    nodes.kill(2)
+    wait_for(lambda: len(nodes.etcd.keys()) == 2, "its lease to end")
+    nodes.daemon(1).kill()
+    nodes.status(1)
+    tether.open_gate()
+    assert nodes.verdict(runs, 0, [0, 1]) is None
+    assert nodes.status(1)["counts"]["succeeded"] == 1
+
+
+def test_a_daemon_that_comes_back_too_late_names_its_own_node(nodes):
+    runs = nodes.run(*by_rank())
+    nodes.await_ranks()
+    daemon = nodes.daemon(1)
+    daemon.signal(signal.SIGSTOP)
+    assert nodes.verdict(runs, 1, [0, 2])["host"] == "node1"
+    daemon.kill()
+    assert nodes.verdict(runs, 1, [1])["host"] == "node1"
+
+
+def test_an_etcd_that_takes_no_writes_leaves_nobody_waiting(tether, nodes):
+    nodes.etcd.server.close()
+    nodes.etcd.start("--quota-backend-bytes", 500_000)
+    runs = nodes.run(*by_rank(f"{STARTED}; {gate()}; exit 3"))
+    nodes.await_ranks()
+    nodes.etcd.fill()
+    tether.open_gate()
+    assert nodes.verdict(runs, 3, [0])["task"] == "rank.0"
+    for run in runs[1:]:
+        assert "failed: " in run.finish(1).err
+
+
+def test_an_interrupt_between_attempts_reaches_all_nodes(tether, nodes):
+    tidy = f"tether resource add -- sh -c 'echo > tidying; {gate()}'; exit 5"
+    runs = nodes.run("--max-restarts", 2, *by_rank("", tidy))
+    tether.await_file("tidying")
+    nodes.start(1, "interrupt", 1, "--no-wait", "--reason", "enough").finish()
+    tether.open_gate()
+    assert nodes.verdict(runs, 130)["message"] == "enough"
+
+
 def test_the_keys_of_an_earlier_run_do_not_count(tether, nodes):
     nodes.verdict(nodes.run("--rendezvous-lease", "5m", "--", "false"), 1)
     left = len(nodes.etcd.keys())

@@ -146,3 +146,8 @@ def test_the_scratch_folder_lasts_as_long_as_the_group(tether):
     assert (tether.home / f"tmp/{group}/file").exists()
     tether("interrupt", "--force", group)
     assert not (tether.home / f"tmp/{group}").exists()
+
+
+def test_a_pipe_is_no_program(tether):
+    os.mkfifo(tether.folder / "pipe", 0o755)
+    assert "it is not a regular file" in tether("run", "--", "./pipe", code=126).err

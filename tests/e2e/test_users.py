@@ -224,3 +224,39 @@ def test_the_next_daemon_knows_whose_a_group_is(tether, host):
     tether.open_gate()
     host("owner", "wait", 1, code=1)
     assert (tether.folder / "ids").read_text().split() == [str(IDS["owner"])] * 2
+
+
+def test_what_an_admin_adds_does_not_carry_the_admins_environment(tether, host):
+    host("owner", "submit", "--", *sh(gate()))
+    tether.env["SECRET"] = "the admin's"
+    host("admin", "add", 1, "--", *sh("echo ${SECRET-unset} > task"))
+    host("admin", "resource", "add", "--group", 1, "--", *sh("echo ${SECRET-unset} > cleanup"))
+    assert tether.await_file("task") == "unset\n"
+    tether.open_gate()
+    assert tether.await_file("cleanup") == "unset\n"
+
+
+def test_whoever_fills_the_history_makes_room_in_it(tether):
+    host = Host(tether, '[history]\nmax_size = "1M"\n')
+    host("owner", "run", "--", "echo", "precious")
+    host("stranger", "run", "--", "head", "-c", "2000000", "/dev/zero")
+    wait_for(lambda: [group["id"] for group in tether.groups()] == [1], "the large one to go")
+    assert host("owner", "logs", 1).out == "precious\n"
+
+
+def test_one_user_cannot_take_all_ports_or_names_of_queues(tether):
+    host = Host(tether, "ports = 1\n")
+    host("owner", "submit", "-n", 2, "--", "sleep", "1000")
+    assert "users.ports" in host("owner", "submit", "-n", 2, "--", "true", code=1).err
+    api = host.api("owner")
+    with api.channel:
+        for number in range(500):
+            api.Wait(target=str(api.Submit(spec=api.spec("true", queue=f"q{number}")).id))
+    host("stranger", "run", "--queue", "mine", "-n", 2, "--", "true")
+    assert len(host("stranger", "queue", "list", "--json").json) == 500
+
+
+def test_a_reload_revokes_an_admin_whatever_else_has_changed(tether, host):
+    tether.configure(f'[users]\ngroup = "{HOBBY}"\n')
+    tether.daemon().signal(signal.SIGHUP)
+    wait_for(lambda: not host("admin", "daemon", "status", "--json").json["caller_is_admin"], "it")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from .commands import Argument
+from .commands import Argument, Command
 from .network import Network
 from .sandbox import Tether
 from .waiting import wait_for
@@ -19,19 +19,29 @@ class Etcd:
         self._url = f"{'https' if tls else 'http'}://{self.endpoint}"
         self.start()
 
-    def start(self) -> None:
+    def start(self, *more: Argument) -> None:
         options: list[Argument] = ["--data-dir", self._tether.scratch / "etcd"]
         options += ["--listen-client-urls", self._url, "--advertise-client-urls", self._url]
         options += ["--listen-peer-urls", "http://127.0.0.1:2380", "--heartbeat-interval", 20]
         options += ["--election-timeout", 200, "--client-cert-auth=" + str(bool(self._tls))]
         options += self._with_files("--trusted-ca-file", "--cert-file", "--key-file")
-        self.server = self._tether.spawn(*self._hub, "etcd", *options)
+        self.server = self._tether.spawn(*self._hub, "etcd", *options, *more)
         wait_for(lambda: b"serving" in self.server.stderr, "etcd to serve")
 
     def keys(self) -> list[str]:
+        return self._control("get", "--prefix", "--keys-only", "/").finish().out.split()
+
+    def has_value(self, part: bytes) -> bool:
+        return part in self._control("get", "--prefix", "/").finish().stdout
+
+    def fill(self) -> None:
+        """Until it refuses writes."""
+        junk = ["put", "junk", "x" * 100_000]
+        wait_for(lambda: "space exceeded" in self._control(*junk).finish(None).err, "it to be full")
+
+    def _control(self, *arguments: Argument) -> Command:
         options = ["--endpoints", self._url, *self._with_files("--cacert", "--cert", "--key")]
-        listing = ["get", "--prefix", "--keys-only", "/"]
-        return self._tether.spawn(*self._hub, "etcdctl", *options, *listing).finish().out.split()
+        return self._tether.spawn(*self._hub, "etcdctl", *options, *arguments)
 
     def _with_files(self, *options: str) -> list[Argument]:
         return [word for pair in zip(options, self._tls, strict=False) for word in pair]

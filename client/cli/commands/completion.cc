@@ -94,7 +94,12 @@ Candidates after_name(Invocation& invocation, const Command& command,
   return takes_group ? targets_like(invocation, typed.back()) : Candidates{};
 }
 
-Candidates candidates_after(Invocation& invocation, const std::vector<std::string>& words) {
+Candidates candidates_after(Invocation& invocation, std::vector<std::string> words) {
+  // Global options may come first.
+  while (words.size() > 1 && words[0].starts_with("--")) {
+    words.erase(words.begin(),
+                words.begin() + (words[0] == "--address" && words.size() > 2 ? 2 : 1));
+  }
   Candidates found;
   for (const Command& command : all_commands()) {
     if (command.hidden) continue;

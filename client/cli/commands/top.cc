@@ -93,7 +93,8 @@ class Top {
     }
     // The mark stays with its group or task while rows come and go.
     const std::vector<std::string>& targets = overview_.targets();
-    if (const auto found = std::ranges::find(targets, chosen_); found != targets.end()) {
+    if (const auto found = std::ranges::find(targets, chosen_);
+        found != targets.end() && (row_ >= targets.size() || targets[row_] != chosen_)) {
       row_ = found - targets.begin();
     }
     row_ = moved(row_, Screen::none, 0, targets.size());

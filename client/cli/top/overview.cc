@@ -95,6 +95,11 @@ void Overview::add_rows(const GroupStatus& group, const Readings& earlier) {
                       size_or_dash(task.rss_bytes), whole_seconds(task.silent_for),
                       task.failure ? task.failure->message : task.last_line});
   }
+  if (group.tasks.size() == kMostTasksShown) {
+    targets_.push_back(id);
+    cells_.push_back({"  …", "", "", "", "",
+                      "only these are shown and summed; in all, " + counts_line(group.counts)});
+  }
   cells_[group_row] = {
       id + " " + group.name,    std::string{to_string(group.state)}, percent(all_cpu),
       size_or_dash(all_memory), whole_seconds(least_silence),        gist(group)};
