@@ -146,8 +146,10 @@ void on_peers_changed(State& state, PeersChanged event) {
   if (group == nullptr || has_ended(group->run.state) || !group->run.roster) return;
   group->peers.resize(group->run.roster->nodes.size());
   std::vector<std::uint32_t>& succeeded = group->run.round.succeeded;
-  for (auto& [rank, peer] : event.peers) {
-    NodeReport& report = (group->peers.at(rank) = std::move(peer)).report;
+  for (auto& change : event.peers) {
+    const std::uint32_t rank = change.first;
+    group->peers.at(rank) = std::move(change.second);
+    NodeReport& report = group->peers[rank].report;
     if (std::ranges::count(succeeded, rank) > 0) {
       if (report.attempt == 0) report = {.attempt = group->run.attempt, .is_done = true};
     } else if (report.attempt == group->run.attempt && report.is_done && !report.cause &&

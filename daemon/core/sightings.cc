@@ -107,7 +107,7 @@ Comparison compare(const std::vector<Sighting>& sightings) {
     if (is_new) crowds.push_back({.odd = is_odd});
     crowds[entry->second].members.push_back(i);
   }
-  std::ranges::stable_partition(crowds, &Comparison::Crowd::odd);
+  std::stable_partition(crowds.begin(), crowds.end(), [](const auto& crowd) { return crowd.odd; });
 
   if (odd.size() == 1) comparison.odd_task = odd[0]->task;
   if (sightings.size() == 1) comparison.odd_task = sightings[0].task;

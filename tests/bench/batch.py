@@ -90,7 +90,7 @@ ROWS = [
     ),
     Row(
         "batch-growth",
-        "`run --each` of `true`, for each item; memory is that of `run` and the daemon at their peaks",
+        "`run --each` of `true`, for each item; memory is the peak of `run` and the daemon",
         {f"{count:,}": partial(growth, count) for count in (100_000, 10_000, 1000)},
         rounds=2,
         warms_up=False,

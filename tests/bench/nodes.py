@@ -76,7 +76,7 @@ def fail_one(count: int, bench: Bench) -> dict[str, float]:
 ROWS = [
     Row(
         "nodes",
-        "from one rank's failure until `run` has returned on all nodes; etcd's work for the whole run",
+        "from one rank's failure until all nodes have returned; etcd's work for the whole run",
         {f"{count} nodes": partial(fail_one, count) for count in (32, 8, 2)},
         rounds=5,
         units={"requests": Unit("", 1), "watch events": Unit("", 1)},

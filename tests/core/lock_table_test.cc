@@ -40,11 +40,13 @@ struct Model {
 
   // Only one who holds something may pass an earlier one, and only one that waits for it.
   bool may_have(const Lock& waiter) const {
-    const bool is_holder = std::ranges::any_of(locks, [&](const Lock& lock) { return lock.id.member == waiter.id.member && lock.fence != 0; });
+    const bool is_holder = std::ranges::any_of(locks, [&](const Lock& lock) {
+      return lock.id.member == waiter.id.member && lock.fence != 0;
+    });
     return std::ranges::none_of(locks, [&](const Lock& other) {
       if (!conflict(waiter, other)) return false;
-      return other.fence != 0 ||
-             (other.id.ticket < waiter.id.ticket && !(is_holder && depends_on(other, waiter.id.member, true)));
+      return other.fence != 0 || (other.id.ticket < waiter.id.ticket &&
+                                  !(is_holder && depends_on(other, waiter.id.member, true)));
     });
   }
 };

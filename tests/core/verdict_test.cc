@@ -34,12 +34,18 @@ class Verdicts : public testing::Test {
     group.peers[node] = {.report = {.attempt = 1}, .troubled_revision = revision, .is_lost = true};
   }
 
+  // A node testifies only once it knows of trouble.
+  void know_of_no_trouble() {
+    for (Peer& peer : group.peers) peer.report.has_testified = false;
+  }
+
   Cause cause() const { return reach_verdict(group).value().cause.value(); }
 
   Group group;
 };
 
 TEST_F(Verdicts, WaitForTheLastNode) {
+  know_of_no_trouble();
   EXPECT_FALSE(reach_verdict(group).value().cause);
   group.peers[2].report.is_done = false;
   EXPECT_FALSE(reach_verdict(group));
@@ -73,8 +79,13 @@ TEST_F(Verdicts, BlameALostNodeForAVictimButNotForARealFailure) {
 }
 
 TEST_F(Verdicts, DoNotHoldItAgainstANodeThatItDiedAfterItsWork) {
+  know_of_no_trouble();
   group.peers[1].is_lost = true;
   EXPECT_FALSE(reach_verdict(group).value().cause);
+}
+
+TEST_F(Verdicts, AreNoSuccessWhenTheNodeThatKnewTheCauseHasGone) {
+  EXPECT_EQ(cause().kind, CauseKind::lost);
 }
 
 TEST_F(Verdicts, TakeASigtermBesideAnInterruptForTheSchedulers) {

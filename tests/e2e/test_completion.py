@@ -1,6 +1,7 @@
 """Completion in real shells, and the man pages."""
 
 import pytest
+
 from support import ROOT
 from support.terminal import Terminal
 

@@ -5,6 +5,7 @@ import socket
 import subprocess
 
 import pytest
+
 from support import announce, gate, sh, wait_for
 from support.terminal import CTRL_C, Terminal
 

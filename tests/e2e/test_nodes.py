@@ -1,4 +1,4 @@
-"""One group on three nodes, each in a network namespace with a daemon of its own, and a real etcd."""
+"""One group on three nodes, each a network namespace with its own daemon, and a real etcd."""
 
 import contextlib
 import json

@@ -4,6 +4,7 @@ import getpass
 
 import grpc
 import pytest
+
 from support import announce, members, sh, wait_for
 from support.api import Api
 from support.certificates import Authority

@@ -5,6 +5,7 @@ import signal
 import socket
 
 import pytest
+
 from support import ROOT, announce, gate, need_root, sh, wait_for
 
 SAMPLE = ROOT / "config/tetherd.toml"

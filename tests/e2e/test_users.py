@@ -6,6 +6,7 @@ import signal
 
 import grpc
 import pytest
+
 from support import announce, gate, need_root, sh, wait_for
 from support.api import Api, rpc_names
 

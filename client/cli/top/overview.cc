@@ -42,8 +42,8 @@ std::string gist(const GroupStatus& group) {
 void Overview::refresh(const Client& client) {
   std::vector<GroupStatus> groups =
       client.list({.filter = GroupFilter::live, .limit = kMostGroupsShown});
-  std::ranges::stable_partition(
-      groups, [](const GroupStatus& group) { return group.state != GroupState::queued; });
+  std::stable_partition(groups.begin(), groups.end(),
+                        [](const GroupStatus& group) { return group.state != GroupState::queued; });
   std::size_t opened = 0;
   for (GroupStatus& group : groups) {
     if (group.restricted || group.state == GroupState::queued) continue;
