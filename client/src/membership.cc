@@ -84,7 +84,7 @@ void Membership::throw_if_inherited() const {
 
 void Membership::throw_if_over() const {
   if (left_) throw Error(ErrorCode::failed_precondition, "the member has left");
-  if (gone_.stop_requested()) throw Stopped{*stop_->wait({})};
+  if (is_over()) throw Stopped{*stop_->wait({})};
 }
 
 void Membership::require_group(std::string_view for_what) const {
@@ -164,6 +164,7 @@ void Membership::take(const v1::JoinResponse& state) {
 }
 
 void Membership::lose(const std::string& message) {
+  lost_ = true;  // First, so that a thread which the stop wakes no longer trusts its locks.
   stop_->order_once({.kind = CauseKind::lost, .message = message});
   gone_.request_stop();
   own_stop_.request_stop();

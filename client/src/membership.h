@@ -50,7 +50,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   bool is_inherited() const { return birthplace_.is_inherited(); }
   void throw_if_inherited() const;
   // Whether the daemon has struck it off, or has been asked to.
-  bool is_over() const { return left_ || gone_.stop_requested(); }
+  bool is_over() const { return left_ || lost_ || gone_.stop_requested(); }
   void throw_if_over() const;
 
   std::uint64_t id() const { return id_; }
@@ -123,6 +123,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   std::mutex leave_mutex_;
   std::atomic<bool> left_ = false;
+  std::atomic<bool> lost_ = false;
   std::vector<std::thread> own_threads_;  // Guarded by leave_mutex_, once join() has returned.
 
   std::mutex beat_mutex_;
