@@ -1,12 +1,20 @@
 #include "daemon/cluster/cluster.h"
 
 #include "daemon/cluster/session.h"
+#include "daemon/runtime/process_watch.h"
 
 namespace tether::cluster {
 namespace {
 
 // How long a group that has ended may take to say so.
 constexpr auto kFarewellTime = std::chrono::seconds{2};
+
+// Its `run` died while no daemon ran, and the core is about to hear so. Were it to go to the
+// meeting until then, it could take a seat in a later run of the job.
+bool is_abandoned(const core::GroupRun& run) {
+  return !run.roster && run.owner && *run.owner != core::kRemoteOwner &&
+         runtime::has_died(*run.owner);
+}
 
 }  // namespace
 
@@ -35,7 +43,7 @@ void Cluster::update(core::GroupId id) {
   const core::Group* group = supervisor_.core().find(id);
   const bool is_over = group == nullptr || group->run.outcome;
   if (!entries_.contains(id)) {
-    if (is_over || !group->run.started_at) return;
+    if (is_over || !group->run.started_at || is_abandoned(group->run)) return;
     entries_[id] = std::make_unique<Entry>(supervisor_.loop());
     entries_[id]->session.emplace(
         supervisor_.loop(), *group,

@@ -1,5 +1,7 @@
 #include "daemon/runtime/process_watch.h"
 
+#include <poll.h>
+
 #include <cerrno>
 
 #include "daemon/os/process.h"
@@ -39,6 +41,13 @@ class ProcessWatch {
 };
 
 }  // namespace
+
+bool has_died(core::ProcessId process) {
+  const common::Fd pidfd = os::open_process({process.pid, process.start_ticks});
+  if (!pidfd) return errno == ESRCH;
+  pollfd exited{.fd = pidfd.get(), .events = POLLIN};
+  return ::poll(&exited, 1, 0) > 0;
+}
 
 Hold watch_process(Loop& loop, core::ProcessId process, Action on_death) {
   return std::make_shared<ProcessWatch>(loop, process, std::move(on_death));
