@@ -9,7 +9,7 @@ from .harness import Bench, Row, Unit
 def timed(*operation: str) -> Callable[[Bench], float]:
     def contender(bench: Bench) -> float:
         bench.run(str(bench.programs.parent / "tests/bench/library_bench"), *operation)
-        return float((bench.folder / "output").read_text())
+        return float(bench.output())
 
     return contender
 

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
-from typing import Any
 
 from .harness import Bench, Row
 
@@ -32,11 +31,6 @@ while not os.path.exists("enough"):
 """
 
 
-def ask(bench: Bench, *arguments: str) -> list[Any]:
-    bench.run("tether", *arguments, "--json")
-    return [json.loads(line) for line in (bench.folder / "output").read_text().splitlines()]
-
-
 def noted(bench: Bench, name: str) -> float:
     return float((bench.folder / name).read_text())
 
@@ -53,7 +47,9 @@ def lateness(until: Callable[[Bench], float]) -> Callable[[Bench], float]:
 
 
 def stall_event(bench: Bench) -> float:
-    [event] = (event for event in ask(bench, "events", "stall") if event["type"] == "stalled")
+    bench.run("tether", "events", "stall", "--json")
+    events = map(json.loads, bench.output().splitlines())
+    [event] = (event for event in events if event["type"] == "stalled")
     return datetime.fromisoformat(event["time"]).timestamp()
 
 
@@ -76,8 +72,8 @@ def beat_under_load(bench: Bench) -> float:
     groups = []
     for _ in range(GROUPS):
         bench.run("tether", *submit, "--", sys.executable, "-S", "-c", BEATER)
-        groups.append((bench.folder / "output").read_text().strip())
-    daemon = ask(bench, "daemon", "status")[0]["pid"]
+        groups.append(bench.output().strip())
+    daemon = bench.ask("daemon", "status")["pid"]
     load = [
         bench.start("sh", "-c", "while :; do :; done")
         for _ in range(4 * len(os.sched_getaffinity(0)))
