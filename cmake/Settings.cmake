@@ -20,6 +20,12 @@ set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
+# fmt is used as headers: its shared library would bring a second C++ runtime into programs that
+# have their own linked in.
+find_path(FMT_INCLUDE fmt/format.h REQUIRED)
+include_directories(SYSTEM "${FMT_INCLUDE}")
+add_compile_definitions(FMT_HEADER_ONLY)
+
 include_directories("${PROJECT_SOURCE_DIR}")
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers
                     -ffunction-sections -fdata-sections)

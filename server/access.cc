@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "common/os/socket.h"
 #include "common/text.h"
-#include "daemon/os/socket.h"
 #include "daemon/runtime/log.h"
 
 namespace tether::server {

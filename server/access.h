@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/os/user.h"
+#include "common/os/user.h"
 #include "daemon/runtime/call.h"
 #include "daemon/runtime/config.h"
 #include "daemon/runtime/layout.h"

@@ -5,7 +5,7 @@
 
 #include <filesystem>
 
-#include "daemon/os/remove_tree.h"
+#include "common/os/remove_tree.h"
 #include "daemon/runtime/log.h"
 #include "server/to_proto.h"
 

@@ -7,7 +7,7 @@
 #include <cerrno>
 #include <cstdio>
 
-#include "daemon/os/socket.h"
+#include "common/os/socket.h"
 #include "daemon/runtime/log.h"
 
 namespace tether::server {

@@ -1,8 +1,8 @@
 #include "server/live_figures.h"
 
+#include "common/os/process.h"
 #include "common/text.h"
 #include "daemon/keeper/log_reader.h"
-#include "daemon/os/process.h"
 
 namespace tether::server {
 namespace {

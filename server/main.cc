@@ -4,9 +4,9 @@
 
 #include <cstdio>
 
+#include "common/os/process.h"
+#include "common/os/remove_tree.h"
 #include "daemon/keeper/warden.h"
-#include "daemon/os/process.h"
-#include "daemon/os/remove_tree.h"
 #include "daemon/runtime/log.h"
 #include "server/service.h"
 #include "server/startup.h"

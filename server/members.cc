@@ -4,8 +4,8 @@
 
 #include <random>
 
+#include "common/os/process.h"
 #include "common/text.h"
-#include "daemon/os/process.h"
 #include "server/from_proto.h"
 #include "server/handlers.h"
 #include "server/submission.h"

@@ -4,9 +4,9 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/os/process.h"
 #include "common/signals.h"
 #include "common/version.h"
-#include "daemon/os/process.h"
 #include "daemon/runtime/log.h"
 #include "server/startup.h"
 

@@ -14,8 +14,8 @@
 #include <cstdio>
 #include <thread>
 
+#include "common/os/process.h"
 #include "common/signals.h"
-#include "daemon/os/process.h"
 
 namespace tether::server {
 namespace {

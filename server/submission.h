@@ -4,7 +4,7 @@
 #include <functional>
 #include <vector>
 
-#include "daemon/os/process.h"
+#include "common/os/process.h"
 #include "server/exchange.h"
 #include "tether/v1/spec.pb.h"
 

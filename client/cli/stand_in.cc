@@ -15,8 +15,8 @@
 
 #include "client/cli/command.h"
 #include "client/cli/console.h"
+#include "common/os/process.h"
 #include "common/text.h"
-#include "daemon/os/process.h"
 
 namespace tether::cli {
 namespace {

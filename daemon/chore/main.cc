@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "common/os/remove_tree.h"
 #include "common/text.h"
-#include "daemon/os/remove_tree.h"
 
 namespace {
 

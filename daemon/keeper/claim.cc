@@ -10,13 +10,13 @@
 #include <cerrno>
 #include <thread>
 
+#include "common/os/clock.h"
+#include "common/os/socket.h"
 #include "daemon/keeper/channel.h"
 #include "daemon/keeper/keeper.h"
 #include "daemon/keeper/last_words.h"
 #include "daemon/keeper/record.h"
 #include "daemon/keeper/undertaker.h"
-#include "daemon/os/clock.h"
-#include "daemon/os/socket.h"
 
 namespace tether::keeper {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "common/fd.h"
+#include "common/os/cgroup.h"
 #include "daemon/keeper/keeper.pb.h"
-#include "daemon/os/cgroup.h"
 
 namespace tether::keeper {
 

@@ -18,10 +18,10 @@
 #include <vector>
 
 #include "common/fd.h"
+#include "common/os/process.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "daemon/keeper/owner.h"
-#include "daemon/os/process.h"
 
 namespace tether::keeper {
 namespace {

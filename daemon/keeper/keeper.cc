@@ -11,13 +11,13 @@
 #include <array>
 #include <csignal>
 
+#include "common/os/clock.h"
+#include "common/os/socket.h"
 #include "common/text.h"
 #include "daemon/keeper/last_words.h"
 #include "daemon/keeper/notices.h"
 #include "daemon/keeper/owner.h"
 #include "daemon/keeper/record.h"
-#include "daemon/os/clock.h"
-#include "daemon/os/socket.h"
 
 namespace tether::keeper {
 namespace {

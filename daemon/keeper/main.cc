@@ -10,9 +10,9 @@
 #include <string>
 #include <vector>
 
+#include "common/os/process.h"
 #include "daemon/keeper/spawner.h"
 #include "daemon/keeper/warden.h"
-#include "daemon/os/process.h"
 
 namespace {
 

@@ -12,12 +12,12 @@
 #include <thread>
 #include <unordered_set>
 
+#include "common/os/clock.h"
+#include "common/os/process.h"
+#include "common/os/socket.h"
 #include "daemon/keeper/channel.h"
 #include "daemon/keeper/claim.h"
 #include "daemon/keeper/keeper.pb.h"
-#include "daemon/os/clock.h"
-#include "daemon/os/process.h"
-#include "daemon/os/socket.h"
 
 namespace tether::keeper {
 namespace {

@@ -10,9 +10,9 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "common/os/clock.h"
 #include "common/text.h"
 #include "daemon/keeper/owner.h"
-#include "daemon/os/clock.h"
 
 namespace tether::keeper {
 namespace {

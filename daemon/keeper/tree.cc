@@ -4,7 +4,7 @@
 #include <map>
 #include <thread>
 
-#include "daemon/os/clock.h"
+#include "common/os/clock.h"
 
 namespace tether::keeper {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/os/process.h"
+#include "common/os/process.h"
 
 namespace tether::keeper {
 

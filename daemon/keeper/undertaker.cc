@@ -6,11 +6,11 @@
 #include <csignal>
 #include <thread>
 
+#include "common/os/clock.h"
+#include "common/os/process.h"
 #include "daemon/keeper/confinement.h"
 #include "daemon/keeper/exec.h"
 #include "daemon/keeper/log_reader.h"
-#include "daemon/os/clock.h"
-#include "daemon/os/process.h"
 
 namespace tether::keeper {
 namespace {

@@ -10,8 +10,8 @@
 #include <system_error>
 #include <thread>
 
-#include "daemon/os/clock.h"
-#include "daemon/os/process.h"
+#include "common/os/clock.h"
+#include "common/os/process.h"
 
 namespace tether::keeper {
 namespace {

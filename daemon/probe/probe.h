@@ -11,7 +11,7 @@
 #include <utility>
 #include <vector>
 
-#include "daemon/os/process.h"
+#include "common/os/process.h"
 
 namespace tether::probe {
 

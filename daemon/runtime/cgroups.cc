@@ -7,7 +7,7 @@
 #include <sstream>
 
 #include "common/fd.h"
-#include "daemon/os/cgroup.h"
+#include "common/os/cgroup.h"
 #include "daemon/runtime/log.h"
 
 namespace tether::runtime {

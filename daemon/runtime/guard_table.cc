@@ -9,9 +9,9 @@
 #include <cstring>
 #include <filesystem>
 
+#include "common/os/process.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "daemon/os/process.h"
 
 namespace tether::runtime {
 namespace {

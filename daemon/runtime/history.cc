@@ -1,6 +1,6 @@
 #include "daemon/runtime/history.h"
 
-#include "daemon/os/remove_tree.h"
+#include "common/os/remove_tree.h"
 #include "daemon/runtime/log.h"
 
 namespace tether::runtime {

@@ -10,7 +10,7 @@
 #include <boost/asio/thread_pool.hpp>
 
 #include "common/fd.h"
-#include "daemon/os/clock.h"
+#include "common/os/clock.h"
 
 namespace tether::runtime {
 

@@ -5,7 +5,7 @@
 #include <random>
 
 #include "common/fd.h"
-#include "daemon/os/socket.h"
+#include "common/os/socket.h"
 
 namespace tether::runtime {
 namespace {

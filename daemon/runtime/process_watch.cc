@@ -4,7 +4,7 @@
 
 #include <cerrno>
 
-#include "daemon/os/process.h"
+#include "common/os/process.h"
 
 namespace tether::runtime {
 namespace {

@@ -8,8 +8,8 @@
 #include <cerrno>
 #include <system_error>
 
-#include "daemon/os/process.h"
-#include "daemon/os/socket.h"
+#include "common/os/process.h"
+#include "common/os/socket.h"
 #include "daemon/runtime/log.h"
 
 namespace tether::runtime {

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "daemon/os/clock.h"
+#include "common/os/clock.h"
 #include "daemon/runtime/gpus.h"
 #include "daemon/runtime/log.h"
 #include "daemon/runtime/ports.h"

@@ -5,7 +5,7 @@
 #include "client/cli/json.h"
 #include "client/src/parse_group.h"
 #include "common/fd.h"
-#include "daemon/os/process.h"
+#include "common/os/process.h"
 
 namespace tether::cli {
 namespace {

@@ -1,4 +1,4 @@
-#include "daemon/os/remove_tree.h"
+#include "common/os/remove_tree.h"
 
 #include <dirent.h>
 #include <fcntl.h>

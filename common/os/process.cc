@@ -1,4 +1,4 @@
-#include "daemon/os/process.h"
+#include "common/os/process.h"
 
 #include <dirent.h>
 #include <fcntl.h>

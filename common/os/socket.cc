@@ -1,4 +1,4 @@
-#include "daemon/os/socket.h"
+#include "common/os/socket.h"
 
 #include <netinet/in.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-#include "daemon/os/user.h"
+#include "common/os/user.h"
 
 #include <grp.h>
 #include <pwd.h>

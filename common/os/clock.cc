@@ -1,4 +1,4 @@
-#include "daemon/os/clock.h"
+#include "common/os/clock.h"
 
 #include <sys/syscall.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "daemon/os/cgroup.h"
+#include "common/os/cgroup.h"
 
 #include <fcntl.h>
 
