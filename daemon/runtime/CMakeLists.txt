@@ -1,4 +1,4 @@
-find_package(Boost 1.81 REQUIRED)
+find_package(Boost 1.74 REQUIRED)
 pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
 find_package(spdlog REQUIRED)
 find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
