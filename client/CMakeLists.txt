@@ -1,9 +1,12 @@
 add_library(tether_client STATIC
-            src/background.cc src/client.cc src/connection.cc src/endpoint.cc src/from_wire.cc
-            src/group.cc src/guard_table.cc src/hosted_threads.cc src/lock.cc src/member.cc
-            src/member_calls.cc src/membership.cc src/outbox.cc src/remote.cc src/resource.cc
-            src/stacks.cc src/stall_guard.cc src/status.cc src/stop.cc src/streams.cc
-            src/surroundings.cc src/task_link.cc src/to_wire.cc)
+            src/client.cc src/group.cc src/stacks.cc src/status.cc src/streams.cc
+            src/surroundings.cc
+            src/connection/connection.cc src/connection/endpoint.cc src/connection/remote.cc
+            src/wire/from_wire.cc src/wire/to_wire.cc
+            src/member/background.cc src/member/guard_table.cc src/member/hosted_threads.cc
+            src/member/lock.cc src/member/member.cc src/member/member_calls.cc
+            src/member/membership.cc src/member/outbox.cc src/member/resource.cc
+            src/member/stall_guard.cc src/member/stop.cc src/member/task_link.cc)
 add_library(tether::client ALIAS tether_client)
 target_compile_features(tether_client PUBLIC cxx_std_20)
 target_include_directories(tether_client PUBLIC

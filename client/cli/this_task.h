@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "client/cli/command.h"
-#include "client/src/task_link.h"
+#include "client/src/member/task_link.h"
 
 namespace tether::cli {
 

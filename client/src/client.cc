@@ -8,9 +8,9 @@
 #include <charconv>
 #include <thread>
 
-#include "client/src/connection.h"
-#include "client/src/convert.h"
+#include "client/src/connection/connection.h"
 #include "client/src/streams.h"
+#include "client/src/wire/convert.h"
 #include "tether/error.h"
 
 namespace tether {

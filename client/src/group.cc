@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "client/src/connection.h"
-#include "client/src/convert.h"
+#include "client/src/connection/connection.h"
 #include "client/src/streams.h"
+#include "client/src/wire/convert.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "tether/error.h"

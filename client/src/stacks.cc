@@ -1,7 +1,7 @@
 #include "tether/stacks.h"
 
-#include "client/src/connection.h"
-#include "client/src/convert.h"
+#include "client/src/connection/connection.h"
+#include "client/src/wire/convert.h"
 #include "tether/group.h"
 
 namespace tether {

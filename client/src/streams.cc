@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
-#include "client/src/connection.h"
-#include "client/src/convert.h"
+#include "client/src/connection/connection.h"
+#include "client/src/wire/convert.h"
 
 namespace tether::detail {
 namespace {

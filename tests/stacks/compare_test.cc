@@ -1,8 +1,8 @@
-#include "daemon/stacks/compare.h"
+#include "daemon/helpers/stacks/compare.h"
 
 #include <gmock/gmock.h>
 
-#include "daemon/stacks/output.h"
+#include "daemon/helpers/stacks/output.h"
 
 namespace tether::stacks {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "client/cli/command.h"
 #include "client/cli/json.h"
-#include "client/src/parse_group.h"
+#include "client/src/wire/parse_group.h"
 #include "common/fd.h"
 #include "common/os/process.h"
 

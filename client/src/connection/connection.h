@@ -1,0 +1,101 @@
+// Calls that outlast the daemon that they began with.
+#pragma once
+
+#include <grpcpp/client_context.h>
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <stop_token>
+
+#include "client/src/connection/endpoint.h"
+#include "tether/client.h"
+#include "tether/v1/service.grpc.pb.h"
+
+namespace tether::detail {
+
+using Stub = v1::TetherService::Stub;
+using Clock = std::chrono::steady_clock;
+
+// One socket to one daemon.
+struct Link {
+  std::unique_ptr<Stub> stub;
+  common::Fd socket;  // A copy of gRPC's descriptor, to see the daemon hang up. None over TCP.
+  pid_t pid = 0;      // As in Dialled.
+};
+
+struct CallOptions {
+  bool blocking = false;   // See Patience.
+  bool repeatable = true;  // It may be sent again when its answer is lost.
+  std::optional<Clock::time_point> deadline{};
+  std::stop_token stop{};
+  // As with Patience::always, whatever the client's is. An attempt may set it for those after it.
+  bool patient = false;
+};
+
+// Throws the Error that stands for a status other than OK.
+[[noreturn]] void throw_status(const grpc::Status& status);
+
+class Connection {
+ public:
+  // One try at a call.
+  using Attempt = std::function<grpc::Status(Stub&, grpc::ClientContext&)>;
+
+  explicit Connection(ClientOptions options);
+
+  const Endpoint& endpoint() const { return endpoint_; }
+
+  // Makes attempts until one ends otherwise than with UNAVAILABLE. Throws unless it ends with OK.
+  void call(const CallOptions& options, const Attempt& attempt);
+
+  template <typename Request, typename Response>
+  Response call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Response*),
+                const Request& request, const CallOptions& options = {}) {
+    Response response;
+    call(options, [&](Stub& stub, grpc::ClientContext& context) {
+      return (stub.*method)(&context, request, &response);
+    });
+    return response;
+  }
+
+  // One try, with the daemon that runs now. UNAVAILABLE if none does. It never throws an Error.
+  grpc::Status call_once(const CallOptions& options, const Attempt& attempt);
+
+  template <typename Request, typename Response>
+  grpc::Status call_once(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&,
+                                                      Response*),
+                         const Request& request, const CallOptions& options = {}) {
+    Response response;
+    return call_once(options, [&](Stub& stub, grpc::ClientContext& context) {
+      return (stub.*method)(&context, request, &response);
+    });
+  }
+  Surroundings default_surroundings() const {
+    return endpoint_.remote() ? Surroundings{} : Surroundings::current();
+  }
+
+  // For a stream, whose first answer comes long before its call ends.
+  void note_answer();
+
+  // The link to the daemon that runs now. Null if none does, with Dialled::error in `error`.
+  std::shared_ptr<Link> link(int& error);
+  // Makes the next call connect afresh.
+  void drop(const std::shared_ptr<Link>& link);
+
+ private:
+  class Outage;
+
+  std::shared_ptr<Link> reach(Outage& outage, bool patient);
+
+  const ClientOptions options_;
+  const Endpoint endpoint_;
+  std::atomic<bool> answered_ = false;
+  std::atomic<bool> told_waiting_ = false;
+  std::mutex mutex_;
+  std::shared_ptr<Link> link_;  // Guarded by mutex_.
+};
+
+}  // namespace tether::detail

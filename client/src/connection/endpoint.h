@@ -1,0 +1,51 @@
+// Finding a daemon's socket, opening it, and starting the daemon.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+
+#include "client/src/connection/remote.h"
+#include "common/fd.h"
+#include "common/home.h"
+#include "tether/client.h"
+
+namespace tether::detail {
+
+struct Dialled {
+  common::Fd socket;  // Empty if no daemon listens.
+  // Then ENOENT (none ran, or it stopped in good order), ECONNREFUSED (it was killed) or EAGAIN.
+  int error = 0;
+  pid_t pid = 0;  // Of the listener, as this process sees it. 0 if it cannot.
+};
+
+class Endpoint {
+ public:
+  explicit Endpoint(const ClientOptions& options);
+
+  std::string address() const { return remote_ ? remote_->address() : "unix:" + path_; }
+  // If this is set, there is nothing to dial or to start.
+  const std::optional<Remote>& remote() const { return remote_; }
+  bool can_start() const { return can_start_; }
+
+  // Throws for a failure that neither waiting nor a new daemon would mend.
+  Dialled dial() const;
+
+  // Starts a daemon, unless one listens or someone else is starting one. If there may be none
+  // listening afterwards, returns why. Throws if the daemon refuses to start. With
+  // `only_to_replace`, it starts none unless the last one died.
+  std::string start(bool only_to_replace) const;
+
+ private:
+  void choose_private_home();
+  void check_listener(Dialled& dialled) const;
+
+  std::optional<Remote> remote_;
+  std::string path_;
+  std::optional<common::Home> home_;
+  bool can_start_ = false;
+  bool private_ = false;
+};
+
+}  // namespace tether::detail

@@ -1,0 +1,60 @@
+#include "client/src/member/outbox.h"
+
+#include "tether/error.h"
+
+namespace tether::detail {
+namespace {
+
+constexpr std::chrono::milliseconds kRetryPause{500};
+
+// False if it is worth another try.
+bool attempt(const Outbox::Errand& errand) {
+  try {
+    errand();
+    return true;
+  } catch (const Error& error) {
+    return error.code() != ErrorCode::resource_exhausted && error.code() != ErrorCode::unavailable;
+  }
+}
+
+}  // namespace
+
+void Outbox::post(Errand errand) {
+  const std::lock_guard guard{mutex_};
+  if (!closed_) errands_.push_back(std::move(errand));
+  changed_.notify_all();
+}
+
+bool Outbox::flush(std::optional<Clock::time_point> deadline) {
+  std::unique_lock guard{mutex_};
+  const auto is_empty = [this] { return errands_.empty(); };
+  if (deadline) return changed_.wait_until(guard, *deadline, is_empty);
+  changed_.wait(guard, is_empty);
+  return true;
+}
+
+void Outbox::run(const std::stop_token& stop) {
+  std::unique_lock guard{mutex_};
+  while (changed_.wait(guard, stop, [this] { return !errands_.empty(); }) &&
+         !stop.stop_requested()) {
+    const Errand& errand = errands_.front();
+    guard.unlock();
+    while (!attempt(errand) && sleep_for(kRetryPause, stop)) {
+    }
+    guard.lock();
+    errands_.pop_front();
+    changed_.notify_all();
+  }
+  closed_ = true;
+  errands_.clear();
+  changed_.notify_all();
+}
+
+bool sleep_for(Outbox::Clock::duration time, const std::stop_token& stop) {
+  std::mutex mutex;
+  std::unique_lock guard{mutex};
+  std::condition_variable_any{}.wait_for(guard, stop, time, [] { return false; });
+  return !stop.stop_requested();
+}
+
+}  // namespace tether::detail

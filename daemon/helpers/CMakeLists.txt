@@ -1,0 +1,4 @@
+# Small programs that the daemon runs under a keeper, as the owner of a group.
+add_subdirectory(chore)
+add_subdirectory(probe)
+add_subdirectory(stacks)

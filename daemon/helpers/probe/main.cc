@@ -1,0 +1,160 @@
+// tether-probe: tries a task's tests of readiness until all hold, and then exits with 0. The daemon
+// runs it as it runs the task, ends it when the time is up, and quotes its last line on stderr.
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <map>
+#include <stdexcept>
+#include <thread>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "daemon/helpers/probe/probe.h"
+
+namespace tether::probe {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr auto kFirstPause = 10ms;
+constexpr auto kLongestPause = 250ms;
+constexpr auto kLongestTry = 64s;
+constexpr const char* kUsage =
+    "usage: tether-probe --task GROUP/TASK --attempt N --keeper PID.START "
+    "[--port N [--http PATH]] [--log PATTERN] [-- CMD...]";
+
+struct Tests {
+  std::string task;
+  unsigned attempt = 0;
+  os::ProcessId keeper;
+  std::uint16_t port = 0;
+  std::string http;
+  std::string log;
+  std::vector<std::string> command;
+};
+
+template <typename Number>
+Number positive(std::string_view text, const std::string& what) {
+  Number number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  if (error == std::errc{} && end == text.end() && number > 0) return number;
+  throw std::invalid_argument{common::in_quotes(text) + " is not " + what};
+}
+
+Tests parse(const std::vector<std::string>& words) {
+  std::map<std::string, std::optional<std::string>> values{{"--task", {}},   {"--attempt", {}},
+                                                           {"--keeper", {}}, {"--port", {}},
+                                                           {"--http", {}},   {"--log", {}}};
+  auto word = words.begin();
+  for (; word != words.end() && *word != "--"; word += 2) {
+    if (!values.contains(*word) || word + 1 == words.end()) throw std::invalid_argument{kUsage};
+    values[*word] = word[1];
+  }
+  const std::string keeper = values["--keeper"].value_or("");
+  const std::size_t dot = keeper.find('.');
+  if (!values["--task"] || !values["--attempt"] || dot == std::string::npos ||
+      (values["--http"] && !values["--port"])) {
+    throw std::invalid_argument{kUsage};
+  }
+  Tests tests{.task = *values["--task"],
+              .attempt = positive<unsigned>(*values["--attempt"], "an attempt"),
+              .keeper = {positive<pid_t>(keeper.substr(0, dot), "a pid"),
+                         positive<std::uint64_t>(keeper.substr(dot + 1), "a start time")},
+              .http = values["--http"].value_or(""),
+              .log = values["--log"].value_or(""),
+              .command = {word == words.end() ? word : word + 1, words.end()}};
+  if (values["--port"]) tests.port = positive<std::uint16_t>(*values["--port"], "a port");
+  if (std::any_of(tests.http.begin(), tests.http.end(), [](unsigned char c) { return c <= ' '; })) {
+    throw std::invalid_argument{common::in_quotes(tests.http) + " is not an HTTP path"};
+  }
+  return tests;
+}
+
+void say(const std::string& line) {
+  common::write_all(STDERR_FILENO, common::printable(line) + "\n");
+}
+
+class Prober {
+ public:
+  explicit Prober(Tests tests) : tests_(std::move(tests)), port_(tests_.port, tests_.keeper) {}
+
+  // False if the task has ended first.
+  bool run() {
+    if (!tests_.log.empty()) {
+      report("no line of its output matches " + common::in_quotes(tests_.log));
+      await_line(tests_.task, tests_.attempt, tests_.log);
+    }
+    for (auto pause = kFirstPause;; pause = std::min(pause * 5 / 4, kLongestPause)) {
+      const Obstacle obstacle = attempt();
+      if (!obstacle) return true;
+      report(*obstacle);
+      const std::optional<os::Process> keeper = os::find_process(tests_.keeper);
+      if (!keeper || keeper->is_zombie()) return false;
+      std::this_thread::sleep_for(pause);
+    }
+  }
+
+ private:
+  void report(const std::string& reason) {
+    if (reason != reason_) say(reason_ = reason);
+  }
+
+  // The first try of a test may hang, and must not leave the reason of the test before it standing.
+  void announce(bool& announced, const std::string& reason) {
+    if (!std::exchange(announced, true)) report(reason);
+  }
+
+  Obstacle attempt() {
+    std::vector<Address> addresses;
+    if (tests_.port != 0) {
+      if (Obstacle obstacle = port_.attempt(addresses)) return obstacle;
+    }
+    if (!tests_.http.empty()) {
+      announce(http_announced_, "GET " + tests_.http + " has got no answer");
+      Obstacle obstacle;
+      for (const Address& address : addresses) {
+        if (!(obstacle = try_http(address, tests_.port, tests_.http, http_allowance_))) break;
+      }
+      if (obstacle) return obstacle;
+    }
+    if (tests_.command.empty()) return std::nullopt;
+    announce(command_announced_, "the command has not ended");
+    return try_command(tests_.command, command_allowance_);
+  }
+
+  const Tests tests_;
+  PortTest port_;
+  Allowance http_allowance_;
+  Allowance command_allowance_;
+  bool http_announced_ = false;
+  bool command_announced_ = false;
+  std::string reason_;
+};
+
+}  // namespace
+
+std::string Allowance::extend() {
+  return common::format_duration(std::exchange(time_, std::min(time_ * 2, kLongestTry)));
+}
+
+int milliseconds_until(Clock::time_point deadline) {
+  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now());
+  return static_cast<int>(std::max(left, 0ms).count());
+}
+
+}  // namespace tether::probe
+
+// Leaves through _exit: to take gRPC down would only delay the task's dependents.
+int main(int argc, char** argv) {
+  try {
+    tether::probe::Prober prober{tether::probe::parse({argv + (argc > 0 ? 1 : 0), argv + argc})};
+    ::_exit(prober.run() ? 0 : 1);
+  } catch (const std::invalid_argument& error) {
+    tether::probe::say(error.what());
+    ::_exit(2);
+  } catch (const std::exception& error) {
+    tether::probe::say(error.what());
+    ::_exit(1);
+  }
+}

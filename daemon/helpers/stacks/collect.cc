@@ -1,0 +1,237 @@
+#include "daemon/helpers/stacks/collect.h"
+
+#include <algorithm>
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <set>
+#include <system_error>
+#include <thread>
+
+#include "common/fd.h"
+#include "common/text.h"
+#include "daemon/helpers/stacks/observe.h"
+#include "daemon/helpers/stacks/python.h"
+#include "daemon/helpers/stacks/unwinder.h"
+
+namespace tether::stacks {
+namespace {
+
+constexpr std::size_t kLongestCommand = 200;
+
+std::size_t worker_count() {
+  return std::clamp<std::size_t>(2 * std::thread::hardware_concurrency(), 4, 32);
+}
+
+void add_python_frames(const std::vector<Thread>& found, Process& process) {
+  for (const Thread& python : found) {
+    // Before Python 3.11, py-spy cannot tell a thread's id without stopping it.
+    const bool is_main = python.id == 0 && (python.name == "MainThread" || found.size() == 1);
+    const auto thread =
+        std::ranges::find(process.threads, is_main ? process.id.pid : python.id, &Thread::id);
+    if (thread != process.threads.end()) {
+      thread->python = python.python;
+      if (!python.name.empty()) thread->name = python.name;
+    } else if (process.threads.size() < kMostThreads) {
+      process.threads.push_back(python);
+    }
+  }
+}
+
+// Works in three rounds, so that what it has at any moment is the most useful: the state of every
+// task, then the frames of every main thread, then those of the other threads.
+class Collector : public std::enable_shared_from_this<Collector> {
+ public:
+  Collector(const std::vector<Subject>& subjects, Clock::time_point deadline)
+      : subjects_(subjects), deadline_(deadline) {
+    for (const Subject& subject : subjects) tasks_.push_back({.name = subject.name});
+  }
+
+  Collection run() {
+    std::unique_lock lock{mutex_};
+    for (std::size_t i = 0; i < tasks_.size(); ++i)
+      jobs_.emplace_back([this, i] { list_processes(i); });
+    // A task that cannot even be listed must not use up the time of the others.
+    work_until(Clock::now() + (deadline_ - Clock::now()) / 2, lock);
+    const std::vector<Process*> processes = rarest_first();
+    for (Process* process : processes) jobs_.emplace_back([this, process] { examine(*process); });
+    work_until(deadline_, lock);
+    return result();
+  }
+
+ private:
+  void work_until(Clock::time_point limit, std::unique_lock<std::mutex>& lock) {
+    for (std::size_t i = std::min(jobs_.size(), worker_count()); i > 0; --i) {
+      try {
+        std::thread{[self = shared_from_this()] { self->work(); }}.detach();
+      } catch (const std::system_error&) {
+        break;  // Those that have started do it all.
+      }
+    }
+    idle_.wait_until(lock, limit, [this] { return jobs_.empty() && busy_ == 0; });
+  }
+
+  void work() {
+    std::unique_lock lock{mutex_};
+    while (!jobs_.empty() && Clock::now() < deadline_) {
+      const std::function<void()> job = std::move(jobs_.front());
+      jobs_.pop_front();
+      ++busy_;
+      lock.unlock();
+      try {
+        job();
+      } catch (const std::exception&) {
+        // Out of threads or memory: the process keeps what is known of it so far.
+      }
+      lock.lock();
+      --busy_;
+    }
+    idle_.notify_all();
+  }
+
+  void list_processes(std::size_t index) {
+    const Subject& subject = subjects_[index];
+    std::vector<os::Process> found;
+    if (subject.below) {
+      found = os::descendants_of(subject.process);
+    } else if (std::optional<os::Process> one = os::find_process(subject.process)) {
+      found.push_back(std::move(*one));
+    }
+    std::vector<Process> processes;
+    for (std::size_t i = 0; i < found.size() && processes.size() < kMostProcesses; ++i) {
+      if (std::optional<Process> process = observe(found[i]))
+        processes.push_back(std::move(*process));
+    }
+    const std::lock_guard lock{mutex_};
+    if (found.size() > kMostProcesses)
+      notes_.insert("Only the first " + std::to_string(kMostProcesses) +
+                    " processes of a task are shown.");
+    tasks_[index].processes = std::move(processes);
+  }
+
+  // If time runs out, the one that differs should not be among those that were left.
+  std::vector<Process*> rarest_first() {
+    const auto looks = [](const Process& process) {
+      return process.name + process.threads[0].state + process.threads[0].wait_channel;
+    };
+    std::map<std::string, std::vector<Process*>> alike;
+    for (Task& task : tasks_) {
+      for (Process& process : task.processes) alike[looks(process)].push_back(&process);
+    }
+    std::vector<Process*> order;
+    for (std::size_t turn = 0; !alike.empty(); ++turn) {
+      for (const auto& [key, processes] : alike) order.push_back(processes[turn]);
+      std::erase_if(alike, [&](const auto& entry) { return entry.second.size() == turn + 1; });
+    }
+    return order;
+  }
+
+  // A job works on a copy, since the result may be taken at any moment. One job at a time has a
+  // process, so it may read the original without the lock.
+  void publish(const Process& copy, Process& shared) {
+    const std::lock_guard lock{mutex_};
+    shared = copy;
+  }
+
+  void examine(Process& shared) {
+    Process process = shared;
+    std::string arguments =
+        common::read_file(proc_path(process.id.pid, "cmdline"), 4096).value_or("");
+    const std::string program = arguments.substr(0, arguments.find('\0'));
+    while (arguments.ends_with('\0')) arguments.pop_back();
+    std::ranges::replace(arguments, '\0', ' ');
+    if (!arguments.empty()) process.command = common::shorten(arguments, kLongestCommand);
+    for (Thread& thread : observe_other_threads(process))
+      process.threads.push_back(std::move(thread));
+    if (process.threads.size() == kMostThreads)
+      note("Only the first " + std::to_string(kMostThreads) + " threads of a process are shown.");
+    publish(process, shared);
+
+    Unwinder unwinder{process.id, frames_};
+    if (!unwinder.error().empty()) {
+      process.note = "no frames: " + unwinder.error();
+    } else if (runs_python(process.id.pid)) {
+      examine_python(process, program);
+      publish(process, shared);
+    }
+    process.threads[0].native = unwinder.frames(process.threads[0]);
+    process.is_examined = true;
+    process.is_complete = process.threads.size() == 1 || !unwinder.error().empty();
+    publish(process, shared);
+    if (process.is_complete) return;
+    const std::lock_guard lock{mutex_};
+    jobs_.emplace_back([this, &shared] { examine_other_threads(shared); });
+  }
+
+  void examine_python(Process& process, const std::string& program) {
+    const std::optional<std::string> py_spy = find_py_spy(process.id.pid, program);
+    if (!py_spy) {
+      note(
+          "Python frames are missing because py-spy is not installed. Install it in PATH or beside "
+          "the interpreter: pip install py-spy.");
+      return;
+    }
+    // It is to be gone before we are.
+    const PythonStacks found =
+        python_stacks(*py_spy, process.id.pid, Clock::now() + (deadline_ - Clock::now()) * 9 / 10);
+    if (!found.error.empty()) process.note = "no Python frames: " + found.error;
+    add_python_frames(found.threads, process);
+  }
+
+  void examine_other_threads(Process& shared) {
+    Unwinder unwinder{shared.id, frames_};
+    for (std::size_t i = 1; i < shared.threads.size(); ++i) {
+      if (Clock::now() >= deadline_) return;
+      if (shared.threads[i].id == 0) continue;
+      std::vector<Frame> frames = unwinder.frames(shared.threads[i]);
+      const std::lock_guard lock{mutex_};
+      shared.threads[i].native = std::move(frames);
+    }
+    const std::lock_guard lock{mutex_};
+    shared.is_complete = true;
+  }
+
+  void note(std::string text) {
+    const std::lock_guard lock{mutex_};
+    notes_.insert(std::move(text));
+  }
+
+  Collection result() const {
+    Collection collection{tasks_, {notes_.begin(), notes_.end()}};
+    std::erase_if(collection.tasks, [](const Task& task) { return task.processes.empty(); });
+    bool is_short = !jobs_.empty() || busy_ > 0;
+    for (Task& task : collection.tasks) {
+      for (Process& process : task.processes) {
+        is_short |= !process.is_complete;
+        if (!process.is_complete && process.note.empty())
+          process.note = "frames are missing: time ran out";
+      }
+    }
+    if (is_short)
+      collection.notes.emplace_back(
+          "Time ran out, so some threads show only their state and wait channel.");
+    return collection;
+  }
+
+  const std::vector<Subject> subjects_;
+  const Clock::time_point deadline_;
+  FrameCache frames_;
+
+  std::mutex mutex_;
+  std::condition_variable idle_;
+  std::deque<std::function<void()>> jobs_;
+  std::size_t busy_ = 0;
+  std::vector<Task> tasks_;
+  std::set<std::string> notes_;
+};
+
+}  // namespace
+
+Collection collect(const std::vector<Subject>& subjects, Clock::time_point deadline) {
+  return std::make_shared<Collector>(subjects, deadline)->run();
+}
+
+}  // namespace tether::stacks

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "daemon/helpers/stacks/model.h"
+
+namespace tether::stacks {
+
+struct Subject {
+  std::string name;
+  os::ProcessId process;
+  bool below = false;  // Its descendants, and not the process itself.
+};
+
+struct Collection {
+  std::vector<Task> tasks;  // Those that have a process.
+  std::vector<std::string> notes;
+};
+
+// Returns by the deadline with what it has. Threads may then be left behind, stuck on a process or
+// a file, so the caller ends with _exit.
+Collection collect(const std::vector<Subject>& subjects, Clock::time_point deadline);
+
+}  // namespace tether::stacks

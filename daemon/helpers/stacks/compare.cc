@@ -1,0 +1,22 @@
+#include "daemon/helpers/stacks/compare.h"
+
+#include "daemon/helpers/stacks/place.h"
+
+namespace tether::stacks {
+
+Comparison compare(const std::vector<Task>& tasks) {
+  Comparison comparison;
+  for (const Task& task : tasks) comparison.sightings.push_back({task.name, place_of(task)});
+  core::Comparison found = core::compare(comparison.sightings);
+  for (const core::Comparison::Crowd& crowd : found.crowds) {
+    StackGroup& group = comparison.groups.emplace_back();
+    for (const std::size_t member : crowd.members) group.tasks.push_back(&tasks[member]);
+    group.summary = comparison.sightings[crowd.members[0]].place.summary;
+    group.odd = crowd.odd;
+  }
+  comparison.odd_task = std::move(found.odd_task);
+  comparison.evidence = std::move(found.evidence);
+  return comparison;
+}
+
+}  // namespace tether::stacks

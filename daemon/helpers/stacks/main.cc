@@ -1,0 +1,83 @@
+// tether-stacks: takes the stacks of tasks, and leaves them running. The daemon runs it under a
+// keeper, as their owner.
+//
+//   tether-stacks [--sightings] --within MILLISECONDS [--below|--process NAME PID.START]...
+//
+// With --below, task NAME is all the descendants of that process; with --process, that one alone.
+// stdout is one line: a tether.v1.Stacks in JSON. On stderr, the first line is the name of the odd
+// task or empty, and the others are sentences of evidence. With --sightings, a line for each task
+// follows, by which it can be compared with those on other nodes.
+
+#include <unistd.h>
+
+#include <charconv>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "common/fd.h"
+#include "daemon/helpers/stacks/collect.h"
+#include "daemon/helpers/stacks/compare.h"
+#include "daemon/helpers/stacks/output.h"
+
+namespace tether::stacks {
+namespace {
+
+struct Request {
+  std::chrono::milliseconds within{};
+  std::vector<Subject> subjects;
+};
+
+template <typename Number>
+bool read_number(std::string_view text, Number& number) {
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc{} && end == text.end();
+}
+
+std::optional<Request> read_arguments(std::span<const std::string_view> words) {
+  std::uint32_t milliseconds = 0;
+  if (words.size() % 3 != 2 || words[0] != "--within" || !read_number(words[1], milliseconds))
+    return std::nullopt;
+  Request request{std::chrono::milliseconds{milliseconds}};
+  for (words = words.subspan(2); !words.empty(); words = words.subspan(3)) {
+    Subject subject{.name = std::string{words[1]}, .below = words[0] == "--below"};
+    const std::size_t dot = words[2].find('.');
+    const bool is_good = (subject.below || words[0] == "--process") &&
+                         dot != std::string_view::npos &&
+                         read_number(words[2].substr(0, dot), subject.process.pid) &&
+                         read_number(words[2].substr(dot + 1), subject.process.start_ticks);
+    if (!is_good) return std::nullopt;
+    request.subjects.push_back(std::move(subject));
+  }
+  return request;
+}
+
+int run(std::span<const std::string_view> words) {
+  const bool with_sightings = !words.empty() && words[0] == "--sightings";
+  const std::optional<Request> request = read_arguments(words.subspan(with_sightings ? 1 : 0));
+  if (!request) {
+    common::write_all(STDERR_FILENO,
+                      "tether-stacks is run by tetherd; use `tether stacks GROUP`\n");
+    return 2;
+  }
+  // The last tenth is for comparing and writing.
+  const Collection collection = collect(request->subjects, Clock::now() + request->within * 9 / 10);
+  const Comparison comparison = compare(collection.tasks);
+  if (!common::write_all(STDOUT_FILENO, to_json(comparison.groups, collection.notes) + '\n'))
+    return 1;
+  std::string verdict = comparison.odd_task + '\n';
+  for (const std::string& sentence : comparison.evidence) verdict += sentence + '\n';
+  for (const core::Sighting& sighting : comparison.sightings) {
+    if (with_sightings) verdict += to_line(sighting) + '\n';
+  }
+  return common::write_all(STDERR_FILENO, verdict) ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace tether::stacks
+
+int main(int argc, char** argv) {
+  const std::vector<std::string_view> words(argv + 1, argv + argc);
+  ::_exit(tether::stacks::run(words));
+}

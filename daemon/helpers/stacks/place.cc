@@ -1,0 +1,201 @@
+#include "daemon/helpers/stacks/place.h"
+
+#include <algorithm>
+#include <array>
+#include <set>
+#include <string_view>
+
+#include "common/text.h"
+
+namespace tether::stacks {
+namespace {
+
+// How many of its outermost frames stand for a thread that runs. The inner ones change all the
+// time.
+constexpr std::size_t kSteadyFrames = 5;
+
+bool contains(std::string_view text, std::string_view part) {
+  return text.find(part) != std::string_view::npos;
+}
+
+std::string base_name(const std::string& path) { return path.substr(path.rfind('/') + 1); }
+
+bool is_stopped(const Thread& thread) { return thread.state == 'T'; }
+bool has_name(const Frame& frame) { return !frame.function.starts_with("0x"); }
+bool is_own_python(const Frame& frame) {
+  return !contains(frame.file, "/lib/python") && !frame.file.starts_with("<frozen");
+}
+bool is_own_native(const Frame& frame) {
+  return frame.line != 0 && has_name(frame) && !frame.file.starts_with("/usr/") &&
+         !frame.file.starts_with("/rustc/");
+}
+
+// NCCL's calls return at once, and a rank then waits for its device.
+bool is_native_collective(const Frame& frame) {
+  static constexpr auto kStarts = std::to_array<std::string_view>(
+      {"c10d::", "gloo::", "nccl", "MPI_", "PMPI_", "pthread_barrier_wait", "cudaStreamSynchronize",
+       "cudaDeviceSynchronize", "cudaEventSynchronize", "cuStreamSynchronize", "cuCtxSynchronize",
+       "cuEventSynchronize"});
+  return std::ranges::any_of(kStarts,
+                             [&](auto start) { return frame.function.starts_with(start); });
+}
+
+bool is_python_collective(const Frame& frame) {
+  return frame.file.ends_with("/distributed_c10d.py") ||
+         frame.file.ends_with("/distributed/rendezvous.py") || contains(frame.file, "/horovod/");
+}
+
+bool is_in_collective(const Thread& thread) {
+  // DistributedDataParallel waits for the gradients of the others at the end of the backward pass.
+  const bool waits_in_backward = thread.state == 'S' && thread.native.empty() &&
+                                 !thread.python.empty() &&
+                                 thread.python[0].function == "_engine_run_backward";
+  if (waits_in_backward) return true;
+  return std::ranges::any_of(thread.native, is_native_collective) ||
+         std::ranges::any_of(thread.python, is_python_collective);
+}
+
+Waiting waiting_of(const Thread& thread) {
+  if (is_stopped(thread)) return Waiting::stopped;
+  if (is_in_collective(thread)) return Waiting::collective;
+  return thread.blocked == Blocked::socket || thread.blocked == Blocked::pipe ? Waiting::channel
+                                                                              : Waiting::no;
+}
+
+std::string key_of(const Process& process, const Thread& thread) {
+  std::string key{static_cast<char>('0' + static_cast<int>(waiting_of(thread)))};
+  const auto add = [&](const Frame& frame) {
+    key += frame.function + ' ' + frame.file + ':' + std::to_string(frame.line) + '\n';
+  };
+  if (!thread.python.empty()) {
+    std::ranges::for_each(thread.python, add);
+  } else if (thread.native.empty()) {
+    key += process.name + ' ' + thread.state + thread.wait_channel;
+  } else {
+    // From the outside in, since a collective may poll, or sleep in any of its steps.
+    const bool is_busy = thread.state == 'R' && !is_in_collective(thread);
+    std::size_t count = 0;
+    for (auto outer = thread.native.rbegin(); outer != thread.native.rend(); ++outer) {
+      const Frame& frame = *outer;
+      const bool is_last =
+          is_native_collective(frame) ||
+          (is_busy && (++count == kSteadyFrames || &frame == thread.native.data()));
+      if (is_last) {
+        key += has_name(frame) ? frame.function : frame.file;
+        break;
+      }
+      add(frame);
+    }
+  }
+  return key;
+}
+
+std::string at(const std::string& function, const Frame& frame) {
+  return function + " (" + base_name(frame.file) + ":" + std::to_string(frame.line) + ")";
+}
+
+std::string bare_name(const Frame& frame) {
+  constexpr std::string_view kAnonymous = "(anonymous namespace)::";
+  std::string name = frame.function;
+  for (std::size_t found = 0; (found = name.find(kAnonymous)) != std::string::npos;)
+    name.erase(found, kAnonymous.size());
+  return common::shorten(name.substr(0, name.find('(')), 80);
+}
+
+std::string python_summary(const Thread& thread) {
+  const auto own = std::ranges::find_if(thread.python, is_own_python);
+  if (own == thread.python.end()) return at(thread.python[0].function, thread.python[0]);
+  // The name of a collective says more than that of its caller.
+  for (auto called = own; is_in_collective(thread) && called != thread.python.begin();) {
+    const std::string& name = (--called)->function;
+    if (!name.starts_with('_') && !contains(name, "wrap") && name != "inner") return at(name, *own);
+  }
+  return at(own->function, *own);
+}
+
+std::string summary_of(const Process& process, const Thread& thread) {
+  if (!thread.python.empty()) return python_summary(thread);
+  const std::vector<Frame>& frames = thread.native;
+  const auto own = std::ranges::find_if(frames, is_own_native);
+  const auto collective = std::find_if(frames.rbegin(), frames.rend(), is_native_collective);
+  if (collective != frames.rend()) {
+    return own != frames.end() ? at(bare_name(*collective), *own)
+                               : bare_name(*collective) + " (" + process.name + ")";
+  }
+  if (own != frames.end()) return at(bare_name(*own), *own);
+  // An interpreter's own functions say nothing about the program that it runs.
+  const bool is_python = std::ranges::any_of(
+      frames, [](const Frame& frame) { return frame.function.starts_with("_PyEval"); });
+  auto named = std::ranges::find_if(frames, [&](const Frame& frame) {
+    return has_name(frame) && !is_c_library(frame) && frame.function != "_start" && !is_python;
+  });
+  if (named == frames.end()) {
+    named = std::ranges::find_if(frames, [](const Frame& frame) {
+      return has_name(frame) && !contains(frame.function, "_start");
+    });
+  }
+  if (named != frames.end()) return bare_name(*named) + " (" + process.name + ")";
+  return (thread.wait_channel.empty() ? std::string{"state "} + thread.state
+                                      : thread.wait_channel) +
+         " (" + process.name + ")";
+}
+
+// The processes that do the task's work: not a shell or launcher above them, nor their helpers.
+std::vector<const Process*> leading_processes(const Task& task) {
+  static const std::set<std::string_view> kShells{"sh", "dash", "bash", "zsh"};
+  std::set<pid_t> parents;
+  for (const Process& process : task.processes) parents.insert(process.parent);
+  std::vector<const Process*> leading;
+  std::set<pid_t> working;
+  for (const Process& process : task.processes) {
+    const bool is_helper = working.contains(process.parent);
+    const Thread& main = process.threads[0];
+    const bool only_waits = parents.contains(process.id.pid) &&
+                            (main.blocked == Blocked::child || kShells.contains(process.name));
+    if (is_helper || !only_waits) working.insert(process.id.pid);
+    if (!is_helper && !only_waits) leading.push_back(&process);
+  }
+  if (leading.empty()) leading.push_back(task.processes.data());
+  return leading;
+}
+
+std::string joined(const std::set<std::string>& keys) {
+  std::string all;
+  for (const std::string& key : keys) all += key + '\f';
+  return all;
+}
+
+}  // namespace
+
+Place place_of(const Task& task) {
+  const std::vector<const Process*> leading = leading_processes(task);
+  // The rest of a pipeline waits for the one that is stuck.
+  const auto found = std::ranges::find_if(
+      leading, [](const Process* process) { return process->threads[0].blocked != Blocked::pipe; });
+  const Process& chief = found != leading.end() ? **found : *leading[0];
+  Place place{.summary = summary_of(chief, chief.threads[0]),
+              .waiting = waiting_of(chief.threads[0])};
+  if (place.waiting == Waiting::stopped) place.summary += ", stopped by a signal";
+  place.is_known = std::ranges::all_of(leading, [](const Process* process) {
+    return process->is_examined || !process->threads[0].python.empty();
+  });
+
+  std::set<std::string> keys;
+  for (const Process* process : leading) keys.insert(key_of(*process, process->threads[0]));
+  place.key = joined(keys);
+  if (!std::ranges::all_of(task.processes, &Process::is_complete)) return place;
+  for (const Process& process : task.processes) {
+    for (const Thread& thread : process.threads) keys.insert(key_of(process, thread));
+    place.threads += process.threads.size();
+  }
+  place.full_key = joined(keys);
+  return place;
+}
+
+bool is_c_library(const Frame& frame) {
+  const std::string name = base_name(frame.file);
+  return name.starts_with("libc.so") || name.starts_with("libc-") ||
+         name.starts_with("libpthread") || name.starts_with("ld-") || name == "[vdso]";
+}
+
+}  // namespace tether::stacks

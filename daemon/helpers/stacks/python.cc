@@ -1,0 +1,127 @@
+#include "daemon/helpers/stacks/python.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "common/fd.h"
+#include "common/text.h"
+#include "daemon/helpers/stacks/observe.h"
+
+namespace tether::stacks {
+namespace {
+
+using nlohmann::json;
+
+constexpr std::size_t kMostOutput = 16 << 20;
+// It reads a process that runs on, and so may meet a frame that is being changed.
+constexpr int kTries = 3;
+
+std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
+
+// Its stdout and stderr together. Nothing if it cannot be started or takes too long.
+std::optional<std::string> output_of(const std::vector<std::string>& argv,
+                                     Clock::time_point deadline) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
+  const common::Fd reader{ends[0]};
+  common::Fd writer{ends[1]};
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  for (const int fd : {STDOUT_FILENO, STDERR_FILENO})
+    ::posix_spawn_file_actions_adddup2(&actions, writer.get(), fd);
+  // The group's RUST_LOG and the like are not meant for it.
+  std::array<char*, 1> no_variables{};
+  pid_t child = 0;
+  const int error = ::posix_spawn(&child, argv[0].c_str(), &actions, nullptr,
+                                  os::c_strings(argv).data(), no_variables.data());
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) return std::nullopt;
+  writer.reset();
+
+  std::string output;
+  std::array<char, 16384> buffer{};
+  ssize_t size = -1;
+  while (size != 0 && output.size() < kMostOutput) {
+    const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
+    pollfd wanted{.fd = reader.get(), .events = POLLIN};
+    if (left <= 0 || ::poll(&wanted, 1, static_cast<int>(left)) == 0) break;
+    size = ::read(reader.get(), buffer.data(), buffer.size());
+    if (size > 0) output.append(buffer.data(), size);
+  }
+  ::kill(child, SIGKILL);  // It is our child, and not yet reaped.
+  ::waitpid(child, nullptr, 0);
+  return size == 0 ? std::optional{std::move(output)} : std::nullopt;
+}
+
+std::vector<Thread> read_threads(const json& dump) {
+  std::vector<Thread> threads;
+  for (const json& entry : dump) {
+    Thread& thread = threads.emplace_back();
+    if (const json& id = entry.at("os_thread_id"); id.is_number()) thread.id = id.get<pid_t>();
+    if (const json& name = entry.at("thread_name"); name.is_string())
+      thread.name = common::shorten(name.get<std::string>(), 100);
+    for (const json& frame : entry.at("frames")) {
+      if (thread.python.size() == kMostFrames) break;
+      thread.python.push_back(
+          {common::shorten(frame.at("name").get<std::string>(), 200),
+           common::shorten(frame.at("filename").get<std::string>(), 1000),
+           static_cast<std::uint32_t>(std::max(frame.at("line").get<int>(), 0))});
+    }
+  }
+  return threads;
+}
+
+}  // namespace
+
+bool runs_python(pid_t pid) {
+  const std::string program = link_target(proc_path(pid, "exe"));
+  if (program.substr(program.rfind('/') + 1).starts_with("python")) return true;
+  return common::read_file(proc_path(pid, "maps"), 16 << 20).value_or("").find("/libpython") !=
+         std::string::npos;
+}
+
+std::optional<std::string> find_py_spy(pid_t pid, const std::string& program) {
+  std::vector<std::string> folders;
+  const char* path = std::getenv("PATH");
+  std::istringstream entries{path != nullptr ? path : ""};
+  for (std::string folder; std::getline(entries, folder, ':');) {
+    if (folder.starts_with('/')) folders.push_back(folder + "/");
+  }
+  // The interpreter of a virtual environment is a link, which only argv[0] still shows.
+  if (const std::string folder = folder_of(program); !folder.empty()) {
+    folders.push_back(folder.starts_with('/') ? folder : proc_path(pid, "cwd/") + folder);
+  }
+  if (std::string folder = folder_of(link_target(proc_path(pid, "exe"))); !folder.empty())
+    folders.push_back(std::move(folder));
+  for (const std::string& folder : folders) {
+    if (std::string candidate = folder + "py-spy"; ::access(candidate.c_str(), X_OK) == 0)
+      return candidate;
+  }
+  return std::nullopt;
+}
+
+PythonStacks python_stacks(const std::string& py_spy, pid_t pid, Clock::time_point deadline) {
+  std::string error;
+  for (int attempt = 0; attempt < kTries; ++attempt) {
+    const std::optional<std::string> output = output_of(
+        {py_spy, "dump", "--nonblocking", "--json", "--pid", std::to_string(pid)}, deadline);
+    if (!output) return {.error = "py-spy gave no answer"};
+    try {
+      return {.threads = read_threads(json::parse(*output))};
+    } catch (const json::exception&) {
+      error = "py-spy said " + common::in_quotes(output->substr(0, output->find('\n')));
+    }
+  }
+  return {.error = error};
+}
+
+}  // namespace tether::stacks
