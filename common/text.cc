@@ -1,30 +1,21 @@
 #include "common/text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <boost/locale/utf.hpp>
+#include <iterator>
 #include <numeric>
 
 namespace tether::common {
 namespace {
 
-constexpr std::string_view kReplacement = "\xEF\xBF\xBD";
+namespace utf = boost::locale::utf;
+using Utf8 = utf::utf_traits<char>;
 
-bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
+constexpr char32_t kReplacement = U'\uFFFD';
 
-// The length of the character that `text` begins with, or 0 if it is not a valid one.
-std::size_t character_length(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  if (first < 0x80) return 1;
-  if (first < 0xC2 || first > 0xF4) return 0;
-  const std::size_t length = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
-  if (text.size() < length || !std::all_of(&text[1], text.data() + length, is_continuation)) {
-    return 0;
-  }
-  // Too long a form, a surrogate, or past U+10FFFF.
-  const auto second = static_cast<unsigned char>(text[1]);
-  const bool bad = (first == 0xE0 && second < 0xA0) || (first == 0xED && second > 0x9F) ||
-                   (first == 0xF0 && second < 0x90) || (first == 0xF4 && second > 0x8F);
-  return bad ? 0 : length;
-}
+bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7F && code < 0xA0); }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -42,32 +33,38 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
 
 }  // namespace
 
+Character first_character(std::string_view bytes) {
+  const char* next = bytes.data();
+  const utf::code_point code = Utf8::decode(next, bytes.data() + bytes.size());
+  if (code == utf::illegal || code == utf::incomplete) return {kReplacement, 1};
+  return {code, static_cast<std::size_t>(next - bytes.data())};
+}
+
+bool is_utf8_continuation(char byte) { return Utf8::is_trail(byte); }
+
 std::string to_utf8(std::string_view bytes) {
   std::string text;
   text.reserve(bytes.size());
   while (!bytes.empty()) {
-    const std::size_t length = character_length(bytes);
-    text += length == 0 ? kReplacement : bytes.substr(0, length);
-    bytes.remove_prefix(std::max<std::size_t>(length, 1));
+    const auto [code, size] = first_character(bytes);
+    Utf8::encode(code, std::back_inserter(text));
+    bytes.remove_prefix(size);
   }
   return text;
 }
 
 std::string printable(std::string_view bytes) {
-  const std::string text = to_utf8(bytes);
   std::string shown;
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    auto c = static_cast<unsigned char>(text[i]);
-    const bool is_c1 = c == 0xC2 && static_cast<unsigned char>(text[i + 1]) < 0xA0;
-    if (is_c1) c = static_cast<unsigned char>(text[++i]);
-    if (c == '\n' || c == '\r' || c == '\t') {
-      shown += c == '\n' ? "\\n" : c == '\r' ? "\\r" : "\\t";
-    } else if (is_c1 || c < 0x20 || c == 0x7F) {
-      constexpr std::string_view kHex = "0123456789abcdef";
-      shown += {'\\', 'x', kHex[c >> 4], kHex[c & 15]};
+  while (!bytes.empty()) {
+    const auto [code, size] = first_character(bytes);
+    if (code == '\n' || code == '\r' || code == '\t') {
+      shown += code == '\n' ? "\\n" : code == '\r' ? "\\r" : "\\t";
+    } else if (is_control(code)) {
+      shown += fmt::format("\\x{:02x}", static_cast<unsigned>(code));
     } else {
-      shown += text[i];
+      Utf8::encode(code, std::back_inserter(shown));
     }
+    bytes.remove_prefix(size);
   }
   return shown;
 }
@@ -76,7 +73,7 @@ std::string in_quotes(std::string_view bytes) { return '"' + printable(shorten(b
 
 std::string shorten(std::string_view text, std::size_t limit) {
   if (text.size() <= limit) return std::string{text};
-  for (int i = 0; i < 3 && limit > 0 && is_continuation(text[limit]); ++i) --limit;
+  for (int i = 0; i < 3 && limit > 0 && is_utf8_continuation(text[limit]); ++i) --limit;
   return std::string{text.substr(0, limit)} + "…";
 }
 

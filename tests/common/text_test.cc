@@ -7,6 +7,13 @@ namespace {
 
 TEST(Text, ValidUtf8IsKept) { EXPECT_EQ(to_utf8("aé한😀"), "aé한😀"); }
 
+TEST(Text, TheFirstCharacterIsDecodedWithItsSize) {
+  EXPECT_EQ(first_character("한a").code, U'한');
+  EXPECT_EQ(first_character("한a").size, 3);
+  EXPECT_EQ(first_character("\xed\x95").code, U'\uFFFD');
+  EXPECT_EQ(first_character("\xed\x95").size, 1);
+}
+
 TEST(Text, EachInvalidByteIsReplaced) {
   EXPECT_EQ(to_utf8("a\xffz"), "a\uFFFDz");
   EXPECT_EQ(to_utf8("\xed\x95"), "\uFFFD\uFFFD") << "cut short";
