@@ -1,13 +1,21 @@
+find_package(Boost 1.74 REQUIRED)
+
 # The health service is compiled in so that reflection can describe it.
 find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
 tether_add_proto(tether_health_proto ROOT "${GRPC_PROTO_ROOT}" SERVICES grpc/health/v1/health.proto)
 
 add_executable(tetherd
-               access.cc daemon.cc end_hook.cc events.cc from_proto.cc groups.cc input.cc
-               listener.cc live_figures.cc locks.cc logs.cc main.cc members.cc metrics.cc
-               options.cc queries.cc queues.cc resources.cc service.cc service_manager.cc stacks.cc
-               startup.cc submission.cc to_proto.cc transport.cc)
+               end_hook.cc main.cc options.cc service.cc service_manager.cc startup.cc
+               access/access.cc
+               convert/from_proto.cc convert/to_proto.cc
+               metrics/metrics.cc metrics/metrics_server.cc
+               rpc/daemon.cc rpc/events.cc rpc/groups.cc rpc/input.cc rpc/live_figures.cc
+               rpc/locks.cc rpc/logs.cc rpc/members.cc rpc/queries.cc rpc/queues.cc rpc/resources.cc
+               rpc/stacks.cc rpc/submission.cc
+               transport/listener.cc transport/transport.cc)
 tether_prefer_static(reflection grpc++_reflection)
 target_link_libraries(tetherd PRIVATE tether_cluster tether_proto tether_health_proto ${reflection}
-                                      tether_grpc_static PkgConfig::SYSTEMD)
+                                      tether_grpc_static Boost::headers PkgConfig::SYSTEMD)
+# Beast is slow to compile, and nothing else needs it.
+set_source_files_properties(metrics/metrics_server.cc PROPERTIES COMPILE_OPTIONS -O1)
 install(TARGETS tetherd)

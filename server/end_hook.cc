@@ -6,8 +6,8 @@
 #include <filesystem>
 
 #include "common/os/remove_tree.h"
-#include "daemon/runtime/log.h"
-#include "server/to_proto.h"
+#include "daemon/runtime/loop/log.h"
+#include "server/convert/to_proto.h"
 
 namespace tether::server {
 namespace {

@@ -7,7 +7,7 @@
 #include "common/os/process.h"
 #include "common/os/remove_tree.h"
 #include "daemon/keeper/warden.h"
-#include "daemon/runtime/log.h"
+#include "daemon/runtime/loop/log.h"
 #include "server/service.h"
 #include "server/startup.h"
 

@@ -4,7 +4,7 @@
 #include <string>
 
 #include "common/home.h"
-#include "daemon/runtime/config.h"
+#include "daemon/runtime/config/config.h"
 
 namespace tether::server {
 

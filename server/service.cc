@@ -7,7 +7,7 @@
 #include "common/os/process.h"
 #include "common/signals.h"
 #include "common/version.h"
-#include "daemon/runtime/log.h"
+#include "daemon/runtime/loop/log.h"
 #include "server/startup.h"
 
 namespace tether::server {
@@ -49,8 +49,8 @@ Service::Service(const Options& options, const runtime::Config& config, common::
       end_hook_(supervisor_, config.on_end),
       metrics_(supervisor_) {
   if (config.metrics_port) {
-    metrics_page_.emplace(loop_, *config.metrics_port, "/metrics",
-                          [this] { return metrics_.render(); });
+    metrics_server_.emplace(loop_, *config.metrics_port, "/metrics",
+                            [this] { return metrics_.render(); });
   }
 }
 
@@ -83,7 +83,7 @@ void Service::serve() {
   daemon_.emplace(Daemon{supervisor_, *lifetime_, access_, runtime::now().wall});
   transport_.emplace(*daemon_, config_.request_size);
   daemon_->remote_address = transport_->remote_address();
-  if (metrics_page_) daemon_->metrics_address = metrics_page_->address();
+  if (metrics_server_) daemon_->metrics_address = metrics_server_->address();
   listener_->start([this](common::Fd client) {
     if (access_.admit(client.get())) transport_->adopt(std::move(client));
   });

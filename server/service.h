@@ -1,14 +1,14 @@
 #pragma once
 
 #include "daemon/cluster/cluster.h"
-#include "daemon/runtime/web_page.h"
 #include "server/end_hook.h"
-#include "server/exchange.h"
-#include "server/listener.h"
-#include "server/metrics.h"
+#include "server/metrics/metrics.h"
+#include "server/metrics/metrics_server.h"
 #include "server/options.h"
+#include "server/rpc/exchange.h"
 #include "server/service_manager.h"
-#include "server/transport.h"
+#include "server/transport/listener.h"
+#include "server/transport/transport.h"
 
 namespace tether::server {
 
@@ -39,7 +39,7 @@ class Service {
   std::optional<cluster::Cluster> cluster_;
   EndHook end_hook_;
   Metrics metrics_;
-  std::optional<runtime::WebPage> metrics_page_;
+  std::optional<MetricsServer> metrics_server_;
   std::optional<Daemon> daemon_;
   std::optional<Transport> transport_;
   std::optional<Listener> listener_;

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "common/fd.h"
-#include "daemon/runtime/loop.h"
+#include "daemon/runtime/loop/loop.h"
 
 namespace tether::server {
 

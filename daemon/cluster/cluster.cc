@@ -1,7 +1,7 @@
 #include "daemon/cluster/cluster.h"
 
 #include "daemon/cluster/session.h"
-#include "daemon/runtime/process_watch.h"
+#include "daemon/runtime/loop/process_watch.h"
 
 namespace tether::cluster {
 namespace {

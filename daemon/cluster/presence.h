@@ -6,7 +6,7 @@
 
 #include "daemon/cluster/etcd.h"
 #include "daemon/core/node.h"
-#include "daemon/runtime/loop.h"
+#include "daemon/runtime/loop/loop.h"
 
 namespace tether::cluster {
 

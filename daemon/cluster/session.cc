@@ -4,7 +4,7 @@
 #include "common/version.h"
 #include "daemon/core/nodes.h"
 #include "daemon/core/verdict.h"
-#include "daemon/runtime/log.h"
+#include "daemon/runtime/loop/log.h"
 #include "daemon/store/codec.h"
 
 namespace tether::cluster {

@@ -4,9 +4,9 @@ tether_add_proto(tether_keeper_proto ROOT "${PROJECT_SOURCE_DIR}" FILES daemon/k
 add_library(tether_keeper_formats STATIC channel.cc log_reader.cc log_writer.cc record.cc)
 target_link_libraries(tether_keeper_formats PUBLIC tether_keeper_proto tether_common)
 
-add_executable(tether-keeper claim.cc confinement.cc exec.cc keeper.cc last_words.cc
+add_executable(tether-keeper claim.cc confinement.cc exec.cc keeper.cc output_tail.cc
                              main.cc notices.cc owner.cc
-                             spawner.cc task_io.cc tree.cc undertaker.cc warden.cc)
+                             spawner.cc task_io.cc tree.cc orphan_cleanup.cc warden.cc)
 tether_prefer_static(protobuf_lite protobuf-lite)
 target_link_libraries(tether-keeper PRIVATE tether_keeper_formats tether_os tether_small_program)
 target_link_libraries(tether-keeper PRIVATE tether_keeper_proto ${protobuf_lite})

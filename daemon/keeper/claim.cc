@@ -14,9 +14,9 @@
 #include "common/os/socket.h"
 #include "daemon/keeper/channel.h"
 #include "daemon/keeper/keeper.h"
-#include "daemon/keeper/last_words.h"
+#include "daemon/keeper/orphan_cleanup.h"
+#include "daemon/keeper/output_tail.h"
 #include "daemon/keeper/record.h"
-#include "daemon/keeper/undertaker.h"
 
 namespace tether::keeper {
 namespace {

@@ -14,8 +14,8 @@
 #include "common/os/clock.h"
 #include "common/os/socket.h"
 #include "common/text.h"
-#include "daemon/keeper/last_words.h"
 #include "daemon/keeper/notices.h"
+#include "daemon/keeper/output_tail.h"
 #include "daemon/keeper/owner.h"
 #include "daemon/keeper/record.h"
 

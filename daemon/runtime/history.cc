@@ -1,7 +1,7 @@
 #include "daemon/runtime/history.h"
 
 #include "common/os/remove_tree.h"
-#include "daemon/runtime/log.h"
+#include "daemon/runtime/loop/log.h"
 
 namespace tether::runtime {
 namespace {

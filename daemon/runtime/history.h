@@ -5,9 +5,9 @@
 #include <optional>
 #include <set>
 
-#include "daemon/runtime/call.h"
+#include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/journal.h"
-#include "daemon/runtime/layout.h"
+#include "daemon/runtime/loop/call.h"
 #include "daemon/store/store.h"
 
 namespace tether::runtime {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "daemon/runtime/log.h"
+#include "daemon/runtime/loop/log.h"
 
 namespace tether::runtime {
 namespace {

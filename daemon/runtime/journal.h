@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "daemon/core/core.h"
-#include "daemon/runtime/call.h"
-#include "daemon/runtime/loop.h"
+#include "daemon/runtime/loop/call.h"
+#include "daemon/runtime/loop/loop.h"
 #include "daemon/store/store.h"
 
 namespace tether::runtime {

@@ -1,8 +1,8 @@
 #include "daemon/runtime/lifetime.h"
 
 #include "daemon/keeper/warden.h"
-#include "daemon/runtime/log.h"
-#include "daemon/runtime/process_watch.h"
+#include "daemon/runtime/loop/log.h"
+#include "daemon/runtime/loop/process_watch.h"
 
 namespace tether::runtime {
 namespace {

@@ -9,8 +9,8 @@
 #include <filesystem>
 
 #include "common/os/clock.h"
-#include "daemon/runtime/gpus.h"
-#include "daemon/runtime/log.h"
+#include "daemon/runtime/config/gpus.h"
+#include "daemon/runtime/loop/log.h"
 #include "daemon/runtime/ports.h"
 
 namespace tether::runtime {

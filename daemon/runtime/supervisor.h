@@ -8,14 +8,14 @@
 #include <variant>
 
 #include "daemon/core/core.h"
-#include "daemon/runtime/config.h"
+#include "daemon/runtime/config/config.h"
 #include "daemon/runtime/history.h"
+#include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/journal.h"
-#include "daemon/runtime/keepers.h"
-#include "daemon/runtime/layout.h"
-#include "daemon/runtime/member_watch.h"
-#include "daemon/runtime/owners.h"
-#include "daemon/runtime/watchers.h"
+#include "daemon/runtime/keepers/keepers.h"
+#include "daemon/runtime/loop/watchers.h"
+#include "daemon/runtime/members/member_watch.h"
+#include "daemon/runtime/members/owners.h"
 
 namespace tether::runtime {
 

@@ -3,7 +3,7 @@
 
 #include <fstream>
 
-#include "daemon/runtime/config.h"
+#include "daemon/runtime/config/config.h"
 #include "daemon/store/store.h"
 #include "tests/common/scratch.h"
 

@@ -78,7 +78,7 @@ def test_a_folder_that_is_no_cgroup_is_named_and_left_alone(tether):
 
 def test_the_sample_has_every_key_and_each_is_valid(tether):
     need_root()
-    source = (ROOT / "daemon/runtime/config.cc").read_text()
+    source = (ROOT / "daemon/runtime/config/config.cc").read_text()
     known = set(re.findall(r'\{"([a-z_.]+)", [a-z]+\((?:config|limits)\.', source))
     keys, section = {"remote.users"}, ""
     for line in SAMPLE.read_text().splitlines():

@@ -1,0 +1,76 @@
+#include "daemon/runtime/keepers/cgroups.h"
+
+#include <sys/stat.h>
+
+#include <cerrno>
+#include <filesystem>
+#include <sstream>
+
+#include "common/fd.h"
+#include "common/os/cgroup.h"
+#include "daemon/runtime/loop/log.h"
+
+namespace tether::runtime {
+namespace {
+
+// A cgroup that hands controllers down may hold no process itself, so ours live in this child.
+constexpr std::string_view kShelter = "/tether-keepers";
+
+std::string cgroup_folder(const std::string& setting) {
+  std::string own = os::own_cgroup().value_or("/sys/fs/cgroup");
+  if (own.ends_with(kShelter)) own.resize(own.size() - kShelter.size());
+  std::string folder = (std::filesystem::path{own} / setting).lexically_normal();
+  if (folder.ends_with('/')) folder.pop_back();
+  return folder;
+}
+
+}  // namespace
+
+Cgroups::Cgroups(const std::string& setting) {
+  if (setting.empty()) {
+    no_limits_ =
+        "this daemon has no cgroup; run it as a service (systemctl --user enable --now "
+        "tetherd.socket), or set `cgroup` in tetherd.toml to one that is delegated to you";
+    return;
+  }
+  try {
+    take_over(setting);
+  } catch (const std::runtime_error& error) {
+    no_limits_ = std::string{error.what()} + "; it needs cgroup v2, and Delegate=yes in its unit";
+    log(LogLevel::warning, no_limits_);
+  }
+}
+
+void Cgroups::take_over(const std::string& setting) {
+  const os::Cgroup root{cgroup_folder(setting)};
+  // The machine's own root has no such file, and must not be taken over.
+  if (!root.read("cgroup.events")) {
+    throw std::runtime_error{root.folder + " is no cgroup that could be delegated"};
+  }
+  const os::Cgroup shelter{root.folder + std::string{kShelter}};
+  if (::mkdir(shelter.folder.c_str(), 0755) != 0 && errno != EEXIST) {
+    common::throw_errno("cannot make a cgroup in " + root.folder);
+  }
+  root_ = root.folder;
+  std::istringstream residents{root.read("cgroup.procs").value_or("")};
+  for (std::string pid; residents >> pid;) shelter.write("cgroup.procs", pid);
+  for (const std::string controller : {"memory", "pids", "cpu"}) {
+    if (!root.write("cgroup.subtree_control", "+" + controller)) {
+      common::throw_errno("cannot enable the " + controller + " controller in " + root.folder);
+    }
+  }
+}
+
+std::string Cgroups::folder_for(const std::string& name) const {
+  return root_.empty() ? "" : root_ + "/" + name;
+}
+
+void Cgroups::shelter(int pid) const {
+  if (root_.empty()) return;
+  if (!os::Cgroup{root_ + std::string{kShelter}}.write("cgroup.procs", std::to_string(pid))) {
+    log(LogLevel::error, "cannot move the keepers into " + root_ + ", so a restart of this " +
+                             "service would kill its tasks: " + common::error_text(errno));
+  }
+}
+
+}  // namespace tether::runtime

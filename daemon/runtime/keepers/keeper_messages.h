@@ -1,0 +1,23 @@
+// Between the core's effects and events, and what keepers say.
+#pragma once
+
+#include <cstdint>
+
+#include "daemon/core/effects.h"
+#include "daemon/core/events.h"
+#include "daemon/diagnosis/diagnoser.h"
+#include "daemon/keeper/keeper.pb.h"
+#include "daemon/runtime/home/layout.h"
+#include "daemon/runtime/keepers/cgroups.h"
+
+namespace tether::runtime {
+
+keeper::Launch to_message(const core::Launch& launch, const Layout& layout, const Cgroups& cgroups,
+                          std::uint64_t log_limit);
+keeper::Command to_message(const core::Stop& stop);
+keeper::Command to_message(const core::SendSignal& signal);
+
+core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& report,
+                             const diagnosis::Diagnoser& diagnoser);
+
+}  // namespace tether::runtime

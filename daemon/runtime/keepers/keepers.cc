@@ -1,0 +1,313 @@
+#include "daemon/runtime/keepers/keepers.h"
+
+#include <algorithm>
+#include <system_error>
+
+#include "daemon/keeper/channel.h"
+#include "daemon/runtime/keepers/keeper_messages.h"
+#include "daemon/runtime/loop/log.h"
+
+namespace tether::runtime {
+namespace {
+
+using namespace std::chrono_literals;
+using keeper::Command;
+
+// So many keepers in a row may vanish before their first word; then something is wrong with them.
+constexpr int kMostSilentTries = 8;
+constexpr auto kSpareTime = 100ms;
+
+}  // namespace
+
+// A connection to one keeper.
+struct Keepers::Line {
+  Line(Loop& loop, common::Fd socket) : channel(std::move(socket)), watch(loop, channel.fd()) {}
+
+  keeper::Channel channel;
+  Watch watch;
+};
+
+struct Keepers::Link {
+  Link(Loop& loop, core::Launch what) : launch(std::move(what)), retry(loop) {}
+
+  // Says it now if the keeper is listening, and again on each later connection. A later command of
+  // the same kind takes its place.
+  void order(const Command& command) {
+    orders[command.command_case()] = command;
+    if (heard) line->channel.send(command);
+  }
+
+  void on_report(const keeper::Report& report) {
+    if (!std::exchange(heard, true)) {
+      launch.program.reset();
+      launch.recovered = true;
+      failures = 0;
+      for (const Command& signal : std::exchange(signals, {})) line->channel.send(signal);
+      for (const auto& [kind, command] : orders) line->channel.send(command);
+    }
+    output_bytes = report.output_bytes();
+    if (const auto watched = orders.find(Command::kWatchOutput);
+        watched != orders.end() && watched->second.watch_output() < output_bytes) {
+      orders.erase(watched);
+    }
+    if (const auto pending = orders.find(Command::kInput); pending != orders.end()) {
+      const Command::Input& input = pending->second.input();
+      const bool taken = report.input_offset() >= input.offset() + input.data().size();
+      if (report.input_closed() || (taken && !input.close())) end_input(report.input_closed());
+    }
+  }
+
+  void end_input(bool closed) {
+    orders.erase(Command::kInput);
+    if (input_done) std::exchange(input_done, nullptr)(closed);
+  }
+
+  core::Launch launch;
+  bool stored = false;         // It has been given the go-ahead.
+  bool sent = false;           // A keeper may have had the launch.
+  bool heard = false;          // On this connection.
+  bool maybe_started = false;  // By a keeper on an earlier connection.
+  bool has_waited_to_write = false;
+  int failures = 0;
+  std::unique_ptr<Line> line;
+  Timer retry;
+
+  std::map<Command::CommandCase, Command> orders;
+  std::vector<Command> signals;  // Not yet sent. Unlike the orders, each is sent only once.
+  std::uint64_t output_bytes = 0;
+  std::function<void(bool)> input_done;
+  std::map<std::uint64_t, Hold> queries;
+};
+
+Keepers::Keepers(Loop& loop, Layout layout, const Cgroups& cgroups,
+                 const std::string& program_folder, std::uint64_t log_limit,
+                 const diagnosis::Diagnoser& diagnoser, OnReport on_report)
+    : loop_(loop),
+      layout_(std::move(layout)),
+      cgroups_(cgroups),
+      log_limit_(log_limit),
+      diagnoser_(diagnoser),
+      on_report_(std::move(on_report)),
+      spawner_(loop, cgroups, program_folder + "/tether-keeper", [this] { connect_queued(); }),
+      dismissal_(loop) {}
+
+Keepers::~Keepers() = default;
+
+Keepers::Link* Keepers::find(const core::AttemptKey& key) {
+  const auto found = links_.find(key);
+  return found != links_.end() ? found->second.get() : nullptr;
+}
+
+void Keepers::prepare(core::Launch launch) {
+  const core::AttemptKey key = launch.key;
+  links_.emplace(key, std::make_unique<Link>(loop_, std::move(launch)));
+}
+
+void Keepers::go_ahead(const core::AttemptKey& key) {
+  Link* link = find(key);
+  if (link == nullptr || std::exchange(link->stored, true)) return;
+  queued_.push_back(key);
+  if (queued_.size() == 1) connect_queued();
+}
+
+void Keepers::skip(const core::AttemptKey& key) {
+  if (find(key) != nullptr) end(key, {.exit = core::Exit{.code = 0}});
+}
+
+void Keepers::stop(const core::Stop& stop) {
+  Link* link = find(stop.key);
+  if (link == nullptr) return;
+  link->launch.program.reset();
+  if (!link->sent && !link->launch.recovered) return end(stop.key, {});
+  order(stop.key, to_message(stop));
+  // With no program it can only find and stop, so it need not wait for a disk that may be full.
+  go_ahead(stop.key);
+}
+
+void Keepers::signal(const core::SendSignal& signal) {
+  Link* link = find(signal.key);
+  if (link == nullptr) return;
+  if (!link->heard) return link->signals.push_back(to_message(signal));
+  link->line->channel.send(to_message(signal));
+  flush(*link);
+}
+
+void Keepers::set_paused(const core::AttemptKey& key, bool paused) {
+  Command command;
+  command.set_paused(paused);
+  order(key, command);
+}
+
+void Keepers::resize(const core::AttemptKey& key, core::TerminalSize size) {
+  Command command;
+  command.mutable_resize()->set_rows(size.rows);
+  command.mutable_resize()->set_columns(size.columns);
+  order(key, command);
+}
+
+void Keepers::acknowledge(const core::AttemptKey& key, std::uint64_t delivered) {
+  Command command;
+  command.set_delivered(delivered);
+  order(key, command);
+}
+
+void Keepers::watch_output(const core::AttemptKey& key) {
+  const Link* link = find(key);
+  if (link == nullptr || link->orders.contains(Command::kWatchOutput)) return;
+  Command command;
+  command.set_watch_output(link->output_bytes);
+  order(key, command);
+}
+
+void Keepers::write_input(const core::AttemptKey& key, std::uint64_t offset, std::string data,
+                          bool close, std::function<void(bool)> done) {
+  Link* link = find(key);
+  if (link == nullptr) return done(true);
+  link->end_input(false);
+  link->input_done = std::move(done);
+  Command command;
+  command.mutable_input()->set_offset(offset);
+  command.mutable_input()->set_data(std::move(data));
+  command.mutable_input()->set_close(close);
+  order(key, command);
+}
+
+void Keepers::catch_up(core::GroupId group, std::optional<core::TaskIndex> task, Action done) {
+  auto once = std::make_shared<Action>(std::move(done));
+  const Action finish = [once] {
+    if (*once) std::exchange(*once, nullptr)();
+  };
+  auto patience = std::make_shared<Timer>(loop_);
+  patience->start(3s, finish);
+  const Hold answered = hold_until([&loop = loop_, finish, patience] { loop.post(finish); });
+  Command command;
+  command.set_query(++last_query_);
+  const core::AttemptKey last{group, core::Role::task, task.value_or(UINT32_MAX), UINT32_MAX};
+  for (auto link = links_.lower_bound({group, core::Role::task, task.value_or(0), 0});
+       link != links_.end() && link->first <= last; ++link) {
+    link->second->queries.emplace(last_query_, answered);
+    order(link->first, command);
+  }
+}
+
+void Keepers::order(const core::AttemptKey& key, const Command& command) {
+  if (Link* link = find(key)) {
+    link->order(command);
+    flush(*link);
+  }
+}
+
+void Keepers::connect_queued() {
+  for (; !queued_.empty(); queued_.pop_front()) {
+    Link* link = find(queued_.front());
+    if (link != nullptr && !connect(*link)) return;
+  }
+}
+
+// False if the spawner has no room now.
+bool Keepers::connect(Link& link) {
+  try {
+    if (link.line = take_spare(link.launch); !link.line) {
+      common::Fd connection = spawner_.fork_keeper();
+      if (!connection) return false;
+      link.line = std::make_unique<Line>(loop_, std::move(connection));
+    }
+  } catch (const std::system_error& error) {
+    on_broken(link, error.what(), false);
+    return true;
+  }
+  link.sent = true;
+  link.line->channel.send(to_message(link.launch, layout_, cgroups_, log_limit_));
+  flush(link);
+  link.line->watch.when_readable([this, key = link.launch.key] { receive(key); });
+  return true;
+}
+
+void Keepers::keep_spare(core::GroupId group, std::unique_ptr<Line> line) {
+  spares_.emplace(group, std::move(line));
+  if (!dismissal_.due()) dismissal_.start(kSpareTime, [this] { spares_.clear(); });
+}
+
+std::unique_ptr<Keepers::Line> Keepers::take_spare(const core::Launch& launch) {
+  const auto spare = spares_.find(launch.key.group);
+  if (spare == spares_.end() || !launch.program || !launch.program->is_item) return nullptr;
+  std::unique_ptr<Line> line = std::move(spares_.extract(spare).mapped());
+  Command next;
+  next.set_next(true);
+  line->channel.queue(next);
+  return line;
+}
+
+void Keepers::flush(Link& link) {
+  if (!link.line || !link.line->channel.has_unsent()) return;
+  link.has_waited_to_write = true;
+  link.line->watch.when_writable([this, &link] {
+    link.line->channel.flush();
+    flush(link);
+  });
+}
+
+void Keepers::receive(const core::AttemptKey& key) {
+  Link* link = find(key);
+  link->line->channel.fill();
+  // Each report is the whole state, so the last one is enough.
+  std::optional<keeper::Report> latest;
+  for (keeper::Report report; link->line->channel.take(report);) latest = std::move(report);
+  if (latest && !latest->unavailable().empty()) {
+    return on_broken(*link, latest->unavailable(), false);
+  }
+  if (latest && latest->gone()) {
+    // Those who wait for the link learn of its end after the core has.
+    const auto ended = links_.extract(key);
+    link->heard = false;
+    // A wait for room to write would outlive the link.
+    if (latest->stays() && !link->has_waited_to_write) keep_spare(key.group, std::move(link->line));
+    on_report_(to_event(key, *latest, diagnoser_));
+    return link->end_input(true);
+  }
+  if (latest) {
+    link->on_report(*latest);
+    link->queries.erase(link->queries.begin(), link->queries.upper_bound(latest->query()));
+  }
+  if (link->line->channel.is_open()) {
+    flush(*link);
+    link->line->watch.when_readable([this, key] { receive(key); });
+  } else {
+    on_broken(*link, "its keeper exits without a word", true);
+  }
+  if (latest) on_report_(to_event(key, *latest, diagnoser_));
+}
+
+// The record knows what became of the attempt, so the cure for any break is to launch again.
+void Keepers::on_broken(Link& link, const std::string& reason, bool reached_keeper) {
+  const core::AttemptKey key = link.launch.key;
+  link.line.reset();
+  link.heard = false;
+  link.maybe_started = link.maybe_started || reached_keeper || link.launch.recovered;
+  ++link.failures;
+  if (!link.maybe_started || (!link.launch.recovered && link.failures == kMostSilentTries)) {
+    return end(key, {.spawn_failure = core::SpawnFailure{reason}});
+  }
+  if (link.failures == kMostSilentTries) {
+    log(LogLevel::warning, "cannot reach " + layout_.record(key) + ": " + reason);
+  }
+  const core::Duration delay =
+      std::min<core::Duration>(1ms * (1 << std::min(link.failures, 12)), 2s);
+  link.retry.start(delay, [this, &link, key] {
+    link.stored = false;
+    go_ahead(key);
+  });
+}
+
+// Ends an attempt that no keeper will report on.
+void Keepers::end(const core::AttemptKey& key, core::AttemptReport report) {
+  report.key = key;
+  report.gone = true;
+  loop_.post([this, report = std::move(report),
+              link = std::shared_ptr{std::move(links_.extract(key).mapped())}] {
+    on_report_(report);
+    link->end_input(true);
+  });
+}
+
+}  // namespace tether::runtime

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "daemon/core/types.h"
+#include "daemon/runtime/loop/call.h"
+#include "daemon/runtime/loop/loop.h"
+
+namespace tether::runtime {
+
+// Calls `on_death` on the loop when the process has died, or soon if it already has, unless the
+// result has been let go by then.
+Hold watch_process(Loop& loop, core::ProcessId process, Action on_death);
+
+// What a watch would tell only in a later turn of the loop.
+bool has_died(core::ProcessId process);
+
+}  // namespace tether::runtime

@@ -1,0 +1,171 @@
+#include "server/convert/to_proto.h"
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "daemon/runtime/loop/loop.h"
+
+namespace tether::server {
+namespace {
+
+using common::to_utf8;
+
+// The core's enumerations are numbered as the wire's are; the last of each is checked here.
+static_assert(core::number(core::GroupState::interrupted) == v1::GroupState_MAX);
+static_assert(core::number(core::TaskState::lost) == v1::TaskState_MAX);
+static_assert(core::number(core::CauseKind::interrupt) == v1::CauseKind_MAX);
+static_assert(core::number(core::TaskKind::setup) == v1::TaskKind_MAX);
+static_assert(core::number(core::ResourceKind::callback) == v1::ResourceKind_MAX);
+static_assert(core::number(core::ResourceState::kept) == v1::ResourceState_MAX);
+
+template <typename Repeated>
+void add_attempts(const std::vector<core::PastAttempt>& attempts, Repeated& messages) {
+  for (const core::PastAttempt& attempt : attempts) {
+    v1::Attempt& message = *messages.Add();
+    message.set_attempt(attempt.attempt);
+    if (attempt.cause) to_proto(*attempt.cause, *message.mutable_cause());
+    to_proto(attempt.ended_at, *message.mutable_ended_at());
+  }
+}
+
+bool is_troubled(core::TaskState state) {
+  using enum core::TaskState;
+  return state != pending && state != skipped && state != succeeded;
+}
+
+void set_task(const core::Group& group, core::TaskIndex index, v1::Task& message) {
+  const core::Task& task = group.tasks[index];
+  message.set_name(group.task_name(index));
+  message.set_index(index);
+  message.set_state(static_cast<v1::TaskState>(task.state));
+  message.set_attempt(task.attempt);
+  if (task.pid) message.set_pid(*task.pid);
+  message.set_ready(task.ready);
+  if (task.started_at) to_proto(*task.started_at, *message.mutable_started_at());
+  if (task.exit) {
+    if (task.exit->code) message.set_exit_code(*task.exit->code);
+    if (task.exit->signal) message.set_signal(*task.exit->signal);
+    to_proto(task.exit->wall, *message.mutable_ended_at());
+  }
+  if (task.usage.cpu_time) {
+    message.set_cpu_seconds(std::chrono::duration<double>{*task.usage.cpu_time}.count());
+  }
+  if (task.usage.peak_rss) message.set_peak_rss_bytes(*task.usage.peak_rss);
+  message.set_stragglers(task.usage.stragglers);
+  message.set_dropped_bytes(task.usage.dropped_bytes);
+  if (task.failure) to_proto(*task.failure, *message.mutable_failure());
+  message.set_kind(static_cast<v1::TaskKind>(group.spec_of(index).kind));
+  message.set_victim(group.is_linked() && task.symptom.victim != core::Victim::no);
+  if (task.status) message.set_status(to_utf8(*task.status));
+  for (const std::string& gpu : group.gpus_of(index)) message.add_gpus(gpu);
+  if (const auto vitals = group.vitals.find(index);
+      vitals != group.vitals.end() && task.pid && !task.exit) {
+    to_proto(runtime::now().time - vitals->second.pulse.last_sign(), *message.mutable_silent_for());
+  }
+  if (group.spec_of(index).is_batch())
+    message.set_item(common::shorten(group.item_of(index), 1000));
+  message.set_waiting_for(group.waiting_for(index));
+  add_attempts(task.earlier, *message.mutable_earlier_attempts());
+  message.set_last_error(to_utf8(task.symptom.message));
+}
+
+}  // namespace
+
+void to_proto(core::WallTime time, google::protobuf::Timestamp& message) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(time.time_since_epoch());
+  message.set_seconds(seconds.count());
+  message.set_nanos(static_cast<int>((time.time_since_epoch() - seconds).count()));
+}
+
+void to_proto(core::Duration duration, google::protobuf::Duration& message) {
+  message.set_seconds(duration / std::chrono::seconds{1});
+  message.set_nanos(static_cast<int>((duration % std::chrono::seconds{1}).count()));
+}
+
+void to_proto(const core::Cause& cause, v1::Cause& message) {
+  message.set_kind(static_cast<v1::CauseKind>(cause.kind));
+  message.set_task(cause.task);
+  if (cause.exit_code) message.set_exit_code(*cause.exit_code);
+  if (cause.signal) message.set_signal(*cause.signal);
+  message.set_message(to_utf8(cause.message));
+  message.set_host(to_utf8(cause.host));
+  for (const std::string& line : cause.evidence) message.add_evidence(to_utf8(line));
+}
+
+void to_proto(const core::TaskCounts& counts, v1::TaskCounts& message) {
+  message.set_total(counts.total());
+  message.set_pending(counts.pending);
+  message.set_running(counts.running);
+  message.set_succeeded(counts.succeeded);
+  message.set_failed(counts.failed);
+  message.set_interrupted(counts.interrupted);
+  message.set_skipped(counts.skipped);
+}
+
+void to_proto(const core::Resource& resource, v1::Resource& message) {
+  message.set_id(number(resource.id));
+  message.set_name(to_utf8(resource.name));
+  message.set_kind(static_cast<v1::ResourceKind>(resource.kind));
+  message.set_state(static_cast<v1::ResourceState>(resource.state));
+  message.set_error(to_utf8(resource.error));
+  message.set_detail(to_utf8(detail_of(resource)));
+}
+
+void to_proto(const core::LoggedEvent& event, v1::Event& message) {
+  message.set_seq(event.seq);
+  to_proto(event.time, *message.mutable_time());
+  message.set_group(number(event.group));
+  message.set_task(event.task);
+  message.set_type(event.type);
+  message.set_state(event.state);
+  message.set_message(to_utf8(event.message));
+}
+
+void to_proto(const core::GroupRun& run, v1::Group& message) {
+  message.set_id(number(run.id));
+  message.set_name(run.name);
+  message.set_state(static_cast<v1::GroupState>(run.state));
+  message.set_attempt(run.attempt);
+  if (const std::optional<int> code = run.exit_code()) message.set_exit_code(*code);
+  to_proto(run.created_at, *message.mutable_created_at());
+  if (run.started_at) to_proto(*run.started_at, *message.mutable_started_at());
+  if (run.ended_at) to_proto(*run.ended_at, *message.mutable_ended_at());
+  if (run.cause) to_proto(*run.cause, *message.mutable_cause());
+  message.set_first_failure(run.first_failure);
+  to_proto(run.counts, *message.mutable_counts());
+  message.set_stragglers(run.stragglers);
+  message.set_dropped_bytes(run.dropped_bytes);
+  message.mutable_command()->Add(run.command.begin(), run.command.end());
+  if (run.parent) message.set_parent(number(run.parent->group));
+  if (run.outcome) message.set_outcome(static_cast<v1::GroupState>(*run.outcome));
+  message.set_resource_peak(run.resource_peak);
+  message.set_queue(run.queue);
+  message.set_priority(run.priority);
+  message.set_waiting_for(run.waiting_for());
+  message.mutable_gpus()->Add(run.gpus.begin(), run.gpus.end());
+  add_attempts(run.earlier, *message.mutable_earlier_attempts());
+  message.set_stored_stacks(static_cast<std::uint32_t>(run.finished_stacks().size()));
+  message.set_batch(run.is_batch);
+  message.set_user(to_utf8(run.user));
+}
+
+std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first,
+                     core::TaskIndex count, bool troubled_only) {
+  to_proto(group.run, message);
+  for (const auto& [id, resource] : group.resources) to_proto(resource, *message.add_resources());
+  for (const auto& [id, seat] : group.members) {
+    v1::Member& member = *message.add_members();
+    member.set_id(number(id));
+    member.set_name(seat.name);
+    member.set_pid(seat.process.pid);
+    if (seat.task) member.set_task(group.task_name(*seat.task));
+  }
+  for (core::TaskIndex task = first; task < group.tasks.size(); ++task) {
+    if (troubled_only && !is_troubled(group.tasks[task].state)) continue;
+    if (count-- == 0) return std::to_string(task);
+    set_task(group, task, *message.add_tasks());
+  }
+  return "";
+}
+
+}  // namespace tether::server

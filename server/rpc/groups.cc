@@ -1,0 +1,143 @@
+// RPCs that change a group.
+
+#include "daemon/core/resubmission.h"
+#include "server/convert/from_proto.h"
+#include "server/rpc/handlers.h"
+#include "server/rpc/submission.h"
+
+namespace tether::server {
+namespace {
+
+using core::Refusal;
+using core::Target;
+
+// Steps a live group, and answers when its keepers have acted.
+template <typename Call, typename Event>
+void command(const Daemon& daemon, Call& call, const Target& target, const std::string& action,
+             Event event) {
+  daemon.supervisor.with_group(call, target, [&, action, event](const core::Group& group) mutable {
+    if (has_ended(group.run.state)) throw core::too_late(group, action);
+    event.group = group.id();
+    call.response.set_id(number(daemon.supervisor.step(event).group));
+    daemon.supervisor.keepers().catch_up(event.group, std::nullopt,
+                                         call.guard([&] { daemon.finish_when_stored(call); }));
+  });
+}
+
+}  // namespace
+
+void serve(const Daemon& daemon, SubmitCall& call) {
+  const v1::SubmitRequest& request = call.request;
+  core::Submit submit = submission_of(call.caller, request.spec());
+  submit.parent = request.parent();
+  submit.spec.request_id = own_request_id(call, request.request_id());
+  submit.spec.hold_output = request.hold_output();
+  if (request.attached() && call.caller.is_remote) {
+    submit.owner = core::kRemoteOwner;
+  } else if (request.attached()) {
+    const os::ProcessId caller = process_of(call.caller).id;
+    submit.owner = {caller.pid, caller.start_ticks};
+  }
+  daemon.supervisor.submit(call, std::move(submit), after_of(request.spec()),
+                           [&call](core::GroupId id) {
+                             call.response.set_id(number(id));
+                             call.finish();
+                           });
+}
+
+void serve(const Daemon& daemon, AddTaskCall& call) {
+  runtime::Supervisor& supervisor = daemon.supervisor;
+  const Target target = Target::parse_group(call.request.group());
+  supervisor.with_group(call, target, [&](const core::Group& group) {
+    call.response.set_id(number(group.id()));
+    if (const core::TaskSpec* known = group.added_by(call.request.request_id())) {
+      call.response.set_task(known->name);
+    } else if (has_ended(group.run.state)) {
+      throw core::too_late(group, "add a task to");
+    } else if (const std::optional<Refusal>& error = supervisor.journal().error()) {
+      throw Refusal{error->code, std::string{"cannot store the task: "} + error->what()};
+    } else {
+      core::AddTask add{group.id(), from_proto(call.request.task())};
+      // It runs as the group's owner, who is not to get an admin's environment.
+      if (call.caller.account.id != group.run.account) add.task.surroundings.reset();
+      add.task.request_id = call.request.request_id();
+      call.response.set_task(supervisor.step(std::move(add)).task);
+    }
+    supervisor.journal().when_stored(call.guard([&] { call.finish(); }));
+  });
+}
+
+void serve(const Daemon& daemon, InterruptCall& call) {
+  const v1::InterruptRequest& request = call.request;
+  const Target target = Target::parse(request.target());
+  core::Interrupt interrupt{.task = target.task,
+                            .reason = request.reason(),
+                            .grace = from_proto_if(request.has_grace(), request.grace()),
+                            .force = request.force()};
+  daemon.supervisor.with_group(call, target, [&, interrupt](const core::Group& group) mutable {
+    group.select(interrupt.task);
+    interrupt.group = group.id();
+    call.response.set_id(number(group.id()));
+    if (!has_ended(group.run.state)) daemon.supervisor.step(std::move(interrupt));
+    daemon.finish_when_stored(call);
+  });
+}
+
+void serve(const Daemon& daemon, SignalCall& call) {
+  const Target target = Target::parse(call.request.target());
+  command(daemon, call, target, "signal",
+          core::Signal{.task = target.task,
+                       .signal = call.request.signal(),
+                       .all_processes = call.request.all_processes()});
+}
+
+void serve(const Daemon& daemon, PauseCall& call) {
+  command(daemon, call, Target::parse_group(call.request.group()), "pause",
+          core::Pause{.paused = true});
+}
+
+void serve(const Daemon& daemon, ResumeCall& call) {
+  command(daemon, call, Target::parse_group(call.request.group()), "resume",
+          core::Pause{.paused = false});
+}
+
+void serve(const Daemon& daemon, RestartCall& call) {
+  const v1::RestartRequest& request = call.request;
+  const Target target = Target::parse(request.target());
+  daemon.supervisor.with_group(call, target, [&, target](const core::Group& group) {
+    call.response.set_id(number(group.id()));
+    const bool is_repeat =
+        !request.request_id().empty() && request.request_id() == group.run.last_restart_request;
+    if (is_repeat) return daemon.finish_when_stored(call);
+    if (!has_ended(group.run.state)) {
+      daemon.supervisor.step(
+          core::Restart{group.id(), target.task, request.failed_only(), request.request_id()});
+      return daemon.finish_when_stored(call);
+    }
+    core::Submit again = core::resubmission(group, target.task, request.failed_only());
+    again.spec.request_id = own_request_id(call, request.request_id());
+    // Its owner's groups may have changed since.
+    if (call.caller.account.id == group.run.account) again.spec.account = call.caller.account;
+    daemon.supervisor.submit(call, std::move(again), {}, [&call](core::GroupId id) {
+      call.response.set_id(number(id));
+      call.response.set_submitted(true);
+      call.finish();
+    });
+  });
+}
+
+void serve(const Daemon& daemon, RemoveCall& call) {
+  runtime::Supervisor& supervisor = daemon.supervisor;
+  const Target target = Target::parse_group(call.request.group());
+  supervisor.with_group(call, target, [&](const core::Group& group) {
+    if (!has_ended(group.run.state)) {
+      throw Refusal{Refusal::Code::wrong_state, "cannot remove group " +
+                                                    std::to_string(number(group.id())) +
+                                                    ": it has not ended; interrupt it first"};
+    }
+    call.response.set_id(number(group.id()));
+    supervisor.history().remove(call, group.id(), [&] { call.finish(); });
+  });
+}
+
+}  // namespace tether::server

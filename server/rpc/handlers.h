@@ -1,0 +1,98 @@
+// One handler for each RPC; proto/tether/v1/service.proto says what they do.
+#pragma once
+
+#include "server/rpc/exchange.h"
+#include "tether/v1/service.pb.h"
+
+namespace tether::server {
+
+// groups.cc
+using SubmitCall = Unary<v1::SubmitRequest, v1::SubmitResponse>;
+using AddTaskCall = Unary<v1::AddTaskRequest, v1::AddTaskResponse>;
+using InterruptCall = Unary<v1::InterruptRequest, v1::InterruptResponse>;
+using SignalCall = Unary<v1::SignalRequest, v1::SignalResponse>;
+using PauseCall = Unary<v1::PauseRequest, v1::PauseResponse>;
+using ResumeCall = Unary<v1::ResumeRequest, v1::ResumeResponse>;
+using RestartCall = Unary<v1::RestartRequest, v1::RestartResponse>;
+using RemoveCall = Unary<v1::RemoveRequest, v1::RemoveResponse>;
+void serve(const Daemon& daemon, SubmitCall& call);
+void serve(const Daemon& daemon, AddTaskCall& call);
+void serve(const Daemon& daemon, InterruptCall& call);
+void serve(const Daemon& daemon, SignalCall& call);
+void serve(const Daemon& daemon, PauseCall& call);
+void serve(const Daemon& daemon, ResumeCall& call);
+void serve(const Daemon& daemon, RestartCall& call);
+void serve(const Daemon& daemon, RemoveCall& call);
+
+// queries.cc
+using GetGroupCall = Unary<v1::GetGroupRequest, v1::GetGroupResponse>;
+using ListGroupsCall = Unary<v1::ListGroupsRequest, v1::ListGroupsResponse>;
+using WaitCall = Unary<v1::WaitRequest, v1::WaitResponse>;
+void serve(const Daemon& daemon, GetGroupCall& call);
+void serve(const Daemon& daemon, ListGroupsCall& call);
+void serve(const Daemon& daemon, WaitCall& call);
+
+// logs.cc
+using ReadLogsCall = Streaming<v1::ReadLogsRequest, v1::ReadLogsResponse>;
+using AcknowledgeLogsCall = Unary<v1::AcknowledgeLogsRequest, v1::AcknowledgeLogsResponse>;
+void serve(const Daemon& daemon, ReadLogsCall& call);
+void serve(const Daemon& daemon, AcknowledgeLogsCall& call);
+
+// input.cc
+using WriteInputCall = Unary<v1::WriteInputRequest, v1::WriteInputResponse>;
+using ResizeTerminalCall = Unary<v1::ResizeTerminalRequest, v1::ResizeTerminalResponse>;
+void serve(const Daemon& daemon, WriteInputCall& call);
+void serve(const Daemon& daemon, ResizeTerminalCall& call);
+
+// events.cc
+using ReadEventsCall = Streaming<v1::ReadEventsRequest, v1::ReadEventsResponse>;
+void serve(const Daemon& daemon, ReadEventsCall& call);
+
+// members.cc
+using JoinCall = Streaming<v1::JoinRequest, v1::JoinResponse>;
+using LeaveCall = Unary<v1::LeaveRequest, v1::LeaveResponse>;
+using RenewCall = Unary<v1::RenewRequest, v1::RenewResponse>;
+using ReportFailureCall = Unary<v1::ReportFailureRequest, v1::ReportFailureResponse>;
+using WatchGuardsCall = Unary<v1::WatchGuardsRequest, v1::WatchGuardsResponse>;
+void serve(const Daemon& daemon, JoinCall& call);
+void serve(const Daemon& daemon, LeaveCall& call);
+void serve(const Daemon& daemon, RenewCall& call);
+void serve(const Daemon& daemon, ReportFailureCall& call);
+void serve(const Daemon& daemon, WatchGuardsCall& call);
+// Throws core::Refusal unless there is such a member, of the caller's user.
+const core::Member& own_member(const Daemon& daemon, const runtime::Caller& caller,
+                               std::uint64_t id);
+
+// resources.cc
+using AddResourceCall = Unary<v1::AddResourceRequest, v1::AddResourceResponse>;
+using ReleaseResourceCall = Unary<v1::ReleaseResourceRequest, v1::ReleaseResourceResponse>;
+void serve(const Daemon& daemon, AddResourceCall& call);
+void serve(const Daemon& daemon, ReleaseResourceCall& call);
+
+// locks.cc
+using AcquireLockCall = Unary<v1::AcquireLockRequest, v1::AcquireLockResponse>;
+using ReleaseLockCall = Unary<v1::ReleaseLockRequest, v1::ReleaseLockResponse>;
+using ListLocksCall = Unary<v1::ListLocksRequest, v1::ListLocksResponse>;
+void serve(const Daemon& daemon, AcquireLockCall& call);
+void serve(const Daemon& daemon, ReleaseLockCall& call);
+void serve(const Daemon& daemon, ListLocksCall& call);
+
+// stacks.cc
+using TakeStacksCall = Unary<v1::TakeStacksRequest, v1::TakeStacksResponse>;
+using GetStacksCall = Unary<v1::GetStacksRequest, v1::GetStacksResponse>;
+void serve(const Daemon& daemon, TakeStacksCall& call);
+void serve(const Daemon& daemon, GetStacksCall& call);
+
+// queues.cc
+using SetQueueCall = Unary<v1::SetQueueRequest, v1::SetQueueResponse>;
+using ListQueuesCall = Unary<v1::ListQueuesRequest, v1::ListQueuesResponse>;
+void serve(const Daemon& daemon, SetQueueCall& call);
+void serve(const Daemon& daemon, ListQueuesCall& call);
+
+// daemon.cc
+using GetDaemonCall = Unary<v1::GetDaemonRequest, v1::GetDaemonResponse>;
+using ShutdownCall = Unary<v1::ShutdownRequest, v1::ShutdownResponse>;
+void serve(const Daemon& daemon, GetDaemonCall& call);
+void serve(const Daemon& daemon, ShutdownCall& call);
+
+}  // namespace tether::server

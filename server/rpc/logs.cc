@@ -1,0 +1,285 @@
+// RPCs that deliver output.
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "daemon/runtime/home/log_merge.h"
+#include "server/convert/to_proto.h"
+#include "server/rpc/ending.h"
+#include "server/rpc/handlers.h"
+
+namespace tether::server {
+namespace {
+
+using core::Target;
+
+// Counts alone are sent no more often than this.
+constexpr auto kProgressInterval = std::chrono::milliseconds{100};
+
+core::AttemptKey key_of(core::GroupId group, const v1::LogCursor& cursor) {
+  return {group, core::Role::task, cursor.task_index(), cursor.attempt()};
+}
+
+runtime::LogFilter filter_of(const v1::ReadLogsRequest& request, core::GroupId group) {
+  runtime::LogFilter filter;
+  if (request.has_tail()) filter.tail = request.tail();
+  if (request.stream() == v1::OUTPUT_STREAM_STDOUT) filter.stream = keeper::Stream::out;
+  if (request.stream() == v1::OUTPUT_STREAM_STDERR) filter.stream = keeper::Stream::err;
+  for (const v1::LogCursor& cursor : request.resume()) {
+    filter.resume[key_of(group, cursor)] = cursor.offset();
+  }
+  return filter;
+}
+
+void set_chunk(runtime::LogChunk chunk, v1::LogChunk& message) {
+  message.set_task(std::move(chunk.task));
+  message.mutable_cursor()->set_task_index(static_cast<std::uint32_t>(chunk.key.index));
+  message.mutable_cursor()->set_attempt(chunk.key.attempt);
+  message.mutable_cursor()->set_offset(chunk.offset);
+  if (chunk.stream) {
+    message.set_stream(chunk.stream == keeper::Stream::out ? v1::OUTPUT_STREAM_STDOUT
+                                                           : v1::OUTPUT_STREAM_STDERR);
+  }
+  to_proto(chunk.time, *message.mutable_time());
+  message.set_data(std::move(chunk.data));
+  message.set_dropped(chunk.dropped);
+  message.set_last(chunk.is_last);
+}
+
+std::uint32_t ended_count(const core::TaskCounts& counts) {
+  return counts.total() - counts.pending - counts.running;
+}
+
+// Serves one ReadLogs. It reads a batch only when the last has been sent, and all that it gathers
+// meanwhile is how far each task has got, so a client that does not read costs little.
+class Follower : public std::enable_shared_from_this<Follower> {
+ public:
+  Follower(const Daemon& daemon, ReadLogsCall& call, const core::Group& group,
+           const std::string& task)
+      : daemon_(daemon),
+        call_(call),
+        id_(group.id()),
+        ending_(group, task),
+        group_attempt_(group.run.attempt),
+        resumed_(filter_of(call.request, id_).resume),
+        merge_(daemon.supervisor.layout(), filter_of(call.request, id_)) {}
+
+  void start(const core::Group& group) {
+    const core::TaskRange tasks = ending_.tasks(group);
+    check_attempt(group, tasks);
+    for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) note(group, task, true);
+    call_.keep(daemon_.lifetime.hold_reading());
+    if (is_owner(group)) call_.keep(daemon_.supervisor.attend_as_owner(id_));
+    daemon_.supervisor.watch(call_, id_, [self = shared_from_this()](auto& changed, auto task) {
+      if (self->call_.request.follow()) self->on_change(changed, task);
+    });
+    if (call_.request.progress()) {
+      call_.keep(daemon_.supervisor.watch_notices(
+          id_, call_.guard([self = shared_from_this()](std::string text) {
+            self->on_notice(std::move(text));
+          })));
+      if (const std::string what = group.run.waiting_for(); !what.empty()) {
+        notices_.push_back(label(group) + " waits for " + what);
+      }
+    }
+    is_complete_ = !call_.request.follow();
+    on_change(group, std::nullopt);
+  }
+
+ private:
+  void check_attempt(const core::Group& group, core::TaskRange tasks) const {
+    const std::uint32_t wanted = call_.request.attempt();
+    if (wanted == 0) return;
+    for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) {
+      if (wanted <= group.tasks[task].attempt) return;
+    }
+    throw core::Refusal{core::Refusal::Code::not_found,
+                        "there is no attempt " + std::to_string(wanted) + " of that"};
+  }
+
+  // The first of a task's attempts that the client is to get.
+  std::uint32_t first_attempt(const core::Group& group, core::TaskIndex task) const {
+    if (call_.request.attempt() != 0) return call_.request.attempt();
+    // Whoever runs the group is owed all its output, however soon a restart came.
+    if (group.spec.hold_output && is_owner(group)) return 1;
+    const auto resumed = resumed_.lower_bound({id_, core::Role::task, task, 0});
+    if (resumed != resumed_.end() && resumed->first.index == task) return resumed->first.attempt;
+    return group.tasks[task].attempt;
+  }
+
+  bool is_owner(const core::Group& group) const {
+    const runtime::Caller& caller = call_.caller;
+    return group.run.owner && group.run.owner->pid == caller.pid &&
+           caller.is_remote == (group.run.owner == core::kRemoteOwner);
+  }
+
+  void note(const core::Group& group, core::TaskIndex index, bool is_initial) {
+    const core::Task& task = group.tasks[index];
+    next_attempt_.resize(std::max<std::size_t>(next_attempt_.size(), index + 1), 1);
+    std::uint32_t& next = next_attempt_[index];
+    if (is_initial) next = first_attempt(group, index);
+    const std::uint32_t last = call_.request.attempt() != 0 ? call_.request.attempt() : UINT32_MAX;
+    for (; next < task.attempt && next <= last; ++next) {
+      const auto known = std::find_if(task.earlier.begin(), task.earlier.end(),
+                                      [&](const auto& past) { return past.attempt == next; });
+      const core::PastAttempt past = known != task.earlier.end() ? *known : core::PastAttempt{};
+      add_news(group, {id_, core::Role::task, index, next},
+               {.started_at = past.started_at,
+                .end = past.output_bytes,
+                .is_final = true,
+                .is_initial = is_initial,
+                .may_have_more = past.attempt == 0});
+    }
+    if (next != task.attempt || next > last ||
+        (task.state == core::TaskState::pending && !task.gone))
+      return;
+    // A task that is skipped keeps its attempt for when it is restarted.
+    const bool is_final = task.gone || (has_ended(task.state) && task.pid);
+    if (!is_final && has_ended(task.state)) return;
+    if (is_final) ++next;
+    // After a reboot no keeper has told how far it got.
+    const bool may_have_more = is_final && task.pid && !task.exit;
+    // A keeper tells of the first output unasked.
+    if ((is_final || !is_initial) && !may_have_more && task.usage.output_bytes == 0) return;
+    add_news(group, group.attempt_of(index),
+             {.started_at = task.started_at.value_or(core::WallTime{}),
+              .end = task.usage.output_bytes,
+              .is_final = is_final,
+              .is_initial = is_initial,
+              .may_have_more = may_have_more});
+  }
+
+  void add_news(const core::Group& group, const core::AttemptKey& key, runtime::LogExtent extent) {
+    runtime::LogExtent& known = news_[key];
+    extent.task = group.task_name(static_cast<core::TaskIndex>(key.index));
+    extent.is_initial = extent.is_initial || known.is_initial;
+    known = std::move(extent);
+  }
+
+  void on_notice(std::string text) {
+    constexpr int kMostUnsent = 100;
+    if (notices_.size() < kMostUnsent) notices_.push_back(std::move(text));
+    read_soon();
+  }
+
+  // Later, so that all the changes of one step are read together.
+  void read_soon() {
+    if (!std::exchange(is_busy_, true)) daemon_.supervisor.loop().post(later(&Follower::read));
+  }
+
+  bool has_progress() const {
+    return call_.request.progress() &&
+           (!notices_.empty() || (ended_count(counts_) != told_ended_ && !pace_.due()));
+  }
+
+  void on_change(const core::Group& group, std::optional<core::TaskIndex> task) {
+    const core::TaskRange tasks = ending_.tasks(group);
+    task_count_ = tasks.end - tasks.begin;
+    counts_ = group.run.counts;
+    if (task && tasks.contains(*task)) note(group, *task, false);
+    // A group that restarts in the step that ends its last task has no word for each task.
+    if (std::exchange(group_attempt_, group.run.attempt) != group.run.attempt) {
+      for (core::TaskIndex each = tasks.begin; each < tasks.end; ++each) note(group, each, false);
+    }
+    if (!is_complete_ && ending_.has_come(group)) {
+      is_complete_ = true;
+      frees_owner_ = has_ended(group.run.state) && is_owner(group);
+      to_proto(group, final_.emplace());
+    }
+    read_soon();
+  }
+
+  runtime::Action later(void (Follower::*step)()) {
+    return call_.guard([self = shared_from_this(), step] { ((*self).*step)(); });
+  }
+
+  void read() {
+    if (news_.empty() && !has_more_) {
+      if (is_complete_ || !has_answered_ || has_progress()) return send({});
+      is_busy_ = false;
+      return;
+    }
+    runtime::Supervisor& supervisor = daemon_.supervisor;
+    runtime::offload(
+        supervisor.loop(), supervisor.file_workers(), call_,
+        [this, news = std::exchange(news_, {})] {
+          for (const auto& [key, extent] : news) merge_.extend(key, extent);
+          return merge_.read();
+        },
+        [self = shared_from_this()](runtime::LogBatch batch) { self->send(std::move(batch)); });
+  }
+
+  void send(runtime::LogBatch batch) {
+    has_more_ = batch.has_more;
+    if (call_.request.follow()) {
+      for (const auto& key : batch.caught_up) daemon_.supervisor.keepers().watch_output(key);
+    }
+    v1::ReadLogsResponse& response = call_.response;
+    response.set_id(number(id_));
+    response.set_task_count(task_count_);
+    response.set_acknowledge(batch.wants_acknowledgement);
+    to_proto(counts_, *response.mutable_counts());
+    const bool is_worth_sending = !batch.chunks.empty() || has_progress();
+    if (is_worth_sending && told_ended_ != ended_count(counts_)) {
+      told_ended_ = ended_count(counts_);
+      pace_.start(kProgressInterval, [this] { read_soon(); });
+    }
+    for (const std::string& notice : std::exchange(notices_, {}))
+      response.add_notices(common::to_utf8(notice));
+    for (runtime::LogChunk& chunk : batch.chunks) {
+      set_chunk(std::move(chunk), *response.add_chunks());
+    }
+    if (is_complete_ && news_.empty() && !has_more_) {
+      if (final_) *response.mutable_group() = std::move(*final_);
+      if (frees_owner_) daemon_.supervisor.forget_owner(id_);
+      daemon_.finish_when_stored(call_);
+    } else if (!std::exchange(has_answered_, true) || is_worth_sending) {
+      call_.write(later(&Follower::read));
+    } else {
+      read();
+    }
+  }
+
+  const Daemon& daemon_;
+  ReadLogsCall& call_;
+  core::GroupId id_;
+  Ending ending_;
+  std::uint32_t group_attempt_;
+  std::map<core::AttemptKey, std::uint64_t> resumed_;
+  runtime::LogMerge merge_;  // A worker has it while a read is under way.
+  std::map<core::AttemptKey, runtime::LogExtent> news_;
+  std::vector<std::uint32_t>
+      next_attempt_;  // For each task, the first whose end is yet to be noted.
+  std::vector<std::string> notices_;
+  core::TaskCounts counts_;
+  std::uint32_t told_ended_ = 0;
+  runtime::Timer pace_{daemon_.supervisor.loop()};
+  std::uint32_t task_count_ = 0;
+  bool is_busy_ = false;
+  bool has_more_ = false;
+  bool has_answered_ = false;
+  bool is_complete_ = false;  // No more news will come.
+  bool frees_owner_ = false;
+  std::optional<v1::Group> final_;
+};
+
+}  // namespace
+
+void serve(const Daemon& daemon, ReadLogsCall& call) {
+  const Target target = Target::parse(call.request.target());
+  daemon.supervisor.with_group(call, target, [&, target](const core::Group& group) {
+    std::make_shared<Follower>(daemon, call, group, target.task)->start(group);
+  });
+}
+
+void serve(const Daemon& daemon, AcknowledgeLogsCall& call) {
+  const Target target = Target::parse_group(call.request.group());
+  daemon.supervisor.with_group(call, target, [&](const core::Group& group) {
+    for (const v1::LogCursor& cursor : call.request.delivered()) {
+      daemon.supervisor.keepers().acknowledge(key_of(group.id(), cursor), cursor.offset());
+    }
+    call.finish();
+  });
+}
+
+}  // namespace tether::server

@@ -1,0 +1,96 @@
+// RPCs about stacks. Each taking is a chore, and its result is a line of JSON in that chore's log.
+
+#include <google/protobuf/util/json_util.h>
+
+#include "common/text.h"
+#include "daemon/keeper/log_reader.h"
+#include "server/convert/to_proto.h"
+#include "server/rpc/handlers.h"
+
+namespace tether::server {
+namespace {
+
+constexpr std::size_t kLargestTaking = 16 << 20;
+
+// Reads from disk, so it runs off the loop.
+v1::Stacks read_taking(const runtime::Layout& layout, core::GroupId group,
+                       const core::StoredStacks& taking) {
+  std::string out;
+  std::string err;
+  keeper::LogReader reader{layout.record({group, core::Role::stacks, 0, taking.chore})};
+  while (const std::optional<keeper::Frame> frame = reader.peek(keeper::kLargestFrame)) {
+    if (frame->end() > kLargestTaking) break;
+    (frame->stream == keeper::Stream::out ? out : err) += frame->data;
+    reader.skip_to(frame->end());
+  }
+  v1::Stacks stacks;
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  if (!google::protobuf::util::JsonStringToMessage(out, &stacks, options).ok()) {
+    stacks.Clear();
+    err.erase(err.find_last_not_of('\n') + 1);
+    stacks.add_notes("no stacks could be taken" +
+                     (err.empty() ? "" : ": " + common::to_utf8(common::shorten(err, 500))));
+  }
+  to_proto(taking.time, *stacks.mutable_time());
+  stacks.set_reason(common::to_utf8(taking.reason));
+  return stacks;
+}
+
+bool is_over(const core::Group& group, std::uint32_t chore) {
+  const core::Chore& latest = group.run.stacks;
+  if (latest.attempt == chore) return !latest.is_running();
+  // Its tasks may have ended before its turn came.
+  return latest.attempt > chore || group.alarms.empty();
+}
+
+}  // namespace
+
+void serve(const Daemon& daemon, TakeStacksCall& call) {
+  runtime::Supervisor& supervisor = daemon.supervisor;
+  const core::Target target = core::Target::parse(call.request.target());
+  supervisor.with_group(call, target, [&, target](const core::Group& found) {
+    if (has_ended(found.run.state)) {
+      throw core::Refusal{
+          core::Refusal::Code::wrong_state,
+          label(found) + " has ended; `tether why` shows the stacks stored with it"};
+    }
+    const core::GroupId id = found.id();
+    const core::StoredStacks taking{supervisor.step(core::TakeStacks{id, target.task}).chore,
+                                    runtime::now().wall};
+    supervisor.watch(call, id, [&, id, taking](const core::Group& group, auto) {
+      if (call.response.id() != 0 || !is_over(group, taking.chore)) return;
+      call.response.set_id(number(id));
+      runtime::offload(
+          supervisor.loop(), supervisor.file_workers(), call,
+          [&layout = supervisor.layout(), id, taking] { return read_taking(layout, id, taking); },
+          [&](v1::Stacks stacks) {
+            *call.response.mutable_stacks() = std::move(stacks);
+            call.finish();
+          });
+    });
+  });
+}
+
+void serve(const Daemon& daemon, GetStacksCall& call) {
+  runtime::Supervisor& supervisor = daemon.supervisor;
+  const core::Target target = core::Target::parse_group(call.request.group());
+  supervisor.with_group(call, target, [&](const core::Group& group) {
+    const auto read_all = [&layout = supervisor.layout(), id = group.id(),
+                           takings = group.run.finished_stacks()] {
+      v1::GetStacksResponse response;
+      response.set_id(number(id));
+      for (const core::StoredStacks& taking : takings) {
+        *response.add_stacks() = read_taking(layout, id, taking);
+      }
+      return response;
+    };
+    runtime::offload(supervisor.loop(), supervisor.file_workers(), call, read_all,
+                     [&](v1::GetStacksResponse response) {
+                       call.response = std::move(response);
+                       call.finish();
+                     });
+  });
+}
+
+}  // namespace tether::server

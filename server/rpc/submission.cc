@@ -1,0 +1,41 @@
+#include "server/rpc/submission.h"
+
+#include "daemon/core/validate.h"
+#include "server/convert/from_proto.h"
+
+namespace tether::server {
+
+os::Process process_of(const runtime::Caller& caller) {
+  std::optional<os::Process> process = os::find_process(caller.pid);
+  if (!process) {
+    throw core::Refusal{core::Refusal::Code::wrong_state,
+                        "the daemon cannot watch the calling process, which may be in another pid "
+                        "namespace; use `tether run --private`, or `tether submit`"};
+  }
+  return std::move(*process);
+}
+
+std::string own_request_id(const runtime::Call& call, const std::string& request_id) {
+  core::validate_text("request_id", request_id, core::kLongestName);
+  return request_id.empty() ? "" : std::to_string(call.caller.account.id) + ":" + request_id;
+}
+
+core::Submit submission_of(const runtime::Caller& caller, const v1::GroupSpec& spec) {
+  core::Submit submit{.spec = from_proto(spec)};
+  submit.spec.account = caller.account;
+  for (const v1::TaskSpec& task : spec.tasks()) submit.tasks.push_back(from_proto(task));
+  return submit;
+}
+
+std::vector<core::Target> after_of(const v1::GroupSpec& spec) {
+  constexpr int kMost = 1000;
+  if (spec.after_size() > kMost) {
+    throw core::Refusal{core::Refusal::Code::over_limit,
+                        "after: a group may come after at most 1000 others"};
+  }
+  std::vector<core::Target> groups;
+  for (const std::string& group : spec.after()) groups.push_back(core::Target::parse_group(group));
+  return groups;
+}
+
+}  // namespace tether::server
