@@ -3,17 +3,26 @@ find_package(nlohmann_json REQUIRED)
 pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 
 add_library(tether_cli STATIC
-            arguments.cc batch_summary.cc command.cc console.cc describe.cc foreground.cc
-            group_options.cc help.cc json.cc line_shaper.cc parse.cc progress_line.cc relay.cc rendezvous.cc
-            spec_text.cc stack_text.cc stand_in.cc table.cc terminal.cc this_task.cc timeline.cc
-            commands/add.cc commands/beat.cc commands/check.cc commands/completion.cc
-            commands/daemon.cc commands/events.cc commands/fail.cc commands/interrupt.cc
-            commands/lock.cc commands/locks.cc commands/logs.cc commands/manual.cc
-            commands/pause.cc commands/queue.cc commands/ready.cc commands/resource.cc
-            commands/restart.cc commands/resume.cc commands/rm.cc commands/run.cc
-            commands/signal.cc commands/stacks.cc commands/status.cc commands/submit.cc
-            commands/tell_end.cc commands/top.cc commands/wait.cc commands/why.cc
-            commands/write_report.cc top/overview.cc top/screen.cc)
+            args/arguments.cc args/command.cc args/help.cc args/parse.cc
+            commands/commands.cc commands/tell_end.cc commands/this_task.cc commands/write_report.cc
+            commands/control/interrupt.cc commands/control/pause.cc commands/control/restart.cc
+            commands/control/resume.cc commands/control/rm.cc commands/control/signal.cc
+            commands/control/wait.cc
+            commands/in_task/beat.cc commands/in_task/fail.cc commands/in_task/ready.cc
+            commands/in_task/resource.cc
+            commands/inspect/events.cc commands/inspect/logs.cc commands/inspect/stacks.cc
+            commands/inspect/status.cc commands/inspect/top.cc commands/inspect/why.cc
+            commands/setup/completion.cc commands/setup/daemon.cc commands/setup/manual.cc
+            commands/sharing/lock.cc commands/sharing/locks.cc commands/sharing/queue.cc
+            commands/start/add.cc commands/start/check.cc commands/start/run.cc
+            commands/start/submit.cc
+            foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
+            foreground/relay.cc
+            output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
+            output/line_shaper.cc output/spec_text.cc output/stack_text.cc output/table.cc
+            output/terminal.cc output/timeline.cc
+            spec/group_options.cc spec/rendezvous.cc
+            top/overview.cc top/screen.cc)
 # It defines macros with everyday names.
 set_source_files_properties(top/screen.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(tether_cli PUBLIC tether_client tether_common tether_files

@@ -6,7 +6,7 @@
 
 #include <cstdlib>
 
-#include "client/cli/command.h"
+#include "client/cli/commands/commands.h"
 
 namespace {
 

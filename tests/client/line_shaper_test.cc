@@ -1,4 +1,4 @@
-#include "client/cli/line_shaper.h"
+#include "client/cli/output/line_shaper.h"
 
 #include <gtest/gtest.h>
 

@@ -1,10 +1,11 @@
-#include "client/cli/parse.h"
+#include "client/cli/args/parse.h"
 
 #include <gtest/gtest.h>
 
 #include <csignal>
 
-#include "client/cli/group_options.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/spec/group_options.h"
 
 namespace tether::cli {
 namespace {
@@ -13,7 +14,7 @@ using namespace std::chrono_literals;
 using Words = std::vector<std::string>;
 
 Arguments parse(const Words& words) {
-  const Selection selection = select_command(words);
+  const Selection selection = select_command(all_commands(), words);
   return parse_arguments(*selection.command, selection.words);
 }
 
@@ -53,7 +54,7 @@ TEST(Parse, GlobalOptionsGoBeforeOrAfterTheName) {
   for (const Words& words : {Words{"--json", "--address", "unix:a", "daemon", "status"},
                              Words{"daemon", "--address=unix:a", "status", "--json"},
                              Words{"daemon", "status", "--address", "unix:a", "--json"}}) {
-    EXPECT_EQ(select_command(words).command->name, "daemon status");
+    EXPECT_EQ(select_command(all_commands(), words).command->name, "daemon status");
     EXPECT_EQ(parse(words).text("address"), "unix:a");
     EXPECT_TRUE(parse(words).has("json"));
   }

@@ -2,9 +2,9 @@
 
 #include <csignal>
 
-#include "client/cli/describe.h"
-#include "client/cli/json.h"
-#include "client/cli/table.h"
+#include "client/cli/output/describe.h"
+#include "client/cli/output/json.h"
+#include "client/cli/output/table.h"
 
 namespace tether::cli {
 namespace {

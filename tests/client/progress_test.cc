@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "client/cli/progress_line.h"
+#include "client/cli/foreground/progress_line.h"
 
 namespace tether::cli {
 namespace {

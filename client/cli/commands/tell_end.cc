@@ -1,8 +1,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "client/cli/command.h"
-#include "client/cli/json.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/json.h"
 #include "client/src/wire/parse_group.h"
 #include "common/fd.h"
 #include "common/os/process.h"

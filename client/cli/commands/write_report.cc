@@ -5,8 +5,8 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "client/cli/command.h"
-#include "client/cli/json.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/json.h"
 #include "common/fd.h"
 
 namespace tether::cli {

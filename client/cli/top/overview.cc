@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "client/cli/describe.h"
-#include "client/cli/table.h"
+#include "client/cli/output/describe.h"
+#include "client/cli/output/table.h"
 #include "common/units.h"
 #include "tether/error.h"
 

@@ -7,7 +7,7 @@
 #include <clocale>
 #include <stdexcept>
 
-#include "client/cli/table.h"
+#include "client/cli/output/table.h"
 
 #define NCURSES_NOMACROS
 #include <curses.h>

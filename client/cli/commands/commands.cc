@@ -1,0 +1,78 @@
+#include "client/cli/commands/commands.h"
+
+#include <unistd.h>
+
+#include "client/cli/args/help.h"
+#include "client/cli/args/parse.h"
+#include "client/cli/output/console.h"
+#include "common/version.h"
+
+namespace tether::cli {
+namespace {
+
+int answer_without_command(const Selection& selection) {
+  if (selection.version) {
+    print(std::string{"tether "} + common::version() + "\n");
+  } else if (selection.help) {
+    print(overview(all_commands(), selection.family));
+  } else {
+    write_fully(STDERR_FILENO, overview(all_commands(), selection.family));
+    return kExitUsage;
+  }
+  return 0;
+}
+
+}  // namespace
+
+const std::vector<Command>& all_commands() {
+  static const std::vector<Command> commands{run_command(),           submit_command(),
+                                             add_command(),           status_command(),
+                                             top_command(),           wait_command(),
+                                             interrupt_command(),     logs_command(),
+                                             why_command(),           stacks_command(),
+                                             events_command(),        signal_command(),
+                                             pause_command(),         resume_command(),
+                                             restart_command(),       rm_command(),
+                                             beat_command(),          ready_command(),
+                                             fail_command(),          resource_add_command(),
+                                             resource_list_command(), resource_release_command(),
+                                             lock_command(),          locks_command(),
+                                             check_command(),         queue_set_command(),
+                                             queue_list_command(),    queue_pause_command(),
+                                             queue_resume_command(),  daemon_start_command(),
+                                             daemon_stop_command(),   daemon_status_command(),
+                                             completion_command(),    complete_command(),
+                                             manual_command(),        tell_end_command(),
+                                             write_report_command()};
+  return commands;
+}
+
+// Leaves through _exit, with the client still in being: to take gRPC down would cost more than most
+// commands do, and nothing is buffered.
+void execute(const std::vector<std::string>& words) {
+  const Command* command = nullptr;
+  std::optional<Invocation> invocation;
+  int exit_code = kExitFailed;
+  try {
+    const Selection selection = select_command(all_commands(), words);
+    command = selection.command;
+    if (command == nullptr) ::_exit(answer_without_command(selection));
+    invocation.emplace(parse_arguments(*command, selection.words));
+    if (!invocation->has("help")) ::_exit(command->run(*invocation));
+    print(help(*command));
+    ::_exit(0);
+  } catch (const UsageError& error) {
+    say(error.what());
+    write_fully(STDERR_FILENO,
+                "See `tether " + (command ? command->name + " " : "") + "--help`.\n");
+    exit_code = kExitUsage;
+  } catch (const Error& error) {
+    say(error.what());
+    exit_code = exit_code_for(error);
+  } catch (const std::exception& error) {
+    say(error.what());
+  }
+  ::_exit(command != nullptr && command->passes_exit_code ? kExitOwnFailure : exit_code);
+}
+
+}  // namespace tether::cli

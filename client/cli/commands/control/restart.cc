@@ -1,0 +1,33 @@
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/console.h"
+
+namespace tether::cli {
+namespace {
+
+int restart(Invocation& invocation) {
+  const Target target = invocation.client().target(invocation.operands[0]);
+  const Group group = target.restart({.failed_only = invocation.has("failed")});
+  invocation.confirm(group);
+  if (!invocation.json() && group.id() != target.group().id()) {
+    print(std::to_string(group.id()) + "\n");
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command restart_command() {
+  return {.name = "restart",
+          .summary = "Start a group or task again",
+          .details =
+              "TARGET is GROUP or GROUP/TASK. In a live group it is stopped and started again,\n"
+              "which fails nothing. A group that has ended is submitted again, with the\n"
+              "surroundings that it had, and the new id is printed.",
+          .operands = {"TARGET", 1, 1},
+          .options = {{"failed", 0, "", "Only the tasks that have ended and did not succeed"}},
+          .examples = {{"tether restart dev/web", "Restart one service of a stack"},
+                       {"tether wait \"$(tether restart --failed 7)\"", "Finish a batch"}},
+          .run = restart};
+}
+
+}  // namespace tether::cli

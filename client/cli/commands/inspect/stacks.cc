@@ -1,0 +1,54 @@
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/console.h"
+#include "client/cli/output/describe.h"
+#include "client/cli/output/json.h"
+#include "client/cli/output/stack_text.h"
+#include "common/text.h"
+
+namespace tether::cli {
+namespace {
+
+int show_stored(Invocation& invocation) {
+  const Group group = invocation.client().group(invocation.operands[0]);
+  const std::vector<Stacks> stored = group.stored_stacks();
+  if (invocation.json()) {
+    print(stacks_json(stored));
+    return 0;
+  }
+  if (stored.empty()) {
+    say("group " + std::to_string(group.id()) +
+        " has no stored stacks: it has had no stall or timeout");
+    return kExitFailed;
+  }
+  for (const Stacks& stacks : stored) {
+    print((&stacks == stored.data() ? "" : "\n") + local_time(stacks.time) + ": " +
+          common::printable(stacks.reason) + "\n" + stacks_in_full(stacks, invocation.has("full")));
+  }
+  return 0;
+}
+
+int stacks(Invocation& invocation) {
+  if (invocation.has("stored")) return show_stored(invocation);
+  const Stacks taken = invocation.client().target(invocation.operands[0]).stacks();
+  print(invocation.json() ? stacks_json(taken) : stacks_in_full(taken, invocation.has("full")));
+  return 0;
+}
+
+}  // namespace
+
+Command stacks_command() {
+  return {.name = "stacks",
+          .summary = "Show what every process and thread is doing now",
+          .details =
+              "TARGET is GROUP or GROUP/TASK. Tasks with equal stacks are shown once, and the odd "
+              "one first. "
+              "The processes run on. Python frames need py-spy.",
+          .operands = {"TARGET", 1, 1},
+          .options = {{"stored", 0, "", "Show those taken at the group's stalls and timeouts"},
+                      {"full", 0, "", "Show all native frames of threads that run Python"}},
+          .examples = {{"tether stacks train", "Find the rank that the others wait for"},
+                       {"tether stacks train --stored", "See where it was when it stalled"}},
+          .run = stacks};
+}
+
+}  // namespace tether::cli

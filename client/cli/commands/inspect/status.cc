@@ -1,0 +1,194 @@
+#include <algorithm>
+
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/console.h"
+#include "client/cli/output/describe.h"
+#include "client/cli/output/json.h"
+#include "client/cli/output/table.h"
+#include "common/signals.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace tether::cli {
+namespace {
+
+constexpr std::size_t kRecentGroups = 20;
+
+std::vector<GroupStatus> live_and_recent(const Client& client) {
+  // A group that ends between the two calls is in both lists, and its later state is kept.
+  const std::vector<GroupStatus> live = client.list({.filter = GroupFilter::live});
+  std::vector<GroupStatus> groups =
+      client.list({.filter = GroupFilter::ended, .limit = kRecentGroups});
+  groups.insert(groups.end(), live.begin(), live.end());
+  const auto newer = [](const GroupStatus& a, const GroupStatus& b) { return a.id > b.id; };
+  const auto same = [](const GroupStatus& a, const GroupStatus& b) { return a.id == b.id; };
+  std::stable_sort(groups.begin(), groups.end(), newer);
+  groups.erase(std::unique(groups.begin(), groups.end(), same), groups.end());
+  return groups;
+}
+
+std::string run_time(std::optional<Time> start, std::optional<Time> end) {
+  if (!start) return "-";
+  return common::format_duration(end.value_or(std::chrono::system_clock::now()) - *start);
+}
+
+std::string number_or_dash(std::optional<int> number) {
+  return number ? std::to_string(*number) : "-";
+}
+
+std::string age(std::optional<Time> time) {
+  if (!time) return "-";
+  const auto seconds =
+      std::chrono::floor<std::chrono::seconds>(std::chrono::system_clock::now() - *time);
+  return common::format_duration(seconds);
+}
+
+std::string joined(const std::vector<std::string>& devices) {
+  std::string list;
+  for (const std::string& device : devices) list += (list.empty() ? "" : ",") + device;
+  return list;
+}
+
+std::string group_note(const GroupStatus& group) {
+  if (!group.waiting_for.empty()) return "(waits for " + group.waiting_for + ") ";
+  return group.gpus.empty() ? "" : "(GPU " + joined(group.gpus) + ") ";
+}
+
+std::string groups_table(const std::vector<GroupStatus>& groups) {
+  Table table;
+  table.add({"ID", "NAME", "STATE", "EXIT", "TASKS", "AGE", "TIME", "COMMAND"});
+  for (const GroupStatus& group : groups) {
+    table.add({std::to_string(group.id), group.name.empty() ? "-" : group.name,
+               std::string{to_string(group.state)}, number_or_dash(group.exit_code),
+               std::to_string(group.counts.total), age(group.created_at),
+               run_time(group.started_at, group.ended_at),
+               group_note(group) + command_line(group.command)});
+  }
+  return table.render(stdout_width());
+}
+
+// Never cut to fit: the end of a cause may be the part that matters.
+std::string facts(const GroupStatus& group) {
+  std::string text =
+      common::printable(group_label(group)) + ": " + std::string{to_string(group.state)};
+  if (group.exit_code) text += ", exit code " + std::to_string(*group.exit_code);
+  Table table;
+  table.add({"", "command", command_line(group.command)});
+  if (group.parent) table.add({"", "run from", "group " + std::to_string(*group.parent)});
+  if (!group.queue.empty()) table.add({"", "queue", group.queue});
+  if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
+  if (!group.gpus.empty()) table.add({"", "GPUs", joined(group.gpus)});
+  for (const Attempt& attempt : group.earlier_attempts) {
+    table.add({"", "attempt " + std::to_string(attempt.attempt),
+               attempt.cause ? cause_line(*attempt.cause) : "restarted on request"});
+  }
+  if (group.started_at) {
+    table.add({"", "started",
+               local_time(*group.started_at) + (group.ended_at ? ", ran for " : ", up for ") +
+                   run_time(group.started_at, group.ended_at)});
+  }
+  if (group.cause) {
+    table.add({"", "cause", cause_line(*group.cause)});
+    for (const std::string& evidence : group.cause->evidence) table.add({"", "", evidence});
+  }
+  table.add({"", "tasks", counts_line(group.counts)});
+  for (const MemberStatus& member : group.members) {
+    table.add({"", "member",
+               member.name + " (pid " + std::to_string(member.pid) + ", " +
+                   (member.task.empty() ? "from outside" : "in " + member.task) + ")"});
+  }
+  if (group.resource_peak > 1) {
+    table.add({"", "resources", "at most " + std::to_string(group.resource_peak) + " at once"});
+  }
+  if (group.stragglers > 0) {
+    table.add({"", "ended", counted(group.stragglers, "straggler", "stragglers")});
+  }
+  if (group.dropped_bytes > 0) {
+    table.add({"", "dropped",
+               common::format_size(group.dropped_bytes) + " of output: the disk was full"});
+  }
+  return text + "\n" + table.render();
+}
+
+std::string task_note(const TaskStatus& task) {
+  std::string note = task.failure ? task.failure->message : "";
+  const auto add = [&](const std::string& part) { note += (note.empty() ? "" : "; ") + part; };
+  if (task.victim) add("a victim");
+  if (!task.waiting_for.empty()) add("waits for " + task.waiting_for);
+  if (task.state == TaskState::running && task.pid && !task.ready) add("not ready yet");
+  if (task.attempt > 1) add("attempt " + std::to_string(task.attempt));
+  if (!task.gpus.empty()) add("GPU " + joined(task.gpus));
+  if (task.status) add(*task.status);
+  if (task.item) add(common::in_quotes(*task.item));
+  if (task.stragglers > 0) add(counted(task.stragglers, "straggler", "stragglers") + " ended");
+  if (task.dropped_bytes > 0) add(common::format_size(task.dropped_bytes) + " dropped");
+  return note;
+}
+
+std::string cpu_time(std::optional<double> seconds) {
+  if (!seconds) return "-";
+  return common::format_duration(
+      std::chrono::round<Duration>(std::chrono::duration<double>{*seconds}));
+}
+
+std::string tasks_table(const std::vector<TaskStatus>& tasks) {
+  Table table;
+  table.add({"TASK", "STATE", "PID", "EXIT", "TIME", "SILENT", "CPU", "MEMORY", "NOTE"});
+  for (const TaskStatus& task : tasks) {
+    const bool end_unknown = task.state == TaskState::lost && !task.ended_at;
+    table.add(
+        {task.name, std::string{to_string(task.state)}, number_or_dash(task.pid),
+         task.signal ? common::signal_name(*task.signal) : number_or_dash(task.exit_code),
+         end_unknown ? "-" : run_time(task.started_at, task.ended_at),
+         task.silent_for
+             ? common::format_duration(std::chrono::floor<std::chrono::seconds>(*task.silent_for))
+             : "-",
+         cpu_time(task.cpu_seconds),
+         task.peak_rss_bytes ? common::format_size(*task.peak_rss_bytes) : "-", task_note(task)});
+  }
+  return table.render(stdout_width());
+}
+
+std::string resources_table(const std::vector<ResourceStatus>& resources) {
+  Table table;
+  table.add({"RESOURCE", "ID", "KIND", "STATE", "ERROR"});
+  for (const ResourceStatus& resource : resources) {
+    table.add({resource.name, std::to_string(resource.id), std::string{to_string(resource.kind)},
+               std::string{to_string(resource.state)}, resource.error});
+  }
+  return table.render(stdout_width());
+}
+
+std::string group_page(const GroupStatus& group) {
+  const std::string page = facts(group) + "\n" + tasks_table(group.tasks);
+  return group.resources.empty() ? page : page + "\n" + resources_table(group.resources);
+}
+
+int status(Invocation& invocation) {
+  const Client& client = invocation.client();
+  if (invocation.operands.empty()) {
+    const std::vector<GroupStatus> groups =
+        invocation.has("all") ? client.list() : live_and_recent(client);
+    print(invocation.json() ? groups_json(groups) : groups_table(groups));
+  } else {
+    const GroupStatus group = client.group(invocation.operands[0]).status();
+    print(invocation.json() ? group_json(group) : group_page(group));
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command status_command() {
+  return {
+      .name = "status",
+      .summary = "Show the live and recent groups, or one group's tasks",
+      .operands = {"[GROUP]", 0, 1},
+      .options = {{"all", 'a', "",
+                   "List all ended groups, not just the latest " + std::to_string(kRecentGroups)}},
+      .examples = {{"tether status", "See what runs"},
+                   {"tether status train --json | jq .cause", "See why a group ended"}},
+      .run = status};
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,174 @@
+#include <algorithm>
+#include <deque>
+#include <sstream>
+
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/console.h"
+#include "client/cli/output/describe.h"
+#include "client/cli/output/json.h"
+#include "client/cli/output/stack_text.h"
+#include "client/cli/output/table.h"
+#include "client/cli/output/timeline.h"
+#include "common/text.h"
+
+namespace tether::cli {
+namespace {
+
+constexpr unsigned kLastLines = 10;
+constexpr std::size_t kLastBytes = 64 << 10;
+constexpr std::size_t kLongestLine = 200;
+constexpr std::size_t kMostOfASort = 3;
+
+std::string headline(const GroupStatus& group) {
+  std::string text =
+      common::printable(group_label(group)) + ": " + std::string{to_string(group.state)};
+  if (group.exit_code) text += ", exit code " + std::to_string(*group.exit_code);
+  if (group.attempt > 1) text += ", in attempt " + std::to_string(group.attempt);
+  return text + "\n";
+}
+
+// The rows of one label, of which there may be thousands.
+void add_rows(Table& table, const std::string& label, const std::vector<std::string>& rows) {
+  for (std::size_t i = 0; i < std::min(rows.size(), kMostOfASort); ++i) {
+    table.add({"", i == 0 ? label : "", common::shorten(rows[i], kLongestLine)});
+  }
+  if (rows.size() > kMostOfASort)
+    table.add({"", "", "… " + std::to_string(rows.size() - kMostOfASort) + " more"});
+}
+
+void add_other_tasks(Table& table, const GroupStatus& group) {
+  std::vector<std::string> victims;
+  std::vector<std::string> failures;
+  std::vector<std::string> retries;
+  std::string victims_error;
+  for (const TaskStatus& task : group.tasks) {
+    for (const Attempt& attempt : task.earlier_attempts) {
+      if (attempt.cause)
+        retries.push_back(task.name + ", attempt " + std::to_string(attempt.attempt) + ": " +
+                          attempt.cause->message);
+    }
+    if (group.cause && task.name == group.cause->task) continue;
+    if (task.victim) {
+      victims.push_back(task.name);
+      if (victims_error.empty()) victims_error = task.last_error;
+    } else if (task.failure) {
+      failures.push_back(task.name + ": " + task.failure->message);
+    }
+  }
+  if (!victims.empty()) table.add({"", "victims", name_list(victims, 8)});
+  if (!victims_error.empty()) table.add({"", "", common::shorten(victims_error, kLongestLine)});
+  add_rows(table, group.cause ? "also failed" : "failed", failures);
+  add_rows(table, "retried", retries);
+}
+
+std::string verdict(const GroupStatus& group) {
+  Table table;
+  if (group.cause) {
+    const std::string kind{to_string(group.cause->kind)};
+    table.add({"", "cause", cause_line(*group.cause)});
+    table.add({"", "kind",
+               has_ended(group.state) ? kind : kind + " (provisional until the group has ended)"});
+    for (const std::string& sentence : group.cause->evidence) {
+      table.add({"", &sentence == group.cause->evidence.data() ? "evidence" : "", sentence});
+    }
+    if (!group.first_failure.empty() && group.first_failure != group.cause->task)
+      table.add({"", "failed first", group.first_failure});
+  } else {
+    table.add({"", "cause", has_ended(group.state) ? "none" : "none so far"});
+  }
+  if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
+  add_other_tasks(table, group);
+
+  std::vector<std::string> rows;
+  for (auto attempt = group.earlier_attempts.rbegin(); attempt != group.earlier_attempts.rend();
+       ++attempt) {
+    rows.push_back("attempt " + std::to_string(attempt->attempt) + ": " +
+                   (attempt->cause ? cause_line(*attempt->cause) : "restarted on request"));
+  }
+  add_rows(table, "earlier", rows);
+  rows.clear();
+  for (const ResourceStatus& resource : group.resources) {
+    if (!resource.error.empty()) rows.push_back(resource.name + ": " + resource.error);
+  }
+  add_rows(table, "clean-ups", rows);
+  table.add({"", "tasks", counts_line(group.counts)});
+  return table.render();
+}
+
+// As a terminal would have left it, less the colours.
+std::string as_shown(std::string line) {
+  while (line.ends_with('\r')) line.pop_back();
+  line.erase(0, line.rfind('\r') + 1);
+  for (std::size_t start = 0; (start = line.find("\x1b[", start)) != std::string::npos;) {
+    const std::size_t end = line.find_first_not_of("0123456789;?", start + 2);
+    line.erase(start, end == std::string::npos ? end : end - start + 1);
+  }
+  std::ranges::replace(line, '\t', ' ');
+  return common::printable(common::shorten(line, kLongestLine));
+}
+
+std::string last_lines(const Target& task) {
+  std::string output;
+  task.read_logs({.tail = kLastLines}, [&](const LogBatch& batch) {
+    for (const LogChunk& chunk : batch.chunks) output += chunk.data;
+    if (output.size() > kLastBytes) output.erase(0, output.size() - kLastBytes);
+  });
+  std::deque<std::string> lines;
+  std::istringstream stream{output};
+  for (std::string line; std::getline(stream, line);) {
+    if (line = as_shown(line); !line.empty()) lines.push_back("  " + line + "\n");
+    if (lines.size() > kLastLines) lines.pop_front();
+  }
+  std::string text;
+  for (const std::string& line : lines) text += line;
+  return text;
+}
+
+std::string section(const std::string& title, const std::string& body) {
+  return body.empty() ? "" : "\n" + common::printable(title) + "\n" + body;
+}
+
+std::string page(const Group& group, const GroupStatus& status, const std::vector<Stacks>& stacks) {
+  std::string text = headline(status) + verdict(status);
+  // A member from outside may be the cause, and has no log.
+  if (status.cause && std::ranges::count(status.tasks, status.cause->task, &TaskStatus::name) > 0) {
+    text +=
+        section("Last lines of " + status.cause->task, last_lines(group.task(status.cause->task)));
+  }
+  if (!stacks.empty()) {
+    text += section("Stacks at " + local_time(stacks.back().time) + " (in full: tether stacks " +
+                        std::to_string(status.id) + " --stored)",
+                    stacks_in_brief(stacks.back()));
+  }
+  std::vector<Event> events;
+  group.read_events({}, [&](const EventBatch& batch) {
+    events.insert(events.end(), batch.events.begin(), batch.events.end());
+  });
+  const Time start = status.created_at.value_or(Time{});
+  return text + section("Timeline, from " + local_time(start), timeline(events, start));
+}
+
+int why(Invocation& invocation) {
+  const Group group = invocation.client().group(invocation.operands[0]);
+  const GroupStatus status = group.status();
+  const std::vector<Stacks> stacks =
+      status.stored_stacks > 0 ? group.stored_stacks() : std::vector<Stacks>{};
+  print(invocation.json() ? why_json(status, stacks) : page(group, status, stacks));
+  return 0;
+}
+
+}  // namespace
+
+Command why_command() {
+  return {.name = "why",
+          .summary = "Explain why a group failed, stalled or was interrupted",
+          .details =
+              "Shows the cause and its evidence, the victims, the culprit's last lines, the stacks "
+              "taken at a stall or timeout, and a timeline.",
+          .operands = {"GROUP", 1, 1},
+          .examples = {{"tether why train", "Find the rank that started it"},
+                       {"tether why 7 --json | jq -r .cause.task", "Get only its name"}},
+          .run = why};
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,37 @@
+#include "client/cli/commands/commands.h"
+#include "client/cli/output/console.h"
+#include "client/cli/output/json.h"
+#include "client/cli/output/spec_text.h"
+#include "client/cli/spec/group_options.h"
+
+namespace tether::cli {
+namespace {
+
+int check(Invocation& invocation) {
+  if (!invocation.has("file")) throw UsageError("check needs -f FILE");
+  files::GroupFile group = resolve_group(invocation);
+  for (TaskSpec& task : group.spec.tasks) {
+    files::Variables from_files = group.from_env_files[task.name];
+    for (const std::string& name : group.spec.free_ports) from_files.erase(name);
+    task.env.merge(from_files);
+  }
+  print(invocation.json() ? spec_json(group.spec) : spec_text(group.spec));
+  return 0;
+}
+
+}  // namespace
+
+Command check_command() {
+  return {.name = "check",
+          .summary = "Check a group file, and print it resolved",
+          .details =
+              "Needs no daemon, and starts nothing. The options apply as they would to `run`.\n"
+              "The values from env files are printed too. Exits with 2 if a file is wrong.",
+          .options = with_group_options({}),
+          .examples = {{"tether check -f stack.toml", "See what would run"},
+                       {"tether check -f Procfile --json | jq '.tasks[0].env'",
+                        "See how .env is read"}},
+          .run = check};
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,373 @@
+// Any write, and any call to the daemon, may block for ever, and signals must work even then. So
+// the main thread only watches and decides, and other threads do all that can block. None is ever
+// joined: the process exits under them.
+#include "client/cli/foreground/foreground.h"
+
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <future>
+#include <thread>
+
+#include "client/cli/args/command.h"
+#include "client/cli/foreground/relay.h"
+#include "client/cli/output/batch_summary.h"
+#include "client/cli/output/console.h"
+#include "client/cli/output/describe.h"
+#include "client/cli/output/json.h"
+#include "client/cli/output/terminal.h"
+#include "common/fd.h"
+#include "common/signals.h"
+#include "tether/error.h"
+
+namespace tether::cli {
+namespace {
+
+using namespace std::chrono_literals;
+using Clock = std::chrono::steady_clock;
+
+// How long the daemon has to take an interrupt or a pause. To give up is safe: the group is
+// attached, so our death interrupts it.
+constexpr auto kAnswerTime = 3s;
+// Once an interrupted group has ended, how long its remaining output may stand still.
+constexpr auto kStalledOutputTime = 1s;
+// A reader such as `head` often leaves just as the group is ending by itself.
+constexpr auto kClosedPipeTime = 100ms;
+// After this long, a stop is worth a word.
+constexpr auto kSlowStopTime = 1s;
+
+template <typename Work>
+std::shared_future<void> in_background(Work work) {
+  std::packaged_task<void()> task{std::move(work)};
+  std::shared_future<void> done = task.get_future();
+  std::thread{std::move(task)}.detach();
+  return done;
+}
+
+bool is_ignored(int signal) {
+  struct sigaction action {};
+  return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
+// Blocks the signals that `run` acts on, and returns the descriptor that they arrive at.
+common::Fd take_over_signals() {
+  sigset_t signals;
+  ::sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH, SIGCONT}) {
+    if (!is_ignored(signal)) ::sigaddset(&signals, signal);
+  }
+  ::sigaddset(&signals, SIGPIPE);
+  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+  common::Fd fd{::signalfd(-1, &signals, SFD_CLOEXEC)};
+  if (!fd) common::throw_errno("cannot watch for signals");
+  return fd;
+}
+
+// Has `signal` do what it does by default. Returns if that is to stop, once we are continued.
+void suffer(int signal) {
+  std::signal(signal, SIG_DFL);
+  sigset_t only;
+  ::sigemptyset(&only);
+  ::sigaddset(&only, signal);
+  ::raise(signal);
+  ::pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
+  ::pthread_sigmask(SIG_BLOCK, &only, nullptr);
+}
+
+// `fd` if it has a reader that could leave, else -1, which poll(2) skips.
+int if_pipe(int fd) {
+  struct stat info {};
+  return ::fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode)) ? fd : -1;
+}
+
+// timeout(1) signals its child and then its whole process group, which is one request, not two.
+bool is_from_timeout(const signalfd_siginfo& info) {
+  return common::read_file("/proc/" + std::to_string(info.ssi_pid) + "/comm") == "timeout\n";
+}
+
+class Foreground {
+ public:
+  Foreground(const Client& client, GroupSpec spec, ForegroundOptions options)
+      : client_(client), spec_(std::move(spec)), options_(std::move(options)) {
+    if (!wake_) common::throw_errno("cannot make an eventfd");
+  }
+
+  [[noreturn]] void run() {
+    if (takes_keys()) terminal_.enter();
+    in_background([this] { attend(); });
+    for (;;) {
+      await_news();
+      if (finished_) leave(exit_code_);
+      check_stop();
+    }
+  }
+
+ private:
+  // A request to the daemon to stop the group, and how far it has come.
+  struct Stop {
+    Clock::time_point asked_at = Clock::now();
+    std::atomic<bool> taken = false;
+    std::atomic<bool> ended = false;
+  };
+
+  bool has_task(bool (*test)(const TaskSpec&)) const {
+    return std::any_of(spec_.tasks.begin(), spec_.tasks.end(), test);
+  }
+  bool takes_keys() const {
+    return has_task([](const TaskSpec& task) { return task.terminal && task.open_stdin; });
+  }
+  void wake() const { ::eventfd_write(wake_.get(), 1); }
+
+  // ---- The main thread.
+
+  void await_news() {
+    std::array<pollfd, 4> watched{{{.fd = signals_.get(), .events = POLLIN},
+                                   {.fd = wake_.get(), .events = POLLIN},
+                                   {.fd = pipes_[0]},
+                                   {.fd = pipes_[1]}}};
+    int timeout = -1;
+    if (const auto deadline = std::exchange(next_check_, std::nullopt)) {
+      const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline - Clock::now());
+      timeout = static_cast<int>(std::max(left, 0ms).count());
+    }
+    if (::poll(watched.data(), watched.size(), timeout) <= 0) return;
+
+    if (eventfd_t count = 0; watched[1].revents != 0) ::eventfd_read(wake_.get(), &count);
+    if (watched[2].revents != 0 || watched[3].revents != 0) {
+      pipes_ = {-1, -1};
+      pipe_closed_at_ = Clock::now();
+    }
+    signalfd_siginfo info{};
+    if (watched[0].revents != 0 && ::read(signals_.get(), &info, sizeof info) > 0) on_signal(info);
+  }
+
+  // Whether `deadline` has passed. If not, await_news() returns when it does.
+  bool is_past(Clock::time_point deadline) {
+    if (Clock::now() >= deadline) return true;
+    next_check_ = std::min(next_check_.value_or(deadline), deadline);
+    return false;
+  }
+
+  void on_signal(const signalfd_siginfo& info) {
+    const int signal = static_cast<int>(info.ssi_signo);
+    if (signal == SIGUSR1 || signal == SIGUSR2) {
+      in_order([signal](const Group& group) { group.signal(signal); });
+    } else if (signal == SIGTSTP) {
+      suspend();
+    } else if (signal == SIGWINCH || signal == SIGCONT) {
+      follow_size();
+    } else if (signal == SIGPIPE) {
+      write_error_ = EPIPE;
+    } else if (signals_seen_ == 0 || signal != fatal_signal_ || !is_from_timeout(info)) {
+      // Ends the line on which the terminal has shown "^C".
+      if (signal == SIGINT && info.ssi_code == SI_KERNEL && !options_.quiet &&
+          ::isatty(STDERR_FILENO) == 1) {
+        in_background(begin_fresh_line);
+      }
+      on_stop_signal(signal);
+    }
+  }
+
+  void on_stop_signal(int signal) {
+    fatal_signal_ = signal;
+    if (++signals_seen_ > 2) leave(kExitOwnFailure);
+    stop("tether run got " + common::signal_name(signal), signals_seen_ == 2);
+  }
+
+  void stop(std::string reason, bool force) {
+    stop_ = std::make_shared<Stop>();
+    in_background([this, stop = stop_, reason = std::move(reason), force] {
+      const Group& group = group_.get();
+      group.interrupt(reason, {.force = force});
+      stop->taken = true;
+      if (!group.wait_for(kSlowStopTime)) {
+        if (!force && !options_.quiet && signals_seen_ == 1) {
+          in_background([id = std::to_string(group.id())] {
+            say("waiting for group " + id + " to stop; a second Ctrl-C or signal kills it");
+          });
+        }
+        group.wait();
+      }
+      progress_at_ = Clock::now();
+      stop->ended = true;
+      wake();
+    });
+  }
+
+  void check_stop() {
+    if (!stop_) {
+      const int error = write_error_;
+      if (error == EPIPE || (pipe_closed_at_ && is_past(*pipe_closed_at_ + kClosedPipeTime))) {
+        stopped_for_pipe_ = true;
+        stop("the output pipe of tether run was closed", false);
+      } else if (error != 0) {
+        stop("tether run could not write its output: " + common::error_text(error), false);
+      } else {
+        return;
+      }
+    }
+    if (!stop_->taken && is_past(stop_->asked_at + kAnswerTime)) {
+      in_background([] {
+        say("the daemon does not answer; it will interrupt the group when it is back");
+      }).wait_for(kStalledOutputTime);
+      leave(kExitOwnFailure);
+    }
+    // Only a signal is reason to abandon output that a reader still wants.
+    if (stop_->ended && signals_seen_ > 0 &&
+        (signals_seen_ > 1 ? is_past(stop_->asked_at + kStalledOutputTime)
+                           : is_past(progress_at_.load() + kStalledOutputTime))) {
+      in_background([this] { stop_private_daemon(); }).wait_for(kAnswerTime);
+      leave(kExitOwnFailure);
+    }
+  }
+
+  void suspend() {
+    in_order([](const Group& group) { group.pause(); }).wait_for(kAnswerTime);
+    terminal_.leave();
+    suffer(SIGTSTP);
+    // If we were continued in order to die, perhaps in the background, the keys are not ours.
+    sigset_t pending;
+    ::sigpending(&pending);
+    const bool dying =
+        ::sigismember(&pending, SIGTERM) == 1 || ::sigismember(&pending, SIGHUP) == 1;
+    if (takes_keys() && !dying) terminal_.enter();
+    in_order([](const Group& group) { group.resume(); });
+  }
+
+  void follow_size() {
+    if (const std::optional<TerminalSize> size = terminal_size();
+        size && has_task([](const TaskSpec& task) { return task.terminal.has_value(); })) {
+      in_order([size = *size](const Group& group) { group.resize_terminal(size); });
+    }
+  }
+
+  // Makes a call after those asked for before. The group may be stopping, and refuse: no matter.
+  template <typename Call>
+  std::shared_future<void> in_order(Call call) {
+    return last_call_ = in_background([this, call, before = last_call_]() mutable {
+             if (before.valid()) std::exchange(before, {}).wait();
+             call(group_.get());
+           });
+  }
+
+  [[noreturn]] void leave(int exit_code) {
+    terminal_.close();
+    // A closed pipe is no failure if the group ended by itself with nothing more to say.
+    const bool by_pipe = write_error_ == EPIPE || (stopped_for_pipe_ && !ended_by_itself_);
+    if (const int signal = fatal_signal_ != 0 ? fatal_signal_ : by_pipe ? SIGPIPE : 0) {
+      suffer(signal);
+      exit_code = 128 + signal;  // The first process of a container does not die so.
+    }
+    ::_exit(exit_code);
+  }
+
+  // ---- The other threads.
+
+  void attend() {
+    try {
+      exit_code_ = report(follow(submit()));
+    } catch (const std::exception& error) {
+      terminal_.close();
+      say(error.what());
+    }
+    try {
+      stop_private_daemon();
+    } catch (const Error& error) {
+      say(error.what());
+    }
+    finished_ = true;
+    wake();
+  }
+
+  Group submit() {
+    Group group =
+        client_.submit(spec_, {.attached = true, .hold_output = true, .parent = options_.parent});
+    submitted_.set_value(group);
+    if (has_task([](const TaskSpec& task) { return task.open_stdin; })) {
+      in_background([group] { relay_input(group); });
+    }
+    return group;
+  }
+
+  GroupStatus follow(const Group& group) {
+    const bool is_batch = has_task([](const TaskSpec& task) { return !task.items.empty(); });
+    OutputRelay relay{{.raw = options_.raw,
+                       .notices = !options_.quiet && !options_.json,
+                       .progress_line = is_batch && !options_.quiet && !takes_keys(),
+                       .on_progress = [this] { progress_at_ = Clock::now(); },
+                       .on_write_error =
+                           [this](int error) {
+                             write_error_ = error;
+                             wake();
+                           }}};
+    const std::optional<GroupStatus> ended = relay.follow(group);
+    output_lost_ = relay.lost_output();
+    return ended && !options_.json ? *ended : group.wait();
+  }
+
+  // Returns the exit code.
+  int report(const GroupStatus& group) {
+    terminal_.close();
+    ended_by_itself_ = group.state != GroupState::interrupted;
+    const bool pipe_closed = stopped_for_pipe_ || write_error_ == EPIPE;
+    if (options_.json) {
+      write_fully(STDERR_FILENO, group_json(group));
+    } else if (ended_by_itself_ || !pipe_closed) {
+      say_outcome(group, options_.quiet, !options_.stop_daemon);
+      if (!options_.quiet) say_failed_items(group_.get(), group, !options_.stop_daemon);
+    }
+    if (group.dropped_bytes > 0 && !output_lost_) {
+      output_lost_ = true;
+      say(counted(group.dropped_bytes, "byte", "bytes") + " of output dropped: the disk was full");
+    }
+    return output_lost_ ? kExitOwnFailure : group.exit_code.value_or(kExitOwnFailure);
+  }
+
+  void stop_private_daemon() const {
+    if (options_.stop_daemon) client_.stop_daemon();
+  }
+
+  const Client& client_;
+  const GroupSpec spec_;
+  const ForegroundOptions options_;
+  const common::Fd signals_ = take_over_signals();
+  const common::Fd wake_{::eventfd(0, EFD_CLOEXEC)};
+  RawTerminal terminal_;
+  std::promise<Group> submitted_;
+  const std::shared_future<Group> group_ = submitted_.get_future();
+
+  // The main thread's own.
+  std::array<int, 2> pipes_{if_pipe(STDOUT_FILENO), if_pipe(STDERR_FILENO)};
+  std::optional<Clock::time_point> pipe_closed_at_;
+  std::optional<Clock::time_point> next_check_;
+  std::shared_ptr<Stop> stop_;
+  std::shared_future<void> last_call_;
+  int fatal_signal_ = 0;
+
+  // The own of the thread that attends the group.
+  bool output_lost_ = false;
+
+  // Shared.
+  std::atomic<int> signals_seen_ = 0;
+  std::atomic<bool> stopped_for_pipe_ = false;
+  std::atomic<int> write_error_ = 0;
+  std::atomic<Clock::time_point> progress_at_ = Clock::now();
+  std::atomic<bool> ended_by_itself_ = false;
+  std::atomic<int> exit_code_ = kExitOwnFailure;
+  std::atomic<bool> finished_ = false;
+};
+
+}  // namespace
+
+void run_in_foreground(const Client& client, GroupSpec spec, ForegroundOptions options) {
+  Foreground{client, std::move(spec), std::move(options)}.run();
+}
+
+}  // namespace tether::cli

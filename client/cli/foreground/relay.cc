@@ -1,0 +1,103 @@
+#include "client/cli/foreground/relay.h"
+
+#include <poll.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <utility>
+
+#include "client/cli/output/console.h"
+#include "client/cli/output/describe.h"
+#include "client/cli/output/line_shaper.h"
+#include "common/fd.h"
+
+namespace tether::cli {
+namespace {
+
+constexpr std::size_t kPieceSize = 64 << 10;
+
+}  // namespace
+
+std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
+  ShapeOptions shape = ShapeOptions::for_console();
+  shape.raw = options_.raw;
+  is_terminal_ = shape.is_terminal;
+  LineShaper shaper{std::move(shape),
+                    [this](OutputStream stream, std::string_view data) { deliver(stream, data); },
+                    [this](const LogChunk& chunk) {
+                      lost_output_ = true;
+                      tell(dropped_line(chunk));
+                    }};
+  if (options_.progress_line && ProgressLine::is_possible()) progress_.emplace();
+  const LogOptions wanted{
+      .follow = true, .acknowledge = true, .progress = options_.notices || progress_};
+  std::optional<GroupStatus> ended;
+  try {
+    ended = group.read_logs(wanted, [&](const LogBatch& batch) {
+      shaper.feed(batch);
+      for (const std::string& notice : batch.notices) {
+        if (options_.notices) tell(notice);
+      }
+      if (progress_) progress_->update(batch.counts);
+    });
+  } catch (...) {
+    progress_.reset();
+    throw;
+  }
+  progress_.reset();
+  shaper.finish();
+  return ended;
+}
+
+void OutputRelay::deliver(OutputStream stream, std::string_view data) {
+  if (!is_terminal_[slot(stream)]) return write(stream, data);
+  if (progress_) progress_->hide();
+  write(stream, data);
+  at_line_start_ = data.ends_with('\n');
+  if (progress_) progress_->allow(at_line_start_);
+}
+
+// What cannot be written is thrown away, so that the tasks are not kept from stopping.
+void OutputRelay::write(OutputStream stream, std::string_view data) {
+  bool& broken = broken_[slot(stream)];
+  for (std::size_t done = 0; done < data.size(); done += kPieceSize) {
+    // A stream that was closed on purpose, as by 2>&-, is one that nobody wants.
+    if (!broken && !write_fully(descriptor_of(stream), data.substr(done, kPieceSize)) &&
+        errno != EBADF) {
+      const int error = errno;
+      broken = lost_output_ = true;
+      options_.on_write_error(error);
+      if (error != EPIPE) {
+        tell("cannot write to " + std::string{name_of(stream)} + ": " + common::error_text(error));
+      }
+    }
+    options_.on_progress();
+  }
+}
+
+void OutputRelay::tell(const std::string& message) {
+  if (progress_) progress_->hide();
+  if (is_terminal_[slot(OutputStream::err)] && !std::exchange(at_line_start_, true)) {
+    write_fully(STDERR_FILENO, "\r\n");
+  }
+  say(message);
+  if (progress_) progress_->allow(true);
+}
+
+void relay_input(const Group& group) {
+  std::string buffer(kPieceSize, '\0');
+  std::uint64_t offset = 0;
+  for (;;) {
+    // In the background, to read a terminal stops us; so read only when there is something.
+    pollfd readable{.fd = STDIN_FILENO, .events = POLLIN};
+    ::poll(&readable, 1, -1);
+    const ssize_t got = ::read(STDIN_FILENO, buffer.data(), buffer.size());
+    if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
+    if (got < 0 && errno != EIO) say("cannot read stdin: " + common::error_text(errno));
+    if (got <= 0) return group.close_input(offset);
+    if (!group.write_input(offset, {buffer.data(), static_cast<std::size_t>(got)})) return;
+    offset += static_cast<std::uint64_t>(got);
+  }
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,50 @@
+// Passes a group's output on to our own stdout and stderr, and our stdin on to it. Any of this may
+// block for ever.
+#pragma once
+
+#include <array>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "client/cli/foreground/progress_line.h"
+#include "tether/group.h"
+
+namespace tether::cli {
+
+struct RelayOptions {
+  bool raw = false;
+  bool notices = false;                     // Say what the daemon has to tell.
+  bool progress_line = false;               // Where there is a terminal for it.
+  std::function<void()> on_progress;        // Some output has been written, or thrown away.
+  std::function<void(int)> on_write_error;  // With errno, once for each stream.
+};
+
+class OutputRelay {
+ public:
+  explicit OutputRelay(RelayOptions options) : options_(std::move(options)) {}
+
+  // Returns when the group has ended, as Group::read_logs does.
+  std::optional<GroupStatus> follow(const Group& group);
+
+  // If so, it has been said.
+  bool lost_output() const { return lost_output_; }
+
+ private:
+  void deliver(OutputStream stream, std::string_view data);
+  void write(OutputStream stream, std::string_view data);
+  void tell(const std::string& message);
+
+  const RelayOptions options_;
+  std::optional<ProgressLine> progress_;
+  std::array<bool, 2> is_terminal_{};
+  std::array<bool, 2> broken_{};
+  bool at_line_start_ = true;  // On the terminal.
+  bool lost_output_ = false;
+};
+
+// Returns at the end of stdin, or when the task takes no more.
+void relay_input(const Group& group);
+
+}  // namespace tether::cli

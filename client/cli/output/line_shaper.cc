@@ -1,0 +1,193 @@
+#include "client/cli/output/line_shaper.h"
+
+#include <unistd.h>
+
+#include <cstdlib>
+
+#include "client/cli/output/describe.h"
+#include "common/text.h"
+
+namespace tether::cli {
+namespace {
+
+constexpr std::size_t kBufferSize = 64 << 10;
+// A longer line is no progress bar, and to draw it anew for each piece would take ever longer.
+constexpr std::size_t kLongestRedrawn = 4096;
+constexpr std::string_view kEraseToEnd = "\x1b[K";
+constexpr std::array kStreams{OutputStream::out, OutputStream::err};
+// Red is left to errors.
+constexpr std::array kColours{"\x1b[36m", "\x1b[33m", "\x1b[32m", "\x1b[35m", "\x1b[34m"};
+
+bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
+
+// The last place up to `limit` that is not inside a UTF-8 character.
+std::size_t cut_point(std::string_view text, std::size_t limit) {
+  for (std::size_t back = 0; back <= 3 && back < limit; ++back) {
+    if (!is_continuation(text[limit - back])) return limit - back;
+  }
+  return limit;
+}
+
+}  // namespace
+
+ShapeOptions ShapeOptions::for_console() {
+  const char* no_colour = std::getenv("NO_COLOR");
+  const char* terminal = std::getenv("TERM");
+  return {.is_terminal = {::isatty(STDOUT_FILENO) == 1, ::isatty(STDERR_FILENO) == 1},
+          .colour = (no_colour == nullptr || *no_colour == '\0') &&
+                    (terminal == nullptr || std::string_view{terminal} != "dumb")};
+}
+
+LineShaper::LineShaper(ShapeOptions options, Sink sink, GapHandler on_gap)
+    : options_(std::move(options)), sink_(std::move(sink)), on_gap_(std::move(on_gap)) {}
+
+void LineShaper::feed(const LogBatch& batch) {
+  if (batch.task_count > 1 && !several_ && !options_.raw) begin_lines();
+  const bool in_lines = several_ || options_.timestamps || options_.format;
+  for (const LogChunk& chunk : batch.chunks) {
+    if (chunk.dropped > 0) {
+      end_attempt(chunk);
+      flush();
+      on_gap_(chunk);
+    }
+    if (!chunk.data.empty()) in_lines ? shape(chunk) : pass(chunk);
+    if (chunk.last) end_attempt(chunk);
+  }
+  flush();
+}
+
+void LineShaper::finish() {
+  for (auto& [key, line] : partials_) end_line(key, line);
+  partials_.clear();
+  flush();
+}
+
+bool LineShaper::on_terminal(OutputStream stream) const {
+  return options_.is_terminal[slot(stream)] && !options_.format;
+}
+
+std::string LineShaper::prefix_for(const LogChunk& chunk) const {
+  if (!several_) return "";
+  std::string prefix = "[" + common::printable(chunk.task) + "] ";
+  if (!options_.colour || !on_terminal(chunk.stream)) return prefix;
+  return kColours[chunk.task_index % kColours.size()] + prefix + "\x1b[0m";
+}
+
+// A second task may be added while the first is in the middle of a line.
+void LineShaper::begin_lines() {
+  several_ = true;
+  for (const OutputStream stream : kStreams) {
+    if (mid_line_[slot(stream)]) put(stream, "\n");
+  }
+}
+
+void LineShaper::pass(const LogChunk& chunk) {
+  mid_line_[slot(chunk.stream)] = !chunk.data.ends_with('\n');
+  put(chunk.stream, chunk.data);
+}
+
+void LineShaper::shape(const LogChunk& chunk) {
+  const Key key{chunk.task_index, chunk.attempt, chunk.stream};
+  Partial& line = partials_.try_emplace(key, Partial{.task = chunk.task}).first->second;
+  line.prefix = prefix_for(chunk);
+  const bool terminal = on_terminal(chunk.stream);
+
+  for (std::string_view rest = chunk.data; !rest.empty();) {
+    const std::size_t end = terminal ? rest.find_first_of("\r\n") : rest.find('\n');
+    if (end > 0) append(key, line, rest.substr(0, end), chunk.time);
+    if (end == std::string_view::npos) break;
+    if (line.text.empty()) line.time = chunk.time;
+    if (rest[end] == '\n') {
+      end_line(key, line);
+    } else {
+      line.returned = line.redraws = true;
+      if (!rest.substr(end + 1).starts_with('\n')) draw(key, line);
+    }
+    rest.remove_prefix(end + 1);
+  }
+
+  if (line.redraws && line.text.size() <= kLongestRedrawn) draw(key, line);
+  if (held_ > options_.most_held && !line.text.empty()) end_line(key, line);
+  if (line.text.empty() && !line.redraws) partials_.erase(key);
+}
+
+void LineShaper::append(const Key& key, Partial& line, std::string_view text, Time time) {
+  if (line.returned) clear(line);
+  if (line.text.empty()) line.time = time;
+  line.text += text;
+  line.drawn = false;
+  held_ += text.size();
+  while (line.text.size() > options_.longest_line) {
+    const std::size_t cut = cut_point(line.text, options_.longest_line);
+    std::string rest = line.text.substr(cut);
+    line.text.resize(cut);
+    end_line(key, line);
+    line.text = std::move(rest);
+    line.time = time;
+  }
+}
+
+void LineShaper::draw(const Key& key, Partial& line) {
+  if (line.drawn || line.text.empty()) return;
+  emit(key, line, "\r");
+  line.drawn = true;
+  on_screen_ = key;
+}
+
+void LineShaper::end_line(const Key& key, Partial& line) {
+  if (line.drawn && on_screen_ == key) {
+    put(std::get<OutputStream>(key), "\n");
+    on_screen_.reset();
+  } else {
+    // A task on a terminal of its own ends its lines with \r\n, and ours may be raw.
+    emit(key, line, line.returned ? "\r\n" : "\n");
+  }
+  clear(line);
+  line.redraws = false;
+}
+
+void LineShaper::end_attempt(const LogChunk& chunk) {
+  for (const OutputStream stream : kStreams) {
+    if (auto node = partials_.extract({chunk.task_index, chunk.attempt, stream})) {
+      end_line(node.key(), node.mapped());
+    }
+  }
+}
+
+void LineShaper::emit(const Key& key, const Partial& line, std::string_view ending) {
+  const OutputStream stream = std::get<OutputStream>(key);
+  if (options_.format) {
+    put(OutputStream::out,
+        options_.format({line.task, std::get<1>(key), stream, line.time, line.text}));
+  } else {
+    if (on_terminal(stream)) {
+      if (on_screen_ && on_screen_ != key) put(stream, kEraseToEnd);
+      on_screen_.reset();
+    }
+    if (options_.timestamps) put(stream, utc_time(line.time) + " ");
+    put(stream, line.prefix);
+    put(stream, line.text);
+    put(stream, ending);
+  }
+  if (buffer_.size() >= kBufferSize) flush();
+}
+
+void LineShaper::clear(Partial& line) {
+  held_ -= line.text.size();
+  line.text.clear();
+  if (line.text.capacity() > kLongestRedrawn) line.text.shrink_to_fit();
+  line.returned = line.drawn = false;
+}
+
+void LineShaper::put(OutputStream stream, std::string_view data) {
+  if (stream != buffer_stream_) flush();
+  buffer_stream_ = stream;
+  buffer_ += data;
+}
+
+void LineShaper::flush() {
+  if (!buffer_.empty()) sink_(buffer_stream_, buffer_);
+  buffer_.clear();
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,22 @@
+// The options that say what to run, shared by `run`, `submit`, `check` and `add`.
+#pragma once
+
+#include <vector>
+
+#include "client/cli/args/command.h"
+#include "client/files/group_file.h"
+#include "tether/spec.h"
+
+namespace tether::cli {
+
+// `own`, then the options for each task.
+std::vector<Option> with_task_options(std::vector<Option> own);
+TaskSpec task_spec(const Arguments& arguments);
+
+// The options for a group and for each of its tasks, then `own`.
+std::vector<Option> with_group_options(const std::vector<Option>& own);
+// Reads the files that the options name, and says on stderr what is doubtful in them. The spec has
+// its surroundings, and no task if it is a batch of nothing.
+files::GroupFile resolve_group(const Arguments& arguments);
+
+}  // namespace tether::cli

@@ -1,0 +1,83 @@
+#include "client/cli/spec/rendezvous.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+
+#include "common/fd.h"
+#include "common/text.h"
+
+namespace tether::cli {
+namespace {
+
+std::string from_environment(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+unsigned slurm_number(const char* name) {
+  return std::strtoul(from_environment(name).c_str(), nullptr, 10);
+}
+
+void take_from_slurm(Rendezvous& rendezvous) {
+  const unsigned nodes = slurm_number("SLURM_STEP_NUM_NODES");
+  if (slurm_number("SLURM_STEP_NUM_TASKS") > nodes) {
+    throw UsageError(
+        "srun must start tether once on each node; give it --ntasks-per-node=1, and tether -n");
+  }
+  // A step that is only a part of the group is told its place by the options.
+  if (rendezvous.nodes == 0) rendezvous.nodes = nodes;
+  if (!rendezvous.node_rank && rendezvous.nodes == nodes)
+    rendezvous.node_rank = slurm_number("SLURM_NODEID");
+  rendezvous.host = from_environment("SLURMD_NODENAME");
+  std::string& url = rendezvous.url;
+  if (std::count(url.begin(), url.end(), '/') == 2) url += '/';
+  if (url.ends_with('/'))
+    url += "slurm-" + from_environment("SLURM_JOB_ID") + "." + from_environment("SLURM_STEP_ID");
+}
+
+std::string pem_named_by(const char* variable) {
+  const std::string path = from_environment(variable);
+  if (path.empty()) return "";
+  const std::optional<std::string> text = common::read_file(path);
+  if (!text || text->find("-----BEGIN ") == std::string::npos) {
+    throw UsageError(std::string{variable} + ": cannot read " + common::in_quotes(path) + ": " +
+                     (text ? "it is not in PEM form" : common::error_text(errno)));
+  }
+  return *text;
+}
+
+}  // namespace
+
+bool is_in_slurm_step() { return slurm_number("SLURM_STEP_NUM_NODES") > 0; }
+
+void apply_rendezvous_options(const Arguments& arguments, std::optional<Rendezvous>& rendezvous) {
+  if (const std::optional<std::string> url = arguments.text("rendezvous")) {
+    if (!rendezvous) rendezvous.emplace();
+    rendezvous->url = *url;
+  }
+  if (!rendezvous || rendezvous->url.empty()) {
+    for (const char* option :
+         {"nodes", "node-rank", "node-address", "rendezvous-timeout", "rendezvous-lease"}) {
+      if (arguments.has(option)) throw UsageError(arguments.label(option) + " needs --rendezvous");
+    }
+    if (rendezvous)
+      throw UsageError("the file's keys for several nodes need `rendezvous`, or --rendezvous");
+    return;
+  }
+  if (const auto nodes = arguments.number("nodes", 1, UINT32_MAX)) rendezvous->nodes = *nodes;
+  if (const auto rank = arguments.number("node-rank", 0, UINT32_MAX)) rendezvous->node_rank = *rank;
+  if (const auto address = arguments.text("node-address")) rendezvous->address = *address;
+  if (const auto timeout = arguments.duration("rendezvous-timeout")) rendezvous->timeout = timeout;
+  if (const auto lease = arguments.duration("rendezvous-lease")) rendezvous->lease = lease;
+  if (is_in_slurm_step()) take_from_slurm(*rendezvous);
+  if (rendezvous->nodes == 0)
+    throw UsageError("--rendezvous needs --nodes N, unless srun starts it");
+  if (rendezvous->url.starts_with("etcds:")) {
+    rendezvous->authority = pem_named_by("ETCDCTL_CACERT");
+    rendezvous->certificate = pem_named_by("ETCDCTL_CERT");
+    rendezvous->key = pem_named_by("ETCDCTL_KEY");
+  }
+}
+
+}  // namespace tether::cli
