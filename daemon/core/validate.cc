@@ -14,7 +14,7 @@ using common::in_quotes;
 constexpr std::size_t kLongestPath = 4095;
 // Linux's own limits on one argument or variable, and on all of them together.
 constexpr std::size_t kLongestArgument = (128 << 10) - 1;
-constexpr std::size_t kLongestItem = kLongestArgument - sizeof "TETHER_ITEM=";
+constexpr std::size_t kLongestItem = kLongestArgument - std::string_view{"TETHER_ITEM="}.size();
 constexpr std::size_t kLongestCommand = 6 << 20;
 constexpr std::size_t kMostLimits = 64;
 constexpr std::size_t kMostCpus = 8192;
@@ -253,8 +253,8 @@ static void validate_expansion(const std::string& field, const TaskSpec& task) {
       size += longest - 2;
     if (size > kLongestArgument || (total += size) > kLongestCommand) {
       refuse(field,
-             "with its longest item in place of each {}, an argument has more than 128 KiB, or all "
-             "have more than 6 MiB");
+             "with its longest item in place of each {}, an argument has more than 131,071 bytes, "
+             "or all have more than 6 MiB");
     }
   }
 }
