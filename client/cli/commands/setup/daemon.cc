@@ -40,7 +40,7 @@ int stop(Invocation& invocation) {
   return 0;
 }
 
-int status(Invocation& invocation) {
+int describe_daemon(Invocation& invocation) {
   const Client& client = invocation.client();
   if (const std::optional<DaemonStatus> daemon = client.daemon_status()) {
     show(invocation, *daemon);
@@ -77,7 +77,7 @@ Command daemon_status_command() {
           .summary = "Describe the daemon",
           .details = "Never starts one. Exits with 1 if none runs.",
           .examples = {{"tether daemon status --json | jq .pid", "Get its process id"}},
-          .run = status};
+          .run = describe_daemon};
 }
 
 }  // namespace tether::cli

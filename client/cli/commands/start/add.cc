@@ -6,7 +6,7 @@
 namespace tether::cli {
 namespace {
 
-int add(Invocation& invocation) {
+int add_task(Invocation& invocation) {
   TaskSpec task = task_spec(invocation);
   task.name = invocation.text("name").value_or("");
   const Group group = invocation.client().group(invocation.operands[0]);
@@ -26,7 +26,7 @@ Command add_command() {
       .takes_program = true,
       .options = with_task_options({{"name", 0, "NAME", "Name the task (after its program)"}}),
       .examples = {{"tether add train --name eval -- python eval.py", "Evaluate beside the ranks"}},
-      .run = add};
+      .run = add_task};
 }
 
 }  // namespace tether::cli
