@@ -97,6 +97,17 @@ bool names_a_program(std::string_view word) {
          !word.starts_with('-') && kShellWords.find(' ' + std::string{word} + ' ') == kNone;
 }
 
+std::string shell_word(const std::string& word) {
+  const auto is_plain = [](unsigned char c) {
+    return std::isalnum(c) != 0 || c >= 0x80 ||
+           std::string_view{"%+,-./:=@_"}.find(static_cast<char>(c)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return word;
+  std::string quoted = "'";
+  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
+  return quoted + "'";
+}
+
 }  // namespace
 
 std::vector<std::string> shell_command(std::string_view script) {
@@ -108,6 +119,12 @@ std::vector<std::string> shell_command(std::string_view script) {
     argv[2].insert(static_cast<std::size_t>(program->data() - script.data()), "exec ");
   }
   return argv;
+}
+
+std::string command_line(const std::vector<std::string>& command) {
+  std::string line;
+  for (const std::string& word : command) line += (line.empty() ? "" : " ") + shell_word(word);
+  return line;
 }
 
 }  // namespace tether::common

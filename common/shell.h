@@ -10,4 +10,7 @@ namespace tether::common {
 // shell's place, so that it gets the signals and its death by one is seen as such.
 std::vector<std::string> shell_command(std::string_view script);
 
+// `command` as it could be typed to a shell, with quotes where they are needed.
+std::string command_line(const std::vector<std::string>& command);
+
 }  // namespace tether::common

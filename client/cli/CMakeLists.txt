@@ -19,9 +19,9 @@ add_library(tether_cli STATIC
             foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
             foreground/relay.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
-            output/line_shaper.cc output/spec_text.cc output/stack_text.cc output/table.cc
+            output/line_shaper.cc output/stack_text.cc output/table.cc
             output/terminal.cc output/timeline.cc
-            spec/group_options.cc spec/rendezvous.cc
+            spec/rendezvous.cc spec/resolve.cc spec/spec_text.cc
             top/overview.cc top/screen.cc)
 # It defines macros with everyday names.
 set_source_files_properties(top/screen.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

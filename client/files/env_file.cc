@@ -89,7 +89,7 @@ class Parser {
 
   void check_size(std::string_view place, std::size_t size) const {
     if (key_.size() + 1 + size > kLongestArgument) {
-      fail(place, "a variable may have at most 128 KiB; pass so much in a file");
+      fail(place, "KEY=VALUE may have at most 131,071 bytes; pass so much in a file");
     }
   }
 

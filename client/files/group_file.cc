@@ -1,6 +1,5 @@
 #include "client/files/group_file.h"
 
-#include <charconv>
 #include <filesystem>
 
 #include "client/files/procfile.h"
@@ -17,12 +16,7 @@ unsigned base_port(const Source& file, const Context& context, const Environment
   const std::string* text =
       flag != context.variables.end() ? &flag->second : environment.find("PORT");
   if (text == nullptr || text->empty()) return kDefaultBasePort;
-  std::uint16_t port = 0;
-  const char* last = text->data() + text->size();
-  if (const auto [end, error] = std::from_chars(text->data(), last, port);
-      error == std::errc{} && end == last) {
-    return port;
-  }
+  if (const auto port = parse_number<std::uint16_t>(*text)) return *port;
   throw FileError(file.path() + ": its ports count from PORT, which is " +
                   common::in_quotes(*text) + "; set it to a number up to 65535, or unset it");
 }

@@ -1,18 +1,17 @@
 #include "client/files/items.h"
 
-#include "client/files/source.h"
+#include <fmt/format.h>
 
 namespace tether::files {
 
 std::vector<std::string> parse_items(const std::string& path, std::string_view bytes,
                                      Separator separator) {
-  constexpr std::size_t kLongestItem = kLongestArgument - std::string_view{"TETHER_ITEM="}.size();
   const bool in_lines = separator == Separator::newline;
   if (in_lines) bytes = without_bom(path, bytes);
   std::vector<std::string> items;
   for (std::size_t number = 1; !bytes.empty(); ++number) {
-    const auto fail = [&](const char* problem) {
-      throw FileError(path + ":" + std::to_string(number) + ": " + problem);
+    const auto fail = [&](std::string_view problem) {
+      throw FileError(fmt::format("{}:{}: {}", path, number, problem));
     };
     std::string_view item = take_line(bytes, in_lines ? '\n' : '\0');
     if (in_lines && item.ends_with('\r')) item.remove_suffix(1);
@@ -20,7 +19,7 @@ std::vector<std::string> parse_items(const std::string& path, std::string_view b
     if (item.find('\0') != std::string_view::npos) {
       fail("there is a NUL byte; if such bytes separate the items, give -0");
     }
-    if (item.size() > kLongestItem) fail("an item may have at most 128 KiB, as any argument");
+    if (item.size() > kLongestItem) fail(too_long("an item", item.size(), kLongestItem));
     if (items.size() == kMostItems) fail("a batch may have at most 1,000,000 items; split it");
     items.emplace_back(item);
   }

@@ -6,9 +6,14 @@
 #include <string_view>
 #include <vector>
 
+#include "client/files/source.h"
+
 namespace tether::files {
 
 inline constexpr std::size_t kMostItems = 1'000'000;
+// An item must fit into its variable.
+inline constexpr std::size_t kLongestItem =
+    kLongestArgument - std::string_view{"TETHER_ITEM="}.size();
 inline constexpr std::size_t kLargestItemFile = 60 << 20;
 
 enum class Separator { newline, nul };

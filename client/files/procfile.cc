@@ -40,8 +40,11 @@ TaskSpec entry(const Source& file, std::size_t number, std::string_view line) {
   TaskSpec task{.name = name,
                 .command = common::shell_command(script),
                 .kind = name == kRelease ? TaskKind::setup : TaskKind::service};
-  if (task.command.back().size() > kLongestArgument) {
-    file.fail(number, name + ": a command may have at most 128 KiB; put it in a script");
+  // The shell may get a few bytes more than were written.
+  const std::size_t limit = kLongestArgument + script.size() - task.command.back().size();
+  if (script.size() > limit) {
+    file.fail(number, fmt::format("{}: {}; put it in a script", name,
+                                  too_long("such a command", script.size(), limit)));
   }
   return task;
 }

@@ -1,6 +1,7 @@
 #include "client/files/source.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -47,6 +48,15 @@ std::string_view without_bom(const std::string& path, std::string_view bytes) {
   return bytes;
 }
 
+std::string too_long(std::string_view what, std::size_t size, std::size_t limit) {
+  return fmt::format("{} may have at most {} bytes, not {}", what, fmt::group_digits(limit),
+                     fmt::group_digits(size));
+}
+
+bool is_number(std::string_view text) {
+  return !text.empty() && text.find_first_not_of("0123456789") == std::string_view::npos;
+}
+
 std::string_view trimmed(std::string_view text) {
   text.remove_prefix(std::min(text.size(), text.find_first_not_of(kBlanks)));
   return text.substr(0, text.find_last_not_of(kBlanks) + 1);
@@ -73,7 +83,7 @@ Source::Source(std::string path, std::string_view bytes) : path_(std::move(path)
 }
 
 std::string Source::at(std::size_t line, const std::string& message) const {
-  return path_ + ":" + std::to_string(line) + ": " + message;
+  return fmt::format("{}:{}: {}", path_, line, message);
 }
 
 void Source::fail(std::size_t line, const std::string& message) const {

@@ -1,7 +1,9 @@
 // The text of a file that a person wrote, and errors that point into it.
 #pragma once
 
+#include <charconv>
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -26,6 +28,20 @@ std::string read_bytes(const std::string& path, std::size_t limit);
 
 // `bytes` without a byte order mark. Throws FileError if that says that they are not UTF-8.
 std::string_view without_bom(const std::string& path, std::string_view bytes);
+
+// "WHAT may have at most 131,071 bytes, not 131,072".
+std::string too_long(std::string_view what, std::size_t size, std::size_t limit);
+
+// Whether it is all digits, and not empty.
+bool is_number(std::string_view text);
+
+// Empty unless all of `text` is a number that fits the type.
+template <typename Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number number{};
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  return error == std::errc{} && end == text.end() ? std::optional{number} : std::nullopt;
+}
 
 std::string_view trimmed(std::string_view text);
 

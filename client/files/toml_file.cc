@@ -1,6 +1,6 @@
 #include "client/files/toml_file.h"
 
-#include <re2/re2.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>
@@ -8,8 +8,7 @@
 
 #include "client/files/dependencies.h"
 #include "client/files/items.h"
-#include "client/files/value.h"
-#include "common/shell.h"
+#include "client/files/options.h"
 #include "common/text.h"
 
 namespace tether::files {
@@ -19,96 +18,6 @@ using common::in_quotes;
 using Keys = Value::Keys;
 
 constexpr std::size_t kMostTasks = 1000;
-constexpr std::size_t kMostFreePorts = 256;
-
-bool is_number(const std::string& text) {
-  return !text.empty() && text.find_first_not_of("0123456789") == std::string::npos;
-}
-
-const std::string& checked_name(const Value& place, const std::string& name) {
-  if (name.empty() || name.size() > kLongestName || name.find('/') != std::string::npos ||
-      common::printable(name) != name) {
-    place.fail(in_quotes(name) + R"( is no name: 1 to 128 bytes, without "/" or control codes)");
-  }
-  return name;
-}
-
-const std::string& checked_variable(const Value& place, const std::string& name) {
-  if (name.empty() || name.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {
-    place.fail(in_quotes(name) + " cannot name a variable");
-  }
-  return name;
-}
-
-void read_variables(const Value& table, Variables& variables) {
-  for (const Value& entry : table.entries()) {
-    variables[checked_variable(entry, entry.key())] = entry.word();
-  }
-}
-
-// Without repeats.
-std::vector<std::string> names(const Value& value) {
-  std::vector<std::string> list;
-  std::set<std::string> seen;
-  for (const Value* element : value.elements()) {
-    const std::string& name = element->is_integer() ? element->word() : element->string();
-    if (seen.insert(name).second) list.push_back(name);
-  }
-  return list;
-}
-
-std::vector<std::string> command(const Value& value) {
-  if (value.is_string()) {
-    if (value.string().find_first_not_of(" \t\n") == std::string::npos) value.fail("it is blank");
-    return common::shell_command(value.string());
-  }
-  if (!value.is_array()) value.expected("a string for the shell, or an array of arguments");
-  std::vector<std::string> argv;
-  for (const Value* element : value.elements()) argv.push_back(element->word());
-  if (argv.empty() || argv[0].empty()) value.fail("it must begin with a program");
-  return argv;
-}
-
-std::string port(const Value& value) {
-  if (!value.is_string()) return std::to_string(value.integer(1, 65535));
-  const std::string& text = value.string();
-  if (is_number(text) && (text.size() > 5 || std::stoi(text) < 1 || std::stoi(text) > 65535)) {
-    value.expected("a port from 1 to 65535");
-  }
-  return text;
-}
-
-std::string http_path(const Value& value) {
-  const std::string& path = value.string();
-  if (!path.starts_with('/') ||
-      std::any_of(path.begin(), path.end(), [](unsigned char c) { return c <= ' ' || c == 127; })) {
-    value.expected(R"(a path without spaces, such as "/health")");
-  }
-  return path;
-}
-
-std::string pattern(const Value& value) {
-  if (const RE2 compiled{value.string(), RE2::Quiet}; !compiled.ok()) {
-    value.fail(in_quotes(value.string()) + " is not an RE2 pattern: " + compiled.error());
-  }
-  return value.string();
-}
-
-Readiness readiness(const Value& table) {
-  Readiness ready;
-  table.read({{"notify", [&](const Value& v) { ready.notify = v.boolean(); }},
-              {"port", [&](const Value& v) { ready.port = port(v); }},
-              {"http", [&](const Value& v) { ready.http = http_path(v); }},
-              {"log", [&](const Value& v) { ready.log = pattern(v); }},
-              {"command", [&](const Value& v) { ready.command = command(v); }}});
-  if (!ready.http.empty() && ready.port.empty()) table.fail("http needs a port beside it");
-  return ready;
-}
-
-void set_retries(TaskSpec& task, unsigned retries) {
-  task.restart = retries > 0 ? Restart::on_failure : Restart::never;
-  task.max_restarts = retries > 0 ? std::optional{retries} : std::nullopt;
-}
 
 class Reader {
  public:
@@ -116,9 +25,13 @@ class Reader {
       : file_(file), folder_(std::move(folder)), context_(context) {}
 
   GroupFile read() && {
-    const Value root = Value::parse(file_);
-    Keys keys = group_keys();
-    keys.merge(shared_keys(defaults_, env_files_));
+    const Value root = Value::parse(file_, folder_);
+    Keys keys = top_keys(spec(), defaults_);
+    keys["env_file"] = env_file_reader(env_files_);
+    keys["cleanup"] = [&](const Value& list) {
+      for (const Value* table : list.elements()) spec().cleanups.push_back(cleanup(*table));
+    };
+    keys["tasks"] = [](const Value&) {};  // They are read below, once all defaults are known.
     root.read(keys);
     environment_ = environment_of(context_, env_files_, group_.warnings);
     set_group_surroundings();
@@ -142,18 +55,10 @@ class Reader {
 
  private:
   GroupSpec& spec() { return group_.spec; }
-  Rendezvous& rendezvous() {
-    return spec().rendezvous ? *spec().rendezvous : spec().rendezvous.emplace();
-  }
 
-  std::string path(const Value& value) const {
-    if (value.string().starts_with("~/")) value.fail("~ is not expanded; write the whole path");
-    return std::filesystem::path{folder_} / value.string();
-  }
-
-  // Has an error in finding or reading a file point to the line that names it.
-  std::string bytes_of(const Value& value, std::size_t limit) const {
-    const std::string whole = path(value);
+  // The contents of the file that `value` names. An error points to the line that names it.
+  static std::string bytes_of(const Value& value, std::size_t limit) {
+    const std::string whole = value.path();
     try {
       return read_bytes(whole, limit);
     } catch (const FileError& error) {
@@ -161,118 +66,25 @@ class Reader {
     }
   }
 
-  // As the user would name it, from where the group file was named.
+  // The path for messages. It is relative if the path of the group file was.
   std::string shown_path(const Value& value) const {
     return std::filesystem::path{file_.path()}.parent_path() / value.string();
   }
 
-  Keys group_keys() {
-    GroupSpec& group = spec();
-    return {
-        {"name",
-         [&](const Value& v) {
-           group.name = checked_name(v, v.string());
-           if (is_number(group.name)) v.fail("all digits would be taken for an id; add a letter");
-         }},
-        {"on_failure",
-         [&](const Value& v) {
-           group.keep_going = v.choice<bool>({{"stop", false}, {"continue", true}});
-         }},
-        {"on_stall",
-         [&](const Value& v) {
-           group.on_stall = v.choice<OnStall>({{"stop", OnStall::stop}, {"warn", OnStall::warn}});
-         }},
-        {"timeout", [&](const Value& v) { group.timeout = v.positive_duration(); }},
-        {"task_timeout", [&](const Value& v) { defaults_.timeout = v.positive_duration(); }},
-        {"stall", [&](const Value& v) { group.stall = v.positive_duration(); }},
-        {"settle", [&](const Value& v) { group.settle = v.duration(); }},
-        {"jobs", [&](const Value& v) { group.max_parallel = v.count(); }},
-        {"max_restarts", [&](const Value& v) { group.max_restarts = v.count(0); }},
-        {"queue", [&](const Value& v) { group.queue = checked_name(v, v.string()); }},
-        {"priority", [&](const Value& v) { group.priority = v.integer(INT32_MIN, INT32_MAX); }},
-        {"after", [&](const Value& v) { group.after = names(v); }},
-        {"log_dir", [&](const Value& v) { group.log_dir = path(v); }},
-        {"rendezvous", [&](const Value& v) { rendezvous().url = v.string(); }},
-        {"nodes", [&](const Value& v) { rendezvous().nodes = v.count(); }},
-        {"node_rank", [&](const Value& v) { rendezvous().node_rank = v.count(0); }},
-        {"node_address", [&](const Value& v) { rendezvous().address = v.string(); }},
-        {"rendezvous_timeout",
-         [&](const Value& v) { rendezvous().timeout = v.positive_duration(); }},
-        {"rendezvous_lease", [&](const Value& v) { rendezvous().lease = v.positive_duration(); }},
-        {"free_ports",
-         [&](const Value& v) {
-           for (const Value* element : v.elements()) checked_variable(*element, element->string());
-           group.free_ports = names(v);
-           if (group.free_ports.size() > kMostFreePorts) v.fail("there may be at most 256");
-         }},
-        {"cleanup",
-         [&](const Value& v) {
-           for (const Value* table : v.elements()) group.cleanups.push_back(cleanup(*table));
-         }},
-        {"tasks", [](const Value&) {}}};
+  std::function<void(const Value&)> env_file_reader(std::vector<Source>& env_files) const {
+    return [&](const Value& value) {
+      for (const Value* file : value.elements()) {
+        env_files.emplace_back(shown_path(*file), bytes_of(*file, kLargestFile));
+      }
+    };
   }
 
-  // Those that a task may have, and that at the top of the file are for all tasks.
-  Keys shared_keys(TaskSpec& task, std::vector<Source>& env_files) const {
-    return {{"env", [&](const Value& v) { read_variables(v, task.env); }},
-            {"env_file",
-             [&](const Value& v) {
-               for (const Value* file : v.elements()) {
-                 env_files.emplace_back(shown_path(*file), bytes_of(*file, kLargestFile));
-               }
-             }},
-            {"cwd", [&](const Value& v) { task.cwd = path(v); }},
-            {"grace", [&](const Value& v) { task.grace = v.duration(); }},
-            {"stop_signal", [&](const Value& v) { task.stop_signal = v.signal(); }},
-            {"stop_scope",
-             [&](const Value& v) {
-               task.stop_scope =
-                   v.choice<StopScope>({{"all", StopScope::all}, {"main", StopScope::main}});
-             }},
-            {"ready_timeout", [&](const Value& v) { task.ready_timeout = v.positive_duration(); }},
-            {"heartbeat", [&](const Value& v) { task.heartbeat = v.positive_duration(); }},
-            {"retries", [&](const Value& v) { set_retries(task, v.count(0)); }},
-            {"restart_delay", [&](const Value& v) { task.restart_delay = v.duration(); }},
-            {"healthy_after", [&](const Value& v) { task.healthy_after = v.positive_duration(); }},
-            {"gpus", [&](const Value& v) { task.gpus = v.count(0); }},
-            {"memory", [&](const Value& v) { task.memory = v.size(); }},
-            {"cpus", [&](const Value& v) { task.cpus = v.positive_number(); }},
-            {"max_processes", [&](const Value& v) { task.max_processes = v.count(); }},
-            {"tty", [&](const Value& v) {
-               task.terminal = v.boolean() ? std::optional{TerminalSize{}} : std::nullopt;
-             }}};
-  }
-
-  static Keys task_keys(TaskSpec& task) {
-    return {{"command", [&](const Value& v) { task.command = command(v); }},
-            {"kind",
-             [&](const Value& v) {
-               task.kind = v.choice<TaskKind>({{"job", TaskKind::job},
-                                               {"service", TaskKind::service},
-                                               {"setup", TaskKind::setup}});
-             }},
-            {"restart",
-             [&](const Value& v) {
-               task.restart = v.choice<Restart>({{"never", Restart::never},
-                                                 {"on-failure", Restart::on_failure},
-                                                 {"always", Restart::always}});
-             }},
-            {"max_restarts", [&](const Value& v) { task.max_restarts = v.count(0); }},
-            {"replicas", [&](const Value& v) { task.replicas = v.count(); }},
-            {"after", [&](const Value& v) { task.after = names(v); }},
-            {"ready", [&](const Value& v) { task.ready = readiness(v); }},
-            {"timeout", [&](const Value& v) { task.timeout = v.positive_duration(); }},
-            {"stdin", [&](const Value& v) { task.open_stdin = v.boolean(); }},
-            {"null", [](const Value& v) { v.boolean(); }},
-            {"each", [](const Value&) {}}};
-  }
-
-  Cleanup cleanup(const Value& table) const {
+  static Cleanup cleanup(const Value& table) {
     Cleanup made;
     table.read({{"name", [&](const Value& v) { made.name = v.string(); }},
-                {"path", [&](const Value& v) { made.path = path(v); }},
+                {"path", [&](const Value& v) { made.path = v.path(); }},
                 {"shm", [&](const Value& v) { made.shm = v.string(); }},
-                {"command", [&](const Value& v) { made.command = command(v); }},
+                {"command", [&](const Value& v) { made.command = v.command(); }},
                 {"timeout", [&](const Value& v) { made.timeout = v.positive_duration(); }}});
     if (!made.path.empty() + !made.shm.empty() + !made.command.empty() != 1) {
       table.fail("each needs exactly one of path, shm and command");
@@ -292,10 +104,12 @@ class Reader {
 
   TaskSpec task(const Value& table, bool is_alone) {
     TaskSpec made = defaults_;
-    made.name = checked_name(table, table.key());
+    table.check_name(table.key());
+    made.name = table.key();
     std::vector<Source> env_files;
-    Keys keys = task_keys(made);
-    keys.merge(shared_keys(made, env_files));
+    Keys keys = task_keys(spec(), made);
+    keys["env_file"] = env_file_reader(env_files);
+    keys["null"] = [](const Value& value) { value.boolean(); };
     if (table.find("restart") != nullptr) made.max_restarts.reset();
     table.read(keys);
     for (const auto& [name, value] : context_.variables) made.env[name] = value;
@@ -333,7 +147,9 @@ class Reader {
       task.items = *context_.items;
     } else if (each->is_array()) {
       for (const Value* item : each->elements()) {
-        task.items.push_back(item->is_string() ? item->string() : item->word());
+        const std::string& text = item->is_string() ? item->string() : item->word();
+        if (text.size() > kLongestItem) item->fail(too_long("an item", text.size(), kLongestItem));
+        task.items.push_back(text);
       }
     } else if (each->is_string()) {
       task.items = parse_items(shown_path(*each), bytes_of(*each, kLargestItemFile),
@@ -392,10 +208,9 @@ class Reader {
     }
     const std::vector<std::string> cycle = find_cycle(tasks);
     if (cycle.empty()) return;
-    std::string spelled;
-    for (const std::string& name : cycle) spelled += (spelled.empty() ? "" : " -> ") + name;
     tables.find(cycle[0])->find("after")->fail(
-        "a cycle, in which each waits for the next: " + spelled + "; remove one of these links");
+        fmt::format("a cycle, in which each waits for the next: {}; remove one of these links",
+                    fmt::join(cycle, " -> ")));
   }
 
   void remove_empty_batches() {

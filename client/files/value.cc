@@ -1,10 +1,15 @@
 #include "client/files/value.h"
 
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
+#include <set>
+#include <span>
 
+#include "common/shell.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -26,13 +31,11 @@ constexpr std::pair<std::string_view, const char*> kSynonyms[] = {
     {"processes", "tasks"},      {"requires", "after"},   {"services", "tasks"},
     {"task_timeout", "timeout"}, {"type", "kind"},        {"working_dir", "cwd"}};
 
-std::string listed(const std::vector<std::string>& words, const std::string& last_joint) {
-  std::string text;
-  for (const std::string& word : words) {
-    text += text.empty() ? "" : &word == &words.back() ? last_joint : ", ";
-    text += word;
-  }
-  return text;
+// "a, b and c".
+std::string listed(std::span<const std::string> words, std::string_view conjunction) {
+  if (words.size() == 1) return words.front();
+  return fmt::format("{} {} {}", fmt::join(words.first(words.size() - 1), ", "), conjunction,
+                     words.back());
 }
 
 std::string advice_for(const std::string& key, const Value::Keys& keys) {
@@ -42,7 +45,7 @@ std::string advice_for(const std::string& key, const Value::Keys& keys) {
   std::vector<std::string> names;
   for (const auto& [name, reader] : keys) names.push_back(name);
   const std::string guess = common::did_you_mean(key, names);
-  return guess.empty() ? "; the keys here are " + listed(names, " and ") : guess;
+  return guess.empty() ? "; the keys here are " + listed(names, "and") : guess;
 }
 
 // toml++ recurses once for each part of a dotted key, and sets no limit on them.
@@ -60,12 +63,13 @@ void refuse_endless_keys(const Source& file) {
 
 class Converter {
  public:
-  explicit Converter(const Source& file) : file_(file) {
+  Converter(const Source& file, const std::string& folder) : file_(file), folder_(folder) {
     for (std::string_view rest = file.text(); !rest.empty();) lines_.push_back(take_line(rest));
   }
 
   void convert(const toml::node& node, Value& value, int depth) const {
     value.file_ = &file_;
+    value.folder_ = &folder_;
     if (depth > kDeepest) value.fail("this is nested deeper than any key of a group file");
     if (const toml::table* table = node.as_table()) {
       convert_table(*table, value, depth);
@@ -74,7 +78,7 @@ class Converter {
       for (const toml::node& element : *array) {
         Value& child = value.children_.emplace_back();
         child.line_ = element.source().begin.line;
-        child.path_ = value.path_;
+        child.key_path_ = value.key_path_;
         convert(element, child, depth + 1);
       }
     } else {
@@ -93,8 +97,8 @@ class Converter {
       Value& child = value.children_.emplace_back();
       child.line_ = key->source().begin.line;
       child.key_ = key->str();
-      child.path_ = (value.path_.empty() ? "" : value.path_ + ".") +
-                    common::shorten(child.key_, kLongestName);
+      child.key_path_ = (value.key_path_.empty() ? "" : value.key_path_ + ".") +
+                        common::shorten(child.key_, kLongestName);
       convert(*node, child, depth + 1);
     }
   }
@@ -117,25 +121,26 @@ class Converter {
                                       : as_written(node.source().begin);
   }
 
-  // So that the version 3.10 does not become 3.1.
+  // A number's text in the file, so that the version 3.10 does not become 3.1.
   std::string as_written(toml::source_position place) const {
     std::string_view rest = lines_.at(place.line - 1);
     for (unsigned column = 1; column < place.column && !rest.empty(); ++column) {
       do rest.remove_prefix(1);
-      while (!rest.empty() && (rest[0] & 0xC0) == 0x80);
+      while (!rest.empty() && common::is_utf8_continuation(rest[0]));
     }
     return std::string{rest.substr(0, rest.find_first_of(" \t,]}#"))};
   }
 
   const Source& file_;
+  const std::string& folder_;
   std::vector<std::string_view> lines_;
 };
 
-Value Value::parse(const Source& file) {
+Value Value::parse(const Source& file, const std::string& folder) {
   refuse_endless_keys(file);
   Value root;
   try {
-    Converter{file}.convert(toml::parse(file.text()), root, 0);
+    Converter{file, folder}.convert(toml::parse(file.text()), root, 0);
   } catch (const toml::parse_error& error) {
     const std::string description{error.description()};
     const bool is_bare = description.find("could not determine value type") != std::string::npos ||
@@ -151,7 +156,7 @@ Value Value::parse(const Source& file) {
 }
 
 void Value::fail(const std::string& problem) const {
-  file_->fail(line_, path_.empty() ? problem : path_ + ": " + problem);
+  file_->fail(line_, key_path_.empty() ? problem : key_path_ + ": " + problem);
 }
 
 std::string Value::described() const {
@@ -161,14 +166,7 @@ std::string Value::described() const {
 }
 
 void Value::expected(const std::string& what) const {
-  fail("must be " + what + ", not " + described());
-}
-
-void Value::expected_one_of(const std::vector<std::string>& names) const {
-  std::vector<std::string> quoted;
-  std::transform(names.begin(), names.end(), std::back_inserter(quoted), in_quotes);
-  fail("must be " + listed(quoted, " or ") + ", not " + described() +
-       common::did_you_mean(text_, names));
+  fail(fmt::format("must be {}, not {}", what, described()));
 }
 
 bool Value::boolean() const {
@@ -178,8 +176,8 @@ bool Value::boolean() const {
 
 std::int64_t Value::integer(std::int64_t lowest, std::int64_t highest) const {
   if (!is_integer() || integer_ < lowest || integer_ > highest) {
-    expected("a whole number from " + std::to_string(lowest) + " to " + std::to_string(highest) +
-             (is_string() ? ", without quotes" : ""));
+    expected(fmt::format("a whole number from {} to {}{}", lowest, highest,
+                         is_string() ? ", without quotes" : ""));
   }
   return integer_;
 }
@@ -203,8 +201,7 @@ const std::string& Value::word() const {
   if (type_ == Type::array || type_ == Type::table || type_ == Type::time) {
     expected("a string, in quotes");
   }
-  // With room for what stands before it: the name of a variable, or "exec".
-  if (key_.size() + 5 + text_.size() > kLongestArgument) fail("it may have at most 128 KiB");
+  if (text_.size() > kLongestArgument) fail(too_long("it", text_.size(), kLongestArgument));
   return text_;
 }
 
@@ -226,6 +223,71 @@ std::uint64_t Value::size() const {
 int Value::signal() const {
   if (const auto parsed = common::parse_signal(text_)) return *parsed;
   expected(R"(a signal, such as "SIGINT" or "QUIT")");
+}
+
+std::size_t Value::choice(const std::vector<std::string>& words) const {
+  const auto found = std::ranges::find(words, text_);
+  if (is_string() && found != words.end()) return found - words.begin();
+  std::vector<std::string> quoted;
+  std::ranges::transform(words, std::back_inserter(quoted), in_quotes);
+  fail(fmt::format("must be {}, not {}{}", listed(quoted, "or"), described(),
+                   common::did_you_mean(text_, words)));
+}
+
+const std::string& Value::name() const {
+  check_name(string());
+  return text_;
+}
+
+std::vector<std::string> Value::names() const {
+  std::vector<std::string> list;
+  std::set<std::string> seen;
+  for (const Value* element : elements()) {
+    const std::string& text = element->is_integer() ? element->word() : element->string();
+    if (seen.insert(text).second) list.push_back(text);
+  }
+  return list;
+}
+
+std::string Value::path() const {
+  if (string().starts_with("~/")) fail("~ is not expanded; write the whole path");
+  return std::filesystem::path{*folder_} / text_;
+}
+
+std::vector<std::string> Value::command() const {
+  std::vector<std::string> argv;
+  if (is_string()) {
+    if (string().find_first_not_of(" \t\n") == std::string::npos) fail("it is blank");
+    argv = common::shell_command(text_);
+    // The shell may get a few bytes more than were written.
+    const std::size_t limit = kLongestArgument + text_.size() - argv.back().size();
+    if (text_.size() > limit) fail(too_long("such a command", text_.size(), limit));
+    return argv;
+  }
+  if (!is_array()) expected("a string for the shell, or an array of arguments");
+  for (const Value* element : elements()) argv.push_back(element->word());
+  if (argv.empty() || argv[0].empty()) fail("it must begin with a program");
+  return argv;
+}
+
+const std::string& Value::variable() const {
+  const std::size_t size = key_.size() + 1 + word().size();
+  check_variable(key_);
+  if (size > kLongestArgument) fail(too_long("KEY=VALUE", size, kLongestArgument));
+  return text_;
+}
+
+void Value::check_name(const std::string& text) const {
+  if (text.empty() || text.size() > kLongestName || text.find('/') != std::string::npos ||
+      common::printable(text) != text) {
+    fail(in_quotes(text) + R"( is no name: 1 to 128 bytes, without "/" or control codes)");
+  }
+}
+
+void Value::check_variable(const std::string& text) const {
+  if (text.empty() || text.find_first_of(std::string_view{"=\0", 2}) != std::string::npos) {
+    fail(in_quotes(text) + " cannot name a variable");
+  }
 }
 
 std::vector<const Value*> Value::elements() const {

@@ -1,13 +1,12 @@
-// A value of a TOML file, which knows where it stands. Only value.cc sees the TOML library.
+// A value of a TOML file, with its line and key for error messages. Only value.cc sees the TOML
+// library.
 #pragma once
 
 #include <cstdint>
 #include <functional>
-#include <initializer_list>
 #include <map>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "client/files/source.h"
@@ -15,13 +14,14 @@
 
 namespace tether::files {
 
-// The readers throw FileError if the value is not of their sort. `file` must outlive it.
+// The readers throw FileError if the value is not of the type that they read.
 class Value {
  public:
   // For each key that a table may have, what to do with its value.
   using Keys = std::map<std::string, std::function<void(const Value&)>>;
 
-  static Value parse(const Source& file);
+  // Relative paths start at `folder`. Both arguments must outlive the result.
+  static Value parse(const Source& file, const std::string& folder);
 
   const std::string& key() const { return key_; }
   [[noreturn]] void fail(const std::string& problem) const;
@@ -43,16 +43,19 @@ class Value {
   Duration positive_duration() const;
   std::uint64_t size() const;
   int signal() const;
+  // Which of `words` it is.
+  std::size_t choice(const std::vector<std::string>& words) const;
+  const std::string& name() const;         // Of a group, task or queue.
+  std::vector<std::string> names() const;  // Without repeats.
+  std::string path() const;                // A relative one starts at the file's folder.
+  // An array of arguments, or a string for the shell.
+  std::vector<std::string> command() const;
+  // The value of an entry of an `env` table, whose key is the variable's name.
+  const std::string& variable() const;
 
-  template <typename T>
-  T choice(std::initializer_list<std::pair<const char*, T>> choices) const {
-    std::vector<std::string> names;
-    for (const auto& [name, meaning] : choices) {
-      if (is_string() && text_ == name) return meaning;
-      names.emplace_back(name);
-    }
-    expected_one_of(names);
-  }
+  // Both fail, pointing to this value, if `text` cannot serve as such a name.
+  void check_name(const std::string& text) const;
+  void check_variable(const std::string& text) const;
 
   // Of an array. Any other value counts as an array of itself.
   std::vector<const Value*> elements() const;
@@ -67,13 +70,13 @@ class Value {
   friend class Converter;
   enum class Type { string, integer, real, boolean, time, array, table };
 
-  [[noreturn]] void expected_one_of(const std::vector<std::string>& names) const;
   std::string described() const;
 
   const Source* file_ = nullptr;
+  const std::string* folder_ = nullptr;
   std::size_t line_ = 1;
   std::string key_;
-  std::string path_;  // "tasks.web.after".
+  std::string key_path_;  // "tasks.web.after".
   Type type_ = Type::table;
   std::string text_;
   std::int64_t integer_ = 0;

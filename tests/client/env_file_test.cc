@@ -99,7 +99,7 @@ TEST(EnvFile, ExpansionIsBounded) {
     wide += "B=${A}\n";
     nested += "${B:-";
   }
-  EXPECT_THAT(env_error(doubling), HasSubstr("at most 128 KiB"));
+  EXPECT_THAT(env_error(doubling), HasSubstr("at most 131,071 bytes"));
   EXPECT_THAT(env_error(wide), HasSubstr("more than 4 MiB"));
   EXPECT_THAT(env_error(nested), HasSubstr("at most 16 deep"));
 }

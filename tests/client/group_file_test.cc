@@ -27,6 +27,28 @@ std::string error(const std::string& text, bool is_procfile = false) {
   return "accepted";
 }
 
+TEST(SizeLimits, EachIsExactAndItsMessageIsTrue) {
+  struct Case {
+    std::string before;
+    std::string after;
+    std::size_t most;  // Of the bytes between the two.
+    std::string complaint;
+  };
+  const Case cases[] = {
+      {"[tasks.a]\ncommand = ['x', '", "']", 131'071, "at most 131,071 bytes, not 131,072"},
+      {"[tasks.a]\ncommand = '", "'", 131'066, "at most 131,066 bytes, not 131,067"},
+      {"[tasks.a]\ncommand = 'x;", "'", 131'069, "at most 131,071 bytes, not 131,072"},
+      {kTask + "env.AB = '", "'", 131'068, "KEY=VALUE may have at most 131,071 bytes, not 131,072"},
+      {kTask + "each = ['", "']", 131'059, "an item may have at most 131,059 bytes, not 131,060"},
+      {"web: ", "", 131'066, "at most 131,066 bytes, not 131,067"}};
+  for (const auto& [before, after, most, complaint] : cases) {
+    const std::string longest = before + std::string(most, 'x');
+    EXPECT_EQ(error(longest + after, after.empty()), "accepted") << before;
+    EXPECT_THAT(error(std::string{longest}.append("x").append(after), after.empty()),
+                HasSubstr(complaint));
+  }
+}
+
 TEST(TomlFile, EachKeyOfTheGroupReachesItsField) {
   const GroupSpec group = toml(R"(
     name = "n"

@@ -5,7 +5,7 @@
 #include <csignal>
 
 #include "client/cli/commands/commands.h"
-#include "client/cli/spec/group_options.h"
+#include "client/cli/spec/resolve.h"
 
 namespace tether::cli {
 namespace {

@@ -5,6 +5,7 @@
 #include "client/cli/output/describe.h"
 #include "client/cli/output/json.h"
 #include "client/cli/output/table.h"
+#include "common/shell.h"
 
 namespace tether::cli {
 namespace {
@@ -29,7 +30,7 @@ TEST(Table, CutsTheWidestColumnToFit) {
 }
 
 TEST(Describe, ACommandLineIsQuotedForAShell) {
-  EXPECT_EQ(command_line({"sh", "-c", "echo it's", ""}), R"(sh -c 'echo it'\''s' '')");
+  EXPECT_EQ(common::command_line({"sh", "-c", "echo it's", ""}), R"(sh -c 'echo it'\''s' '')");
 }
 
 TEST(Json, WhatIsUnknownIsNull) {

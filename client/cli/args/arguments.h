@@ -4,19 +4,14 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <stdexcept>
 #include <string>
 #include <vector>
 
-#include "tether/spec.h"
+#include "client/files/flag_value.h"
 
 namespace tether::cli {
 
-// The command line is wrong.
-class UsageError : public std::runtime_error {
- public:
-  using std::runtime_error::runtime_error;
-};
+using files::UsageError;
 
 // Options go by their long name, without dashes. Of a repeated one, the last counts. The readers
 // give nothing for an option that is absent, and throw UsageError for a bad value.
@@ -30,18 +25,12 @@ struct Arguments {
   // For messages: "-n/--replicas".
   std::string label(const std::string& option) const;
   std::vector<std::string> all(const std::string& option) const;
+  std::optional<files::FlagValue> value(const std::string& option) const;
   // Never empty.
   std::optional<std::string> text(const std::string& option) const;
   std::optional<Duration> duration(const std::string& option) const;
-  std::optional<std::uint64_t> number(const std::string& option, std::uint64_t lowest,
-                                      std::uint64_t highest) const;
-  std::optional<int> integer(const std::string& option) const;  // It may be negative.
-  std::optional<double> positive_number(const std::string& option) const;
-  std::optional<std::uint64_t> size(const std::string& option) const;  // In bytes; not 0.
-  std::optional<int> signal(const std::string& option) const;
+  std::optional<std::uint64_t> number(const std::string& option, std::int64_t lowest,
+                                      std::int64_t highest) const;
 };
-
-// Reads a signal's name or number. Throws UsageError.
-int signal_from(const std::string& text);
 
 }  // namespace tether::cli

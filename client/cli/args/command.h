@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/cli/args/arguments.h"
+#include "client/files/options.h"
 #include "tether/client.h"
 #include "tether/error.h"
 
@@ -41,12 +42,7 @@ class Invocation : public Arguments {
   std::optional<Client> client_;
 };
 
-struct Option {
-  std::string name;   // Without dashes.
-  char letter = 0;    // Its short form, if it has one.
-  std::string value;  // What help calls its value. Empty for a flag.
-  std::string help;
-};
+using Option = files::Flag;
 
 struct Operands {
   static constexpr std::size_t kMany = SIZE_MAX;

@@ -1,8 +1,6 @@
 #include "client/cli/output/describe.h"
 
-#include <algorithm>
 #include <array>
-#include <cctype>
 #include <ctime>
 
 #include "client/cli/output/console.h"
@@ -19,17 +17,6 @@ std::string formatted(Time time, const char* format,
   split(&seconds, &parts);
   std::array<char, 64> text;
   return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
-}
-
-std::string shell_word(const std::string& word) {
-  const auto is_plain = [](unsigned char c) {
-    return std::isalnum(c) != 0 || c >= 0x80 ||
-           std::string_view{"%+,-./:=@_"}.find(static_cast<char>(c)) != std::string_view::npos;
-  };
-  if (!word.empty() && std::all_of(word.begin(), word.end(), is_plain)) return word;
-  std::string quoted = "'";
-  for (const char c : word) quoted += c == '\'' ? "'\\''" : std::string(1, c);
-  return quoted + "'";
 }
 
 }  // namespace
@@ -52,12 +39,6 @@ std::string name_list(const std::vector<std::string>& names, std::size_t most) {
   for (std::size_t i = 0; i < named; ++i) list += (i > 0 ? ", " : "") + names[i];
   return named < names.size() ? list + " and " + std::to_string(names.size() - named) + " more"
                               : list;
-}
-
-std::string command_line(const std::vector<std::string>& command) {
-  std::string line;
-  for (const std::string& word : command) line += (line.empty() ? "" : " ") + shell_word(word);
-  return line;
 }
 
 std::string group_label(const GroupStatus& group) {

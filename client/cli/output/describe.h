@@ -23,9 +23,6 @@ std::string counted(std::uint64_t count, std::string_view one, std::string_view 
 // "a, b", or past `most` names "a, b and 7 more".
 std::string name_list(const std::vector<std::string>& names, std::size_t most);
 
-// As it could be typed to a shell.
-std::string command_line(const std::vector<std::string>& command);
-
 // "group 7", or "group 7 (train)".
 std::string group_label(const GroupStatus& group);
 

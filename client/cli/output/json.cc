@@ -4,7 +4,7 @@
 
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
-#include "client/cli/output/spec_text.h"
+#include "client/files/options.h"
 #include "common/signals.h"
 #include "common/text.h"
 
@@ -150,7 +150,7 @@ Json spec_object(const TaskSpec& task, const GroupSpec& group) {
           {"cwd", task.cwd.empty() && group.surroundings ? group.surroundings->cwd : task.cwd},
           {"replicas", task.replicas != 0 ? Json(task.replicas) : Json()},
           {"items", task.items.empty() ? Json() : Json(task.items.size())},
-          {"restart", name_of(task.restart)}};
+          {"restart", files::name_of(task.restart)}};
 }
 
 Json group_object(const GroupStatus& group) {

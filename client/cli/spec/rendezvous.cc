@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <cstdlib>
 
+#include "client/cli/args/arguments.h"
 #include "common/fd.h"
 #include "common/text.h"
 
@@ -51,32 +52,17 @@ std::string pem_named_by(const char* variable) {
 
 bool is_in_slurm_step() { return slurm_number("SLURM_STEP_NUM_NODES") > 0; }
 
-void apply_rendezvous_options(const Arguments& arguments, std::optional<Rendezvous>& rendezvous) {
-  if (const std::optional<std::string> url = arguments.text("rendezvous")) {
-    if (!rendezvous) rendezvous.emplace();
-    rendezvous->url = *url;
+void complete_rendezvous(Rendezvous& rendezvous) {
+  if (rendezvous.url.empty()) {
+    throw UsageError("the file's keys for several nodes need `rendezvous`, or --rendezvous");
   }
-  if (!rendezvous || rendezvous->url.empty()) {
-    for (const char* option :
-         {"nodes", "node-rank", "node-address", "rendezvous-timeout", "rendezvous-lease"}) {
-      if (arguments.has(option)) throw UsageError(arguments.label(option) + " needs --rendezvous");
-    }
-    if (rendezvous)
-      throw UsageError("the file's keys for several nodes need `rendezvous`, or --rendezvous");
-    return;
-  }
-  if (const auto nodes = arguments.number("nodes", 1, UINT32_MAX)) rendezvous->nodes = *nodes;
-  if (const auto rank = arguments.number("node-rank", 0, UINT32_MAX)) rendezvous->node_rank = *rank;
-  if (const auto address = arguments.text("node-address")) rendezvous->address = *address;
-  if (const auto timeout = arguments.duration("rendezvous-timeout")) rendezvous->timeout = timeout;
-  if (const auto lease = arguments.duration("rendezvous-lease")) rendezvous->lease = lease;
-  if (is_in_slurm_step()) take_from_slurm(*rendezvous);
-  if (rendezvous->nodes == 0)
+  if (is_in_slurm_step()) take_from_slurm(rendezvous);
+  if (rendezvous.nodes == 0)
     throw UsageError("--rendezvous needs --nodes N, unless srun starts it");
-  if (rendezvous->url.starts_with("etcds:")) {
-    rendezvous->authority = pem_named_by("ETCDCTL_CACERT");
-    rendezvous->certificate = pem_named_by("ETCDCTL_CERT");
-    rendezvous->key = pem_named_by("ETCDCTL_KEY");
+  if (rendezvous.url.starts_with("etcds:")) {
+    rendezvous.authority = pem_named_by("ETCDCTL_CACERT");
+    rendezvous.certificate = pem_named_by("ETCDCTL_CERT");
+    rendezvous.key = pem_named_by("ETCDCTL_KEY");
   }
 }
 

@@ -1,14 +1,14 @@
-// The options that make a group one node of several, and what Slurm says of those.
+// What a group that spans several nodes takes from the environment.
 #pragma once
 
-#include "client/cli/args/arguments.h"
 #include "tether/spec.h"
 
 namespace tether::cli {
 
 bool is_in_slurm_step();
 
-// `rendezvous` is the group file's, if it has one. Throws UsageError.
-void apply_rendezvous_options(const Arguments& arguments, std::optional<Rendezvous>& rendezvous);
+// Adds Slurm's count and rank of the nodes, and the certificates for etcd, and checks that nothing
+// is missing. Throws UsageError.
+void complete_rendezvous(Rendezvous& rendezvous);
 
 }  // namespace tether::cli

@@ -5,6 +5,7 @@
 
 #include "client/cli/output/describe.h"
 #include "client/cli/output/table.h"
+#include "common/shell.h"
 #include "common/units.h"
 #include "tether/error.h"
 
@@ -34,7 +35,7 @@ std::string gist(const GroupStatus& group) {
   if (group.restricted) return "(" + (group.user.empty() ? "root" : group.user) + "'s)";
   if (group.cause) return cause_line(*group.cause);
   if (!group.waiting_for.empty()) return "waits for " + group.waiting_for;
-  return group.batch ? counts_line(group.counts) : command_line(group.command);
+  return group.batch ? counts_line(group.counts) : common::command_line(group.command);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@ namespace tether::cli {
 namespace {
 
 int send_signal(Invocation& invocation) {
-  const int number = signal_from(invocation.operands[1]);
+  const int number = files::signal_from(invocation.operands[1]);
   const Target target = invocation.client().target(invocation.operands[0]);
   target.signal(number, {.all_processes = invocation.has("all")});
   invocation.confirm(target.group());

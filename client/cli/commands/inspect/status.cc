@@ -5,6 +5,7 @@
 #include "client/cli/output/describe.h"
 #include "client/cli/output/json.h"
 #include "client/cli/output/table.h"
+#include "common/shell.h"
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -62,7 +63,7 @@ std::string groups_table(const std::vector<GroupStatus>& groups) {
                std::string{to_string(group.state)}, number_or_dash(group.exit_code),
                std::to_string(group.counts.total), age(group.created_at),
                run_time(group.started_at, group.ended_at),
-               group_note(group) + command_line(group.command)});
+               group_note(group) + common::command_line(group.command)});
   }
   return table.render(stdout_width());
 }
@@ -73,7 +74,7 @@ std::string facts(const GroupStatus& group) {
       common::printable(group_label(group)) + ": " + std::string{to_string(group.state)};
   if (group.exit_code) text += ", exit code " + std::to_string(*group.exit_code);
   Table table;
-  table.add({"", "command", command_line(group.command)});
+  table.add({"", "command", common::command_line(group.command)});
   if (group.parent) table.add({"", "run from", "group " + std::to_string(*group.parent)});
   if (!group.queue.empty()) table.add({"", "queue", group.queue});
   if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});

@@ -5,6 +5,7 @@
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/output/json.h"
+#include "common/shell.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "tether/member.h"
@@ -22,8 +23,8 @@ int lock(Invocation& invocation) {
   LockedCommand stand_in{invocation.program};
   Member member = Member::without_group(
       invocation.client(),
-      {.name =
-           common::shorten(common::printable(command_line(invocation.program)), kLongestHolderName),
+      {.name = common::shorten(common::printable(common::command_line(invocation.program)),
+                               kLongestHolderName),
        .stand_in_pid = stand_in.pid()});
   const std::optional<Lock> held =
       timeout ? member.try_lock(name, mode, *timeout) : member.lock(name, mode);

@@ -1,21 +1,16 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/json.h"
-#include "client/cli/output/spec_text.h"
-#include "client/cli/spec/group_options.h"
+#include "client/cli/spec/resolve.h"
+#include "client/cli/spec/spec_text.h"
 
 namespace tether::cli {
 namespace {
 
 int check(Invocation& invocation) {
   if (!invocation.has("file")) throw UsageError("check needs -f FILE");
-  files::GroupFile group = resolve_group(invocation);
-  for (TaskSpec& task : group.spec.tasks) {
-    files::Variables from_files = group.from_env_files[task.name];
-    for (const std::string& name : group.spec.free_ports) from_files.erase(name);
-    task.env.merge(from_files);
-  }
-  print(invocation.json() ? spec_json(group.spec) : spec_text(group.spec));
+  const GroupSpec spec = as_checked(resolve_group(invocation));
+  print(invocation.json() ? spec_json(spec) : spec_text(spec));
   return 0;
 }
 

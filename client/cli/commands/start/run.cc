@@ -7,8 +7,8 @@
 #include "client/cli/foreground/foreground.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
-#include "client/cli/spec/group_options.h"
 #include "client/cli/spec/rendezvous.h"
+#include "client/cli/spec/resolve.h"
 
 namespace tether::cli {
 namespace {

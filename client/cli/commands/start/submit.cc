@@ -1,7 +1,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/json.h"
-#include "client/cli/spec/group_options.h"
+#include "client/cli/spec/resolve.h"
 
 namespace tether::cli {
 namespace {

@@ -1,4 +1,4 @@
-// The options that say what to run, shared by `run`, `submit`, `check` and `add`.
+// Makes a spec from the flags and files of `run`, `submit`, `check` and `add`.
 #pragma once
 
 #include <vector>

@@ -2,15 +2,15 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
-#include "tether/spec.h"
+#include "client/files/group_file.h"
 
 namespace tether::cli {
 
+// The spec, with the variables from env files added to each task's `env`.
+GroupSpec as_checked(files::GroupFile group);
+
 // What is left at its default is left out.
 std::string spec_text(const GroupSpec& group);
-
-std::string_view name_of(Restart restart);
 
 }  // namespace tether::cli

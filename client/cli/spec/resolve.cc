@@ -1,0 +1,176 @@
+#include "client/cli/spec/resolve.h"
+
+#include <algorithm>
+#include <filesystem>
+
+#include "client/cli/output/console.h"
+#include "client/cli/output/terminal.h"
+#include "client/cli/spec/rendezvous.h"
+#include "client/files/items.h"
+#include "common/text.h"
+
+namespace tether::cli {
+namespace {
+
+using files::Scope;
+using files::SpecOption;
+
+files::Variables variables(const Arguments& arguments) {
+  files::Variables env;
+  for (const std::string& entry : arguments.all("env")) {
+    const std::size_t equals = entry.find('=');
+    if (equals == 0 || equals == std::string::npos) {
+      throw UsageError("--env: " + common::in_quotes(entry) + " is not KEY=VALUE");
+    }
+    env[entry.substr(0, equals)] = entry.substr(equals + 1);
+  }
+  return env;
+}
+
+std::optional<std::vector<std::string>> items(const Arguments& arguments) {
+  const std::optional<std::string> path = arguments.text("each");
+  if (!path && arguments.has("null")) throw UsageError("-0 does nothing without --each");
+  if (!path) return std::nullopt;
+  if (arguments.has("replicas"))
+    throw UsageError("-n and --each exclude each other; -j says how many items run at once");
+  return files::read_items(
+      *path, arguments.has("null") ? files::Separator::nul : files::Separator::newline);
+}
+
+// A daemon on another host gets only the variables and the folder that are named.
+Surroundings inherited(const Arguments& arguments) {
+  const char* variable = std::getenv("TETHER_ADDRESS");
+  const std::string address =
+      arguments.text("address").value_or(variable != nullptr ? variable : "");
+  const bool is_remote =
+      !address.empty() && !address.starts_with("unix:") && !arguments.has("private");
+  return is_remote ? Surroundings{} : Surroundings::current();
+}
+
+files::Context read_context(const Arguments& arguments) {
+  int readers = arguments.has("stdin");
+  for (const char* option : {"file", "each", "env-file"}) {
+    const std::vector<std::string> paths = arguments.all(option);
+    readers += std::count(paths.begin(), paths.end(), "-");
+  }
+  if (readers > 1) throw UsageError("only one of -i, -f, --each and --env-file can read stdin");
+  files::Context context{.surroundings = inherited(arguments), .variables = variables(arguments)};
+  for (const std::string& path : arguments.all("env-file")) {
+    context.env_files.push_back(files::Source::read(path));
+  }
+  context.items = items(arguments);
+  return context;
+}
+
+// The group of a command line with no group file.
+files::GroupFile plain_group(const Arguments& arguments, files::Context context) {
+  files::GroupFile group;
+  group.spec.surroundings = context.surroundings;
+  if (!context.env_files.empty()) {
+    group.spec.surroundings->environment =
+        files::environment_of(context, {}, group.warnings).entries();
+  }
+  TaskSpec& task = group.spec.tasks.emplace_back(
+      TaskSpec{.command = arguments.program, .env = context.variables});
+  if (context.items) task.items = std::move(*context.items);
+  if (context.items && task.items.empty()) group.spec.tasks.clear();
+  return group;
+}
+
+// -n is for the only task, or else for those that have replicas.
+void apply_replicas(const Arguments& arguments, std::vector<TaskSpec>& tasks) {
+  if (!arguments.has("replicas")) return;
+  const unsigned replicas = arguments.value("replicas")->count();
+  bool is_used = false;
+  for (TaskSpec& task : tasks) {
+    if (task.replicas == 0 && (tasks.size() > 1 || !task.items.empty())) continue;
+    task.replicas = replicas;
+    is_used = true;
+  }
+  if (!is_used) {
+    throw UsageError("-n: no task of the file has the key replicas, for it to replace");
+  }
+}
+
+void apply_flags(const Arguments& arguments, Scope scope, GroupSpec& group, TaskSpec& task) {
+  for (const SpecOption& option : files::spec_options()) {
+    if (option.scope != scope || !option.field.read_flag) continue;
+    if (const auto value = arguments.value(option.flag.name)) {
+      option.field.read_flag(*value, group, task);
+    }
+  }
+}
+
+void apply_task_flags(const Arguments& arguments, GroupSpec& group, TaskSpec& task) {
+  apply_flags(arguments, Scope::any_task, group, task);
+  // A file's tasks start in its folder, but a flag's path starts in ours.
+  if (arguments.has("cwd") && arguments.has("file")) task.cwd = std::filesystem::absolute(task.cwd);
+  if (task.terminal) task.terminal = terminal_size().value_or(TerminalSize{});
+}
+
+void apply_group_flags(const Arguments& arguments, GroupSpec& group) {
+  TaskSpec unused;
+  apply_flags(arguments, Scope::group, group, unused);
+  const bool has_url = group.rendezvous && !group.rendezvous->url.empty();
+  for (const SpecOption& option : files::spec_options()) {
+    if (option.scope == Scope::rendezvous && arguments.has(option.flag.name) && !has_url) {
+      throw UsageError(arguments.label(option.flag.name) + " needs --rendezvous");
+    }
+  }
+  apply_flags(arguments, Scope::rendezvous, group, unused);
+  if (group.rendezvous) complete_rendezvous(*group.rendezvous);
+}
+
+}  // namespace
+
+std::vector<Option> with_task_options(std::vector<Option> own) {
+  for (const SpecOption& option : files::spec_options()) {
+    if (option.scope == Scope::any_task && !option.flag.name.empty()) own.push_back(option.flag);
+  }
+  return own;
+}
+
+TaskSpec task_spec(const Arguments& arguments) {
+  GroupSpec group = resolve_group(arguments).spec;
+  TaskSpec task = std::move(group.tasks.front());
+  task.surroundings = std::move(group.surroundings);
+  return task;
+}
+
+std::vector<Option> with_group_options(const std::vector<Option>& own) {
+  std::vector<Option> options{
+      {"file", 'f', "FILE", "In place of CMD: a group file, *.toml or a Procfile"}};
+  for (const SpecOption& option : files::spec_options()) {
+    if (!option.flag.name.empty()) options.push_back(option.flag);
+  }
+  options.insert(options.end(), own.begin(), own.end());
+  return options;
+}
+
+files::GroupFile resolve_group(const Arguments& arguments) {
+  const std::optional<std::string> path = arguments.text("file");
+  if (path && !arguments.program.empty()) {
+    throw UsageError("-f stands in place of a command, so " +
+                     common::in_quotes(arguments.program[0]) + " is one too many");
+  }
+  if (arguments.all("file").size() > 1) throw UsageError("a group has only one -f FILE");
+  if (arguments.all("each").size() > 1) throw UsageError("a batch has only one --each FILE");
+  files::GroupFile group = path ? files::read_group_file(*path, read_context(arguments))
+                                : plain_group(arguments, read_context(arguments));
+  GroupSpec& spec = group.spec;
+  apply_group_flags(arguments, spec);
+  apply_replicas(arguments, spec.tasks);
+  for (TaskSpec& task : spec.tasks) {
+    apply_task_flags(arguments, spec, task);
+    if (!task.items.empty() && spec.max_parallel == 0) {
+      spec.max_parallel = std::max<std::size_t>(1, spec.surroundings->cpu_affinity.size());
+    }
+  }
+  if (spec.tasks.empty()) group.warnings.emplace_back("there are no items, so nothing runs");
+  for (const std::string& warning : group.warnings) {
+    if (!arguments.has("quiet")) say(warning);
+  }
+  return group;
+}
+
+}  // namespace tether::cli

@@ -1,0 +1,247 @@
+#include "client/files/options.h"
+
+#include <fmt/format.h>
+
+#include "client/files/option_types.h"
+#include "client/files/readiness.h"
+
+namespace tether::files {
+namespace types {
+namespace {
+
+constexpr std::size_t kMostFreePorts = 256;
+
+Choice<Restart> restart_choice() {
+  return {
+      {"never", Restart::never}, {"on-failure", Restart::on_failure}, {"always", Restart::always}};
+}
+
+// For what `check` shows in a heading.
+Field not_shown(Field made) {
+  made.show = nullptr;
+  return made;
+}
+
+struct GroupName : Name {
+  static std::string read(const FlagValue& value) { return value.name(); }
+  static std::string read(const Value& value) {
+    if (is_number(value.name())) value.fail("all digits would be taken for an id; add a letter");
+    return value.name();
+  }
+};
+
+struct PortVariables : Names {
+  static std::vector<std::string> read(const Value& value) {
+    for (const Value* element : value.elements()) element->check_variable(element->string());
+    std::vector<std::string> names = value.names();
+    if (names.size() > kMostFreePorts) value.fail("there may be at most 256");
+    return names;
+  }
+};
+
+// The key is a choice of two words, and the flag takes no value.
+Field on_failure() {
+  Field made = field(&GroupSpec::keep_going, Choice<bool>{{"stop", false}, {"continue", true}});
+  made.read_flag = field(&GroupSpec::keep_going, Switch{}).read_flag;
+  return made;
+}
+
+// It is short for `restart` and `max_restarts`, which show it.
+Field retries() {
+  const auto read = [](const auto& value, GroupSpec&, TaskSpec& task) {
+    const unsigned count = value.count(0);
+    task.restart = count > 0 ? Restart::on_failure : Restart::never;
+    task.max_restarts = count > 0 ? std::optional{count} : std::nullopt;
+  };
+  return {read, read};
+}
+
+Field terminal() {
+  const auto read = [](const auto& value, GroupSpec&, TaskSpec& task) {
+    task.terminal = value.boolean() ? std::optional{TerminalSize{}} : std::nullopt;
+  };
+  return {read, read, [](const std::string& key, const GroupSpec&, const TaskSpec& task) {
+            return task.terminal ? std::vector<Shown>{{key, "true"}} : std::vector<Shown>{};
+          }};
+}
+
+Field items() {
+  return {.show = [](const std::string& key, const GroupSpec&,
+                     const TaskSpec& task) -> std::vector<Shown> {
+    const std::size_t count = task.items.size();
+    if (count == 0) return {};
+    return {{key, fmt::format("{} {}", count, count == 1 ? "item" : "items")}};
+  }};
+}
+
+Field readiness() {
+  return {.read_key = [](const Value& table, GroupSpec&,
+                         TaskSpec& task) { task.ready = read_readiness(table); },
+          .show =
+              [](const std::string&, const GroupSpec&, const TaskSpec& task) {
+                std::vector<Shown> lines{{"ready.notify", task.ready.notify ? "true" : ""},
+                                         {"ready.port", task.ready.port},
+                                         {"ready.http", task.ready.http},
+                                         {"ready.log", task.ready.log},
+                                         {"ready.command", Argv::show(task.ready.command)}};
+                std::erase_if(lines, [](const Shown& line) { return line.text.empty(); });
+                return lines;
+              }};
+}
+
+Field variables() {
+  return {.read_key =
+              [](const Value& table, GroupSpec&, TaskSpec& task) {
+                for (const Value& entry : table.entries()) task.env[entry.key()] = entry.variable();
+              },
+          .show =
+              [](const std::string& key, const GroupSpec&, const TaskSpec& task) {
+                std::vector<Shown> lines;
+                lines.reserve(task.env.size());
+                for (const auto& [name, value] : task.env) {
+                  lines.push_back({key, fmt::format("{}={}", name, Argv::show({value}))});
+                }
+                return lines;
+              }};
+}
+
+std::vector<SpecOption> make_table() {
+  using enum Scope;
+  // clang-format off
+  return {
+      {task, "command", field(&TaskSpec::command, Argv{})},
+      {task, "kind", not_shown(field(&TaskSpec::kind, Choice<TaskKind>{
+          {"job", TaskKind::job}, {"service", TaskKind::service}, {"setup", TaskKind::setup}}))},
+      {task, "replicas", field(&TaskSpec::replicas, PositiveCount{}),
+       {"replicas", 'n', "N", "Run N copies, with torchrun's variables"}},
+      {task, "each", items(),
+       {"each", 0, "FILE|-", "A task for each line, which replaces {} or ends CMD"}},
+      {task, "null", {},
+       {"null", '0', "", "With --each: NUL bytes separate the items"}},
+      {task, "after", field(&TaskSpec::after, Names{})},
+
+      {group, "name", not_shown(field(&GroupSpec::name, GroupName{})),
+       {"name", 0, "NAME", "Name the group"}},
+      {.scope = group, .key = "jobs", .field = field(&GroupSpec::max_parallel, PositiveCount{}),
+       .flag = {"jobs", 'j', "N", "Run at most N jobs at once (for --each: one a CPU)"},
+       .shown_after = "on_failure"},
+      {group, "on_failure", on_failure(),
+       {"keep-going", 'k', "", "Let the other tasks run on when one fails"}},
+      {group, "timeout", field(&GroupSpec::timeout, TimeLimit{}),
+       {"timeout", 0, "D", "Fail the group when it has run this long"}},
+      {group, "stall", field(&GroupSpec::stall, TimeLimit{}),
+       {"stall", 0, "D", "The group has stalled when all are silent for this long"}},
+      {group, "on_stall", field(&GroupSpec::on_stall, Choice<OnStall>{
+          {"stop", OnStall::stop}, {"warn", OnStall::warn}}),
+       {"on-stall", 0, "stop|warn", "What a stall leads to (stop)"}},
+      {group, "settle", field(&GroupSpec::settle, Delay{}),
+       {"settle", 0, "D", "Time for the culprit to show after a victim fails (5s)"}},
+      {group, "max_restarts", field(&GroupSpec::max_restarts, Count{}),
+       {"max-restarts", 0, "N", "Start the group again when it fails, at most N times"}},
+      {group, "queue", field(&GroupSpec::queue, Name{}),
+       {"queue", 0, "NAME", "Wait for a slot in this queue"}},
+      {group, "priority", field(&GroupSpec::priority, Integer{}),
+       {"priority", 0, "N", "Of the groups that wait, the highest goes first (0)"}},
+      {group, "after", field(&GroupSpec::after, Names{}),
+       {"after", 0, "GROUP", "Start when GROUP has succeeded; may be repeated"}},
+      {group, "free_ports", field(&GroupSpec::free_ports, PortVariables{})},
+      {group, "log_dir", field(&GroupSpec::log_dir, Path{}),
+       {"log-dir", 0, "DIR", "Put a log for each task, and report.json, here"}},
+
+      {group, "rendezvous", field(&Rendezvous::url, Text{}),
+       {"rendezvous", 0, "URL", "Be one of several nodes, which meet at etcd://HOST:PORT/JOB"}},
+      {rendezvous, "nodes", field(&Rendezvous::nodes, PositiveCount{}),
+       {"nodes", 0, "N", "How many nodes there are (under srun: its count)"}},
+      {rendezvous, "node_rank", field(&Rendezvous::node_rank, Count{}),
+       {"node-rank", 0, "R", "This node's place, from 0 (the order of arrival)"}},
+      {rendezvous, "node_address", field(&Rendezvous::address, Text{}),
+       {"node-address", 0, "HOST", "Where the others reach this node (as etcd does)"}},
+      {rendezvous, "rendezvous_timeout", field(&Rendezvous::timeout, TimeLimit{}),
+       {"rendezvous-timeout", 0, "D", "Time for all nodes to arrive (10m)"}},
+      {rendezvous, "rendezvous_lease", field(&Rendezvous::lease, TimeLimit{}),
+       {"rendezvous-lease", 0, "D", "A node is lost after this long without a word (30s)"}},
+
+      {.scope = any_task, .key = "env", .field = variables(),
+       .flag = {"env", 'e', "KEY=VALUE", "Set a variable; may be repeated"},
+       .shown_after = "stdin"},
+      {any_task, "env_file", {},
+       {"env-file", 0, "FILE", "Read variables from a file; may be repeated"}},
+      {any_task, "cwd", field(&TaskSpec::cwd, Path{}),
+       {"cwd", 0, "DIR", "Run in this folder"}},
+      {task, "ready", readiness()},
+      {.scope = any_task, .key = "timeout", .field = field(&TaskSpec::timeout, TimeLimit{}),
+       .flag = {"task-timeout", 0, "D", "Fail a task that has run this long"},
+       .top_key = "task_timeout"},
+      {any_task, "heartbeat", field(&TaskSpec::heartbeat, TimeLimit{}),
+       {"heartbeat", 0, "D", "A task has stalled when it has not beaten for this long"}},
+      {.scope = any_task, .key = "ready_timeout",
+       .field = field(&TaskSpec::ready_timeout, TimeLimit{}),
+       .flag = {"ready-timeout", 0, "D", "Time for a task to be ready, or to beat first (60s)"},
+       .shown_after = "ready"},
+      {any_task, "retries", retries(),
+       {"retries", 0, "N", "Start a task again when it fails, at most N times"}},
+      {task, "restart", field(&TaskSpec::restart, restart_choice())},
+      {task, "max_restarts", field(&TaskSpec::max_restarts, Count{})},
+      {any_task, "restart_delay", field(&TaskSpec::restart_delay, Delay{})},
+      {any_task, "healthy_after", field(&TaskSpec::healthy_after, TimeLimit{})},
+      {.scope = any_task, .key = "grace", .field = field(&TaskSpec::grace, Delay{}),
+       .flag = {"grace", 0, "D", "Time from the stop signal to SIGKILL (10s)"},
+       .shown_after = "stop_scope"},
+      {any_task, "stop_signal", field(&TaskSpec::stop_signal, Signal{}),
+       {"stop-signal", 0, "SIG", "The signal that asks a task to stop (TERM)"}},
+      {any_task, "stop_scope", field(&TaskSpec::stop_scope, Choice<StopScope>{
+          {"all", StopScope::all}, {"main", StopScope::main}})},
+      {any_task, "gpus", field(&TaskSpec::gpus, Count{}),
+       {"gpus", 0, "N", "Wait for N GPUs of its own for each task"}},
+      {any_task, "memory", field(&TaskSpec::memory, Size{}),
+       {"memory", 0, "SIZE", "Limit each task's memory"}},
+      {any_task, "cpus", field(&TaskSpec::cpus, PositiveNumber{}),
+       {"cpus", 0, "N", "Limit each task to N CPUs' worth of time"}},
+      {any_task, "max_processes", field(&TaskSpec::max_processes, PositiveCount{}),
+       {"max-processes", 0, "N", "Limit each task to N processes and threads"}},
+      {any_task, "tty", terminal(),
+       {"tty", 't', "", "Give each task a terminal"}},
+      {task, "stdin", field(&TaskSpec::open_stdin, Switch{})},
+  };
+  // clang-format on
+}
+
+}  // namespace
+}  // namespace types
+
+namespace {
+
+std::function<void(const Value&)> key_reader(const Field& field, GroupSpec& group, TaskSpec& task) {
+  return [&](const Value& value) {
+    if (field.read_key) field.read_key(value, group, task);
+  };
+}
+
+}  // namespace
+
+const std::vector<SpecOption>& spec_options() {
+  static const std::vector<SpecOption> table = types::make_table();
+  return table;
+}
+
+Value::Keys top_keys(GroupSpec& group, TaskSpec& defaults) {
+  Value::Keys keys;
+  for (const SpecOption& option : spec_options()) {
+    if (option.scope == Scope::task) continue;
+    keys[option.top_key.empty() ? option.key : option.top_key] =
+        key_reader(option.field, group, defaults);
+  }
+  return keys;
+}
+
+Value::Keys task_keys(GroupSpec& group, TaskSpec& task) {
+  Value::Keys keys;
+  for (const SpecOption& option : spec_options()) {
+    if (option.is_for_tasks()) keys[option.key] = key_reader(option.field, group, task);
+  }
+  return keys;
+}
+
+std::string name_of(Restart restart) { return types::restart_choice().show(restart); }
+
+}  // namespace tether::files
