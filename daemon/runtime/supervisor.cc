@@ -228,7 +228,10 @@ void Supervisor::perform(const core::ReadGuards& read) {
   if (const core::Member* member = core_.find(read.member)) member_watch_.read_guards(*member);
 }
 
-void Supervisor::perform(const core::Notice& notice) { notices_.tell(notice.group, notice.text); }
+void Supervisor::perform(const core::Notice& notice) {
+  owners_.keep_notice(notice.group, notice.text);
+  notices_.tell(notice.group, notice.text);
+}
 
 void Supervisor::perform(const core::MemberChanged& changed) {
   if (core_.find(changed.member) == nullptr) member_watch_.forget(changed.member);

@@ -81,6 +81,10 @@ class Supervisor {
   // A group's output has been delivered to its owner, who need no longer be waited for.
   void forget_owner(core::GroupId id);
   Hold attend_as_owner(core::GroupId id) { return owners_.attend(id); }
+  // The notices that a group's owner has missed. `reading` is its result of watch_notices().
+  std::vector<std::string> take_missed_notices(core::GroupId id, const Hold& reading) {
+    return owners_.take_notices(id, reading);
+  }
 
   Loop& loop() { return loop_; }
   const Layout& layout() const { return layout_; }

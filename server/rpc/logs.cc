@@ -74,10 +74,12 @@ class Follower : public std::enable_shared_from_this<Follower> {
       if (self->call_.request.follow()) self->on_change(changed, task);
     });
     if (call_.request.progress()) {
-      call_.keep(daemon_.supervisor.watch_notices(
+      runtime::Hold reading = daemon_.supervisor.watch_notices(
           id_, call_.guard([self = shared_from_this()](std::string text) {
             self->on_notice(std::move(text));
-          })));
+          }));
+      if (is_owner(group)) notices_ = daemon_.supervisor.take_missed_notices(id_, reading);
+      call_.keep(std::move(reading));
       if (const std::string what = group.run.waiting_for(); !what.empty()) {
         notices_.push_back(label(group) + " waits for " + what);
       }

@@ -166,3 +166,16 @@ def test_restart_of_what_is_not_there_is_refused(tether):
     assert "9" in tether("restart", 9, code=1).err
     assert "nope" in tether("restart", "1/nope", code=1).err
     tether("restart", "--failed", 1, code=1)
+
+
+def test_whoever_runs_a_group_gets_the_notices_from_before_it_asked_for_output(tether, api):
+    spec = api.spec("false", max_restarts=1)
+    spec["tasks"][0] |= {"restart": "RESTART_POLICY_ON_FAILURE", "max_restarts": 1}
+    group = api.Submit(spec=spec, attached=True, hold_output=True).id
+    tether.wait(group, 1)
+    answers = api.ReadLogs(target=str(group), follow=True, progress=True)
+    assert [notice for answer in answers for notice in answer.notices] == [
+        "main: exited with code 1; restarting in 100ms",
+        "restarting all tasks, attempt 2: main: exited with code 1",
+        "main: exited with code 1; restarting in 100ms",
+    ]

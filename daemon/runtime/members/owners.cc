@@ -1,5 +1,7 @@
 #include "daemon/runtime/members/owners.h"
 
+#include <utility>
+
 #include "daemon/runtime/loop/process_watch.h"
 
 namespace tether::runtime {
@@ -41,6 +43,20 @@ Hold Owners::attend(core::GroupId id) {
       remote->timer.start(remote->lease, remote->on_lapse);
     }
   });
+}
+
+void Owners::keep_notice(core::GroupId id, const std::string& text) {
+  constexpr std::size_t kMostKept = 100;
+  const auto found = watched_.find(id);
+  if (found == watched_.end() || !found->second.reading.expired()) return;
+  if (found->second.notices.size() < kMostKept) found->second.notices.push_back(text);
+}
+
+std::vector<std::string> Owners::take_notices(core::GroupId id, const Hold& reading) {
+  const auto found = watched_.find(id);
+  if (found == watched_.end()) return {};
+  found->second.reading = reading;
+  return std::exchange(found->second.notices, {});
 }
 
 }  // namespace tether::runtime

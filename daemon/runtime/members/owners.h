@@ -4,6 +4,8 @@
 #include <map>
 #include <memory>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "daemon/core/effects.h"
 #include "daemon/runtime/loop/call.h"
@@ -25,11 +27,19 @@ class Owners {
   // The remote owner is alive while the result is held.
   Hold attend(core::GroupId id);
 
+  // An owner asks for its group's output only after the submission, and again after a broken
+  // connection. Notices that come while it is not reading are kept for it, at most 100.
+  void keep_notice(core::GroupId id, const std::string& text);
+  // Hands over those that were kept. No more are kept for as long as `reading` is held.
+  std::vector<std::string> take_notices(core::GroupId id, const Hold& reading);
+
  private:
   struct Remote;
   struct Watched {
     Hold process;
     std::shared_ptr<Remote> remote;
+    std::weak_ptr<void> reading;
+    std::vector<std::string> notices;
   };
 
   Loop& loop_;
