@@ -206,3 +206,11 @@ def test_items_run_once_each_through_kills_of_the_daemon(tether):
         tether.daemon().kill()
     for text in (run.finish().out, ran.read_text()):
         assert sorted(map(int, text.split())) == list(range(count))
+
+
+def test_the_longest_item_runs_and_a_longer_one_is_refused_with_the_true_limit(tether):
+    run = ["run", "--each", "items", "--", *sh("echo ${#0} ${#TETHER_ITEM}")]
+    (tether.folder / "items").write_text("x" * 131_059)
+    assert tether(*run).out == "131059 131059\n"
+    (tether.folder / "items").write_text("x" * 131_060)
+    assert "at most 131,059 bytes, not 131,060" in tether(*run, code=125).err

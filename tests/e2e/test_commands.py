@@ -1,7 +1,10 @@
 """`submit`, `add`, `status`, `wait`, `rm`, and the command line as a whole."""
 
+import json
 import re
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
@@ -98,6 +101,71 @@ def test_wait_gives_the_code_of_the_first_group_that_did_not_succeed(tether):
     assert waiter.running
     tether.open_gate()
     waiter.finish(4)
+
+
+def count_named(threads, name):
+    with suppress(OSError):  # One may have ended meanwhile.
+        return [file.read_text().strip() for file in threads.glob("*/comm")].count(name)
+
+
+@pytest.mark.parametrize("how", ["rm", "history"])
+@pytest.mark.parametrize("by_queue", [False, True])
+def test_wait_gives_the_outcome_of_a_group_that_was_forgotten_meanwhile(tether, how, by_queue):
+    if how == "history":
+        tether.configure('[history]\nmax_age = "1s"')
+    tether("queue", "set", "q", "--slots", 3)
+    (tether.folder / "items").write_text("fine\nbad\n")
+    early, slow = (tether.submit("--queue", "q", "--", *sh(gate(name))) for name in ("a", "b"))
+    script = f"{gate('c')}; test $0 = fine || exit 5"
+    batch = tether.submit("--queue", "q", "--each", "items", "-k", "--", *sh(script))
+    waiter = tether.start(
+        "wait", "--json", *(["--queue", "q"] if by_queue else [early, slow, batch])
+    )
+    threads = Path(f"/proc/{waiter.process.pid}/task")
+    wait_for(lambda: count_named(threads, "wait-for-group") == 3, "it to find the groups")
+    tether.open_gate("a")
+    waiter.await_output(b"succeeded")
+
+    tether.open_gate("c")
+    if how == "rm":
+        tether.wait(batch, 5)
+        tether("rm", batch)
+    wait_for(lambda: tether("status", batch, code=None).code == 1, "the group to be forgotten")
+    tether.open_gate("b")
+    result = waiter.finish(5)
+    assert [json.loads(line)["id"] for line in result.out.splitlines()] == [early, slow, batch]
+    assert "job.1: bad (exited with code 5)" in result.err
+
+
+def test_wait_gives_the_outcome_of_a_group_that_had_ended_and_is_then_removed(tether):
+    done, failed = tether.submit("--", "true"), tether.submit("--", *sh("exit 5"))
+    tether.wait(done)
+    tether.wait(failed, 5)
+    slow = tether.submit("--", *sh(gate()))
+    waiter = tether.start("wait", "--json", done, slow, failed)
+    waiter.await_output(b"succeeded")
+    tether("rm", failed)
+    tether.open_gate()
+    assert json.loads(waiter.finish(5).out.splitlines()[2])["tasks"][0]["exit_code"] == 5
+
+
+def test_wait_covers_more_groups_than_it_watches_at_once(tether, api):
+    tether("queue", "pause", "q")
+    groups = [api.Submit(spec=api.spec("true", queue="q")).id for _ in range(300)]
+    waiter = tether.start("wait", *groups, tether.submit("--queue", "q", "--", *sh("exit 5")))
+    tether("queue", "resume", "q")
+    waiter.finish(5)
+
+
+def test_interrupt_succeeds_if_a_group_is_removed_while_another_still_stops(tether):
+    slow = tether.submit("--grace", "10m", "--", *sh(f"trap '' TERM; {announce()}; {gate()}"))
+    quick = tether.submit("--", "sleep", 600)
+    tether.announced()
+    interrupter = tether.start("interrupt", slow, quick)
+    tether.wait(quick, 130)
+    tether("rm", quick)
+    tether.open_gate()
+    interrupter.finish()
 
 
 def test_a_wait_that_times_out_leaves_the_group_running(tether):

@@ -321,7 +321,9 @@ class Foreground {
       write_fully(STDERR_FILENO, group_json(group));
     } else if (ended_by_itself_ || !pipe_closed) {
       say_outcome(group, options_.quiet, !options_.stop_daemon);
-      if (!options_.quiet) say_failed_items(group_.get(), group, !options_.stop_daemon);
+      if (!options_.quiet) {
+        say_failed_items(group, failed_items(group_.get(), group), !options_.stop_daemon);
+      }
     }
     if (group.dropped_bytes > 0 && !output_lost_) {
       output_lost_ = true;

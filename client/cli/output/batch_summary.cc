@@ -1,5 +1,7 @@
 #include "client/cli/output/batch_summary.h"
 
+#include <fmt/format.h>
+
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "common/text.h"
@@ -10,45 +12,51 @@ namespace {
 
 constexpr unsigned kMostListed = 50;
 
-std::string reason(const TaskStatus& task) {
-  std::string text = task.failure ? common::shorten(task.failure->message, 200)
-                                  : std::string{to_string(task.state)};
-  if (task.attempt > 1) text += ", at attempt " + std::to_string(task.attempt);
-  return text;
+std::string item_line(const TaskStatus& task) {
+  return fmt::format("  {}{} ({}{})", task.name, task.item ? ": " + *task.item : "",
+                     task.failure ? common::shorten(task.failure->message, 200)
+                                  : std::string{to_string(task.state)},
+                     task.attempt > 1 ? fmt::format(", at attempt {}", task.attempt) : "");
 }
 
-// Returns how many it has listed.
-unsigned list_failed(const Group& group, const TaskCounts& counts) {
-  unsigned listed = 0;
-  try {
-    for (const TaskStatus& task : group.troubled_tasks(kMostListed + counts.interrupted)) {
-      if (task.state == TaskState::interrupted || listed == kMostListed) continue;
-      say("  " + task.name + (task.item ? ": " + *task.item : "") + " (" + reason(task) + ")");
-      ++listed;
-    }
-  } catch (const Error& error) {
-    say(error.what());  // The group's outcome stands, even if it has been removed meanwhile.
+std::vector<TaskStatus> first_failed(const std::vector<TaskStatus>& tasks) {
+  std::vector<TaskStatus> failed;
+  for (const TaskStatus& task : tasks) {
+    if (failed.size() == kMostListed) break;
+    if (task.state == TaskState::failed || task.state == TaskState::lost) failed.push_back(task);
   }
-  return listed;
+  return failed;
 }
 
 }  // namespace
 
-void say_failed_items(const Group& group, const GroupStatus& status, bool can_restart) {
+std::vector<TaskStatus> failed_items(const Group& group, const GroupStatus& status) {
+  if (!status.batch || status.counts.failed == 0) return {};
+  if (!status.tasks.empty()) return first_failed(status.tasks);
+  try {
+    return first_failed(group.troubled_tasks(kMostListed + status.counts.interrupted));
+  } catch (const Error& error) {
+    say(error.what());  // The group's outcome stands, even if it has been removed meanwhile.
+    return {};
+  }
+}
+
+void say_failed_items(const GroupStatus& status, const std::vector<TaskStatus>& items,
+                      bool can_restart) {
   const TaskCounts& counts = status.counts;
   if (!status.batch || status.state == GroupState::succeeded) return;
-  const std::string id = std::to_string(status.id);
   if (counts.failed > 0) {
-    say(std::to_string(counts.failed) + " of " + counted(counts.total, "item", "items") +
-        " failed:");
-    if (const unsigned listed = list_failed(group, counts); listed < counts.failed) {
-      say("  and " + std::to_string(counts.failed - listed) + " more" +
-          (can_restart ? "; `tether status " + id + " --json` has them all" : ""));
-    }
+    say(fmt::format("{} of {} failed:", counts.failed, counted(counts.total, "item", "items")));
+  }
+  for (const TaskStatus& task : items) say(item_line(task));
+  if (items.size() < counts.failed) {
+    say(fmt::format(
+        "  and {} more{}", counts.failed - items.size(),
+        can_restart ? fmt::format("; `tether status {} --json` has them all", status.id) : ""));
   }
   if (can_restart && counts.succeeded < counts.total) {
-    say("to run the " + counted(counts.total - counts.succeeded, "item", "items") +
-        " that did not succeed: tether restart --failed " + id);
+    say(fmt::format("to run the {} that did not succeed: tether restart --failed {}",
+                    counted(counts.total - counts.succeeded, "item", "items"), status.id));
   }
 }
 

@@ -3,6 +3,15 @@
 namespace tether::cli {
 namespace {
 
+void await_gone(const Target& target) {
+  try {
+    target.wait();
+  } catch (const Error& error) {
+    // It has ended and been removed while we waited for another.
+    if (error.code() != ErrorCode::not_found) throw;
+  }
+}
+
 int interrupt(Invocation& invocation) {
   const std::vector<std::string> reasons = invocation.all("reason");
   const InterruptOptions options{.grace = invocation.duration("grace"),
@@ -16,7 +25,7 @@ int interrupt(Invocation& invocation) {
     stopping.push_back(target);
   });
   for (const Target& target : stopping) {
-    if (!invocation.has("no-wait")) target.wait();
+    if (!invocation.has("no-wait")) await_gone(target);
     invocation.confirm(target.group());
   }
   return exit_code;

@@ -1,6 +1,10 @@
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <thread>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/control/outcomes.h"
 #include "client/cli/output/batch_summary.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
@@ -14,87 +18,71 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-class Waiter {
- public:
-  explicit Waiter(Invocation& invocation)
-      : invocation_(invocation),
-        timeout_(invocation.duration("timeout")),
-        client_(invocation.client({.patience = Patience::after_first_answer})) {}
+// How often `wait --queue` looks for groups that have joined the queue.
+constexpr std::chrono::milliseconds kQueuePollInterval{200};
 
-  int for_groups() {
-    // A wrong name must not come to light only after hours, nor a name move on to a newer group.
-    std::vector<GroupStatus> groups;
-    for (const std::string& operand : invocation_.operands) {
-      groups.push_back(client_.group(operand).summary());
-    }
-    return await_all(groups) ? exit_code_ : kExitTimeout;
+void require_queue(const Client& client, const std::string& name) {
+  std::vector<std::string> names;
+  for (const QueueStatus& queue : client.queues()) names.push_back(queue.name);
+  if (std::ranges::count(names, name) > 0) return;
+  throw Error(ErrorCode::not_found, fmt::format("there is no queue {}{}", common::in_quotes(name),
+                                                common::did_you_mean(name, names)));
+}
+
+// Newest first.
+std::vector<GroupStatus> newer_than(const Client& client, GroupId seen) {
+  for (std::size_t limit = 4;; limit *= 4) {
+    std::vector<GroupStatus> groups = client.list({.limit = limit});
+    std::erase_if(groups, [&](const GroupStatus& group) { return group.id <= seen; });
+    if (groups.size() < limit) return groups;
   }
+}
 
-  // For its groups that are live now, and for those that join them meanwhile.
-  int for_queue(const std::string& name) {
-    require_queue(name);
-    const std::vector<GroupStatus> newest = client_.list({.limit = 1});
-    GroupId seen = newest.empty() ? 0 : newest.front().id;
-    std::vector<GroupStatus> groups = client_.list({.filter = GroupFilter::live});
-    std::erase_if(groups, [&](const GroupStatus& group) { return group.id > seen; });
-    for (bool is_first = true;; is_first = false) {
-      std::erase_if(groups, [&](const GroupStatus& group) { return group.queue != name; });
-      if (groups.empty() && !is_first) return exit_code_;
-      std::reverse(groups.begin(), groups.end());
-      if (!await_all(groups)) return kExitTimeout;
-      groups = newer_than(seen);
-      if (!groups.empty()) seen = groups.front().id;
-    }
+// Adds those of `groups`, which has the newest first, that are in `queue`. Returns whether any is.
+bool add_queue_members(Outcomes& outcomes, std::vector<GroupStatus> groups,
+                       const std::string& queue) {
+  std::erase_if(groups, [&](const GroupStatus& group) { return group.queue != queue; });
+  std::for_each(groups.rbegin(), groups.rend(), [&](const auto& group) { outcomes.add(group); });
+  return !groups.empty();
+}
+
+// Adds the queue's live groups, and those that join it, until none is live.
+void follow_queue(const Client& client, const std::string& queue, Outcomes& outcomes) {
+  require_queue(client, queue);
+  const std::vector<GroupStatus> newest = client.list({.limit = 1});
+  GroupId seen = newest.empty() ? 0 : newest.front().id;
+  std::vector<GroupStatus> live = client.list({.filter = GroupFilter::live});
+  std::erase_if(live, [&](const GroupStatus& group) { return group.id > seen; });
+  add_queue_members(outcomes, std::move(live), queue);
+  for (;;) {
+    const bool all_ended = outcomes.all_ended(kQueuePollInterval);
+    std::vector<GroupStatus> newer = newer_than(client, seen);
+    if (!newer.empty()) seen = newer.front().id;
+    if (!add_queue_members(outcomes, std::move(newer), queue) && all_ended) return;
   }
+}
 
- private:
-  void require_queue(const std::string& name) const {
-    std::vector<std::string> names;
-    for (const QueueStatus& queue : client_.queues()) names.push_back(queue.name);
-    if (std::count(names.begin(), names.end(), name) > 0) return;
-    throw Error(ErrorCode::not_found,
-                "there is no queue " + common::in_quotes(name) + common::did_you_mean(name, names));
-  }
-
-  // Newest first.
-  std::vector<GroupStatus> newer_than(GroupId seen) const {
-    for (std::size_t limit = 16;; limit *= 4) {
-      std::vector<GroupStatus> groups = client_.list({.limit = limit});
-      std::erase_if(groups, [&](const GroupStatus& group) { return group.id <= seen; });
-      if (groups.size() < limit) return groups;
-    }
-  }
-
-  // False if the time runs out.
-  bool await_all(const std::vector<GroupStatus>& groups) {
-    const bool quiet = invocation_.has("quiet");
-    for (const GroupStatus& before : groups) {
-      const Group group = client_.group(before.id);
-      const std::optional<GroupStatus> ended = outcome(group, before);
-      if (!ended) {
-        if (!quiet)
-          say(group_label(before) + " has not ended after " + common::format_duration(*timeout_));
-        return false;
+// Tells of each outcome in turn, and returns the exit code.
+int report_outcomes(const Invocation& invocation, Outcomes& outcomes, Clock::time_point began,
+                    std::optional<Duration> timeout) {
+  const bool quiet = invocation.has("quiet");
+  int exit_code = 0;
+  while (std::optional<Outcomes::Awaited> next = outcomes.next()) {
+    if (timeout && next->outcome.wait_until(began + *timeout) == std::future_status::timeout) {
+      if (!quiet) {
+        say(fmt::format("{} has not ended after {}", group_label(next->before),
+                        common::format_duration(*timeout)));
       }
-      if (invocation_.json()) print(group_json(*ended));
-      say_outcome(*ended, quiet);
-      if (!quiet) say_failed_items(group, *ended);
-      if (exit_code_ == 0) exit_code_ = ended->exit_code.value_or(kExitOwnFailure);
+      return kExitTimeout;
     }
-    return true;
+    const Outcome outcome = next->outcome.get();
+    if (invocation.json()) print(group_json(outcome.group));
+    say_outcome(outcome.group, quiet);
+    if (!quiet) say_failed_items(outcome.group, outcome.failed_items);
+    if (exit_code == 0) exit_code = outcome.group.exit_code.value_or(kExitOwnFailure);
   }
-
-  std::optional<GroupStatus> outcome(const Group& group, const GroupStatus& before) const {
-    if (has_ended(before.state)) return invocation_.json() ? group.status() : before;
-    return timeout_ ? group.wait_for(began_ + *timeout_ - Clock::now()) : group.wait();
-  }
-
-  const Invocation& invocation_;
-  const Clock::time_point began_ = Clock::now();
-  const std::optional<Duration> timeout_;
-  const Client& client_;
-  int exit_code_ = 0;
-};
+  return exit_code;
+}
 
 int wait(Invocation& invocation) {
   const std::optional<std::string> queue = invocation.text("queue");
@@ -102,8 +90,27 @@ int wait(Invocation& invocation) {
     throw UsageError(queue ? "wait takes groups or --queue, not both"
                            : "wait needs GROUP... or --queue NAME");
   }
-  Waiter waiter{invocation};
-  return queue ? waiter.for_queue(*queue) : waiter.for_groups();
+  const Clock::time_point began = Clock::now();
+  const std::optional<Duration> timeout = invocation.duration("timeout");
+  const Client& client = invocation.client({.patience = Patience::after_first_answer});
+  const auto outcomes = std::make_shared<Outcomes>(client, invocation.json());
+  if (queue) {
+    // The daemon may be away for long, and the timeout must work even then.
+    std::thread{[client, name = *queue, outcomes] {
+      try {
+        follow_queue(client, name, *outcomes);
+        outcomes->close();
+      } catch (const std::exception&) {
+        outcomes->close(std::current_exception());
+      }
+    }}.detach();
+  } else {
+    // All are looked up now, so that a wrong name is an error at once, and a name keeps to the
+    // group that has it now.
+    for (const std::string& name : invocation.operands) outcomes->add(client.group(name).summary());
+    outcomes->close();
+  }
+  return report_outcomes(invocation, *outcomes, began, timeout);
 }
 
 }  // namespace
