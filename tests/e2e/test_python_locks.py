@@ -27,6 +27,21 @@ def test_locks_share_exclude_nest_and_fence(each_python):
     """)
 
 
+def test_a_lock_counts_as_released_however_it_has_ended(python):
+    python.run("""
+        with Member.without_group() as m:
+            first, second = m.lock("first"), m.lock("second")
+            first.release()
+            assert first.released and not second.released
+            if os.fork() == 0:
+                os._exit(0 if second.released else 1)
+            assert os.wait()[1] == 0, "a forked child does not hold it"
+            assert not second.released and repr(second) == "<tether.Lock 'second', held>"
+        assert Client().locks() == []
+        assert second.released and repr(second) == "<tether.Lock 'second', released>"
+    """)
+
+
 def test_a_new_thread_does_not_get_the_locks_of_one_that_has_ended(python):
     python.run("""
         codes = []

@@ -280,6 +280,7 @@ def test_a_lease_is_renewed_and_its_lapse_is_a_stop(each_python):
                 "Join": grpc.unary_stream_rpc_method_handler(join),
                 "Renew": grpc.unary_unary_rpc_method_handler(renew),
                 "AddResource": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
+                "AcquireLock": grpc.unary_unary_rpc_method_handler(lambda *_: b""),
             })])
         server.add_insecure_port("unix:mock.sock")
         server.start()
@@ -287,10 +288,12 @@ def test_a_lease_is_renewed_and_its_lapse_is_a_stop(each_python):
         causes = []
         with Member.join(Client("unix:mock.sock"), 1) as m:
             m.add_resource("r", causes.append)
+            lock = m.lock("held")
             until(lambda: len(renewals) >= 4 or m.stopped)
-            assert not m.stopped
+            assert not m.stopped and not lock.released
             cut_off.set()
             assert m.wait().kind == "lost" and time.monotonic() - renewals[-1] > 1
+            assert lock.released
             with refused("stopped", "lease"):
                 m.lock("a")
         assert [cause.kind for cause in causes] == ["lost"]

@@ -32,7 +32,8 @@ class Membership:
         self.stop_event = threading.Event()
         self.cause: Cause | None = None  # Set once the daemon has told the member to stop.
         self.deadline = 0.0  # With `cause`: when its time is over, by time.monotonic.
-        self.leaving = False
+        self.leaving = False  # It has begun to leave, and still holds its locks.
+        self.leave_sent = False  # The daemon may free its locks at any moment.
         self.ended = False  # It has left, or the daemon counts it as gone.
         # They run on the stream's thread with `mutex` held, and must not block.
         self.on_stop: Callable[[], None] = lambda: None
@@ -64,6 +65,11 @@ class Membership:
     def inherited(self) -> bool:
         """This is a forked child. It must touch nothing here, not even a lock."""
         return os.getpid() != self.pid
+
+    @property
+    def is_over(self) -> bool:
+        """Whether this process must no longer count on what the member held."""
+        return self.inherited or self.leave_sent or self.ended
 
     def check_process(self) -> None:
         if self.inherited:
@@ -137,9 +143,10 @@ class Membership:
         with self.mutex:
             if self.ended:
                 return
+            # This comes first, so that a thread which the stop wakes sees its locks as released.
+            self.ended = True
             if self.cause is None and not self.leaving:
                 self._stop(Cause(kind=CauseKind.LOST, message=reason), _DEFAULT_TIME_LEFT)
-            self.ended = True
         self.end()
 
     def _renew(self, lease: float) -> None:

@@ -78,7 +78,8 @@ class Lock:
 
     @property
     def released(self) -> bool:
-        return bool(self._released_at)
+        """Also true once the member has left or is lost, and in a forked child."""
+        return bool(self._released_at) or self._membership.is_over
 
     def release(self) -> None:
         """Any thread may call it. It does nothing the second time, or in a forked child."""

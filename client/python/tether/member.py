@@ -392,6 +392,7 @@ class Member:
         membership = self._membership
         if membership.ended:
             return
+        membership.leave_sent = True
         try:
             membership.outbox.send(request("Leave", member=self.id))
             # Inside a task, or with no group, the process's exit does as well as this message.
