@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[2]
 class BuildWithDescriptors(build_py):  # type: ignore[misc]
     def run(self) -> None:
         super().run()
-        out = Path(self.build_lib, "tether", "service.binpb")
+        out = Path(self.build_lib, "tether", "_rpc", "service.binpb")
         flags = [f"-I{ROOT / 'proto'}", "--include_imports", f"--descriptor_set_out={out}"]
         try:
             subprocess.run(["protoc", *flags, "tether/v1/service.proto"], check=True)

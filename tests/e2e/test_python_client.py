@@ -31,7 +31,7 @@ def test_a_users_own_stubs_load_beside_the_package(tether, python):
 def test_specs_and_statuses_have_every_field_of_the_protocol(python):
     python.run("""
         import dataclasses
-        from tether._wire import CLASSES
+        from tether._rpc.wire import CLASSES
         renamed = {"stop_main_only": "stop_scope", "warn_on_stall": "on_stall"}
         for name in tether.__all__:
             cls = getattr(tether, name)

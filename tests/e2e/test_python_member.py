@@ -262,7 +262,7 @@ def test_a_lease_is_renewed_and_its_lapse_is_a_stop(each_python):
     each_python.run("""
         import grpc
         from concurrent.futures import ThreadPoolExecutor
-        from tether._wire import CLASSES
+        from tether._rpc.wire import CLASSES
 
         # A daemon gives a lease only to a member on another host, so a stand-in gives this one.
         renewals, cut_off = [], threading.Event()

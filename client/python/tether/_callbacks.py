@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from . import _reports
 from ._membership import Membership
-from ._wire import request
+from ._rpc.wire import request
 from .errors import Error
 from .status import Cause
 
@@ -124,5 +124,5 @@ class Callbacks:
                 return
             callback.reported = True
         message = request("ReleaseResource", id=callback.resource, error=_reports.encode(problem))
-        with contextlib.suppress(Error):  # The daemon strikes it off when the member goes.
+        with contextlib.suppress(Error):  # The daemon removes it when the member leaves.
             self._membership.outbox.send(message)

@@ -1,4 +1,4 @@
-"""A member's tie to the daemon: its stream, its lease and what it knows of the stop."""
+"""The state that a Member and its handles share: its stream, its lease and its stop."""
 
 import contextlib
 import ctypes
@@ -7,9 +7,9 @@ import threading
 import time
 from collections.abc import Callable
 
-from ._connection import Connection, Options, Patience
 from ._outbox import Outbox
-from ._wire import Message, read, read_seconds, request
+from ._rpc.connection import Connection, Options, Patience
+from ._rpc.wire import Message, read, read_seconds, request
 from .errors import Error, ErrorCode, Stopped
 from .status import Cause, CauseKind
 
@@ -17,7 +17,7 @@ _PR_SET_PTRACER = 0x59616D61
 # What callbacks get when no daemon says how long they have: half the default grace.
 _DEFAULT_TIME_LEFT = 5.0
 # How long a refused call waits for the stream to bring the reason.
-_NEWS_TIME = 2.0
+_STREAM_LAG = 2.0
 
 
 class Membership:
@@ -94,7 +94,7 @@ class Membership:
     def explain(self, error: Error) -> Error:
         """The stop, if that is why the daemon refused a call."""
         suspect = error.code in (ErrorCode.FAILED_PRECONDITION, ErrorCode.NOT_FOUND)
-        if suspect and self.group and self.stop_event.wait(_NEWS_TIME):
+        if suspect and self.group and self.stop_event.wait(_STREAM_LAG):
             return self.stopped()
         return error
 
@@ -130,12 +130,12 @@ class Membership:
                 self._stop(read(Cause, answer.stop), read_seconds(answer.time_left))
 
     def _stop(self, cause: Cause, time_left: float) -> None:
-        is_news = self.cause is None
+        is_first = self.cause is None
         self.cause = cause
         self.deadline = time.monotonic() + time_left
         # Whoever wakes up needs `mutex` to release anything, and so finds the callbacks claimed.
         self.stop_event.set()
-        if is_news:
+        if is_first:
             self.on_stop()
         self.changed.notify_all()
 

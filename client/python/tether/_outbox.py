@@ -5,8 +5,8 @@ import contextlib
 import threading
 import time
 
-from ._connection import Connection, Options, Patience
-from ._wire import Message
+from ._rpc.connection import Connection, Options, Patience
+from ._rpc.wire import Message
 from .errors import Error, ErrorCode
 
 _ANSWER_TIME = 10.0

@@ -4,6 +4,7 @@ import inspect
 import os
 import socket
 import traceback
+from types import FrameType
 
 from .errors import Error, ErrorCode, Stopped
 
@@ -16,13 +17,17 @@ def encode(text: str) -> bytes:
     return text.encode(errors="replace")[:_LONGEST_MESSAGE].decode(errors="ignore").encode()
 
 
+def _is_ours(frame: FrameType) -> bool:
+    return frame.f_globals.get("__package__") in (__package__, f"{__package__}._rpc")
+
+
 def describe(error: BaseException) -> str:
     """Such as "ValueError: loss is NaN (train.py:31)"."""
     text = " ".join("".join(traceback.format_exception_only(type(error), error)).split())
     places = [
         (frame.f_code.co_filename, line)
         for frame, line in traceback.walk_tb(error.__traceback__)
-        if frame.f_globals.get("__package__") != __package__
+        if not _is_ours(frame)
     ]
     return f"{text} ({os.path.basename(places[-1][0])}:{places[-1][1]})" if places else text
 
@@ -43,10 +48,7 @@ def is_out_of_memory(error: BaseException) -> bool:
 def caller() -> str:
     """FILE:LINE of the code that has called into this package."""
     frame = inspect.currentframe()
-    while frame and (
-        frame.f_globals.get("__package__") == __package__
-        or frame.f_globals.get("__name__") == "contextlib"
-    ):
+    while frame and (_is_ours(frame) or frame.f_globals.get("__name__") == "contextlib"):
         frame = frame.f_back
     return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame else "the program's exit"
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ._wire import invalid
+from ._rpc.wire import invalid
 from .spec import (
     Cleanup,
     GroupSpec,

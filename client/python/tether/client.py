@@ -4,9 +4,10 @@ import builtins
 from collections.abc import Iterator
 from typing import Literal, Self
 
-from . import _connection, _specs
-from ._endpoint import Endpoint
-from ._wire import invalid, read, request
+from . import _specs
+from ._rpc import connection
+from ._rpc.endpoint import Endpoint
+from ._rpc.wire import invalid, read, request
 from .group import Group, Target, read_events
 from .spec import GroupSpec, Tls
 from .status import DaemonStatus, Event, GroupStatus, LockStatus, QueueStatus
@@ -27,7 +28,7 @@ class Client:
     def __init__(
         self, address: str = "", *, start_daemon: bool = True, tls: Tls | None = None
     ) -> None:
-        self._connection = _connection.Connection(Endpoint(address, start_daemon, tls or Tls()))
+        self._connection = connection.Connection(Endpoint(address, start_daemon, tls or Tls()))
 
     def __enter__(self) -> Self:
         return self
@@ -56,7 +57,7 @@ class Client:
         message = request(
             "Submit",
             spec=_specs.group(spec, self._connection.endpoint.surroundings),
-            request_id=request_id or _connection.request_id(),
+            request_id=request_id or connection.request_id(),
             attached=attached,
             parent=parent,
         )

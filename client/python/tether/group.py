@@ -6,8 +6,8 @@ import time
 from collections.abc import Iterator
 
 from . import _specs
-from ._connection import Connection, Options, Patience, request_id
-from ._wire import Message, invalid, read, request, seconds
+from ._rpc.connection import Connection, Options, Patience, request_id
+from ._rpc.wire import Message, invalid, read, request, seconds
 from .errors import Error, ErrorCode
 from .spec import Duration, TaskSpec, TerminalSize
 from .status import Event, GroupStatus, LogChunk, OutputStream, Stacks, TaskStatus

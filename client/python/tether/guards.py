@@ -10,16 +10,13 @@ import threading
 import time
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Self
+from typing import Protocol, Self
 
 from ._callbacks import running
 from ._membership import Membership
-from ._wire import fill, invalid, request, seconds
+from ._rpc.wire import fill, invalid, request, seconds
 from .errors import Error, ErrorCode
 from .spec import Duration
-
-if TYPE_CHECKING:
-    from .member import Member
 
 # The layout is that of WatchGuardsRequest in members.proto.
 _SLOTS = 1024
@@ -31,6 +28,12 @@ _ONLY_WARN = 1
 _CLOEXEC_AND_SEALING = 1 | 2
 _F_ADD_SEALS = 1033
 _SEAL_SHRINK_AND_GROW = 2 | 4
+
+
+class _Member(Protocol):
+    """What a guard needs of a tether.Member, whose module imports this one."""
+
+    _guards: "GuardTable"
 
 
 class StallGuard:
@@ -45,7 +48,7 @@ class StallGuard:
 
     def __init__(
         self,
-        member: "Member",
+        member: _Member,
         name: str,
         duration: Duration,
         callback: Callable[[], object] | None = None,

@@ -7,9 +7,9 @@ import time
 from typing import Self
 
 from . import _reports
-from ._connection import Options, Patience
 from ._membership import Membership
-from ._wire import Message, fill, request, seconds
+from ._rpc.connection import Options, Patience
+from ._rpc.wire import Message, fill, request, seconds
 from .errors import Error, ErrorCode
 from .spec import Duration
 from .status import LockMode

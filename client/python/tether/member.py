@@ -11,10 +11,10 @@ from typing import Any, NoReturn, Self
 
 from . import _reports, _specs
 from ._callbacks import Callback, Callbacks, running
-from ._connection import Connection, Options, Patience, request_id
 from ._membership import Membership
 from ._outbox import one_try, was_undelivered
-from ._wire import invalid, request, seconds
+from ._rpc.connection import Connection, Options, Patience, request_id
+from ._rpc.wire import invalid, request, seconds
 from .client import Client
 from .errors import Error, ErrorCode
 from .group import Group
@@ -28,7 +28,7 @@ from .status import Cause, LockMode
 _LEAVE_TIME = 15.0
 # How long one that has reported an exception waits for the stop, so that its callbacks run.
 _STOP_TIME = 2.0
-# How long it then stays, since to leave brings on the signal, and Python has a traceback to print.
+# How long it then delays leaving, which triggers the stop signal, so that the traceback is printed.
 _TRACEBACK_TIME = 2.0
 # How often a thread that will not end is named.
 _REMINDER_TIME = 5.0
@@ -202,8 +202,8 @@ class Member:
         if (now := time.monotonic()) < self._beaten_at + _BEAT_GAP:
             return
         self._beaten_at = now
-        # A beat that is lost raises no alarm: a keeper that cannot take it has others waiting, and
-        # the next daemon gives a fresh period.
+        # A lost beat does no harm. If the keeper's queue is full, it holds other beats, and a
+        # daemon that restarts begins a fresh period.
         with contextlib.suppress(Error):
             if self._keeper:
                 _reports.notify(self._keeper, b"WATCHDOG=1", wait=False)
@@ -373,11 +373,11 @@ class Member:
         finally:
             _live.discard(self)
             if linger:
-                timer = threading.Timer(_TRACEBACK_TIME, self._say_goodbye)
+                timer = threading.Timer(_TRACEBACK_TIME, self._send_leave)
                 timer.daemon = True
                 timer.start()
             else:
-                self._say_goodbye()
+                self._send_leave()
 
     def _join_threads(self) -> None:
         if any(thread.is_alive() for thread in self._threads):
@@ -388,7 +388,7 @@ class Member:
                 print(f"tether: waiting for the thread {thread.name!r} to end", file=sys.stderr)
                 thread.join(_REMINDER_TIME)
 
-    def _say_goodbye(self) -> None:
+    def _send_leave(self) -> None:
         membership = self._membership
         if membership.ended:
             return

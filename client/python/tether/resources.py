@@ -4,9 +4,9 @@ from typing import Self
 
 from . import _reports
 from ._callbacks import Callback, Callbacks
-from ._connection import Options, Patience
 from ._membership import Membership
-from ._wire import request
+from ._rpc.connection import Options, Patience
+from ._rpc.wire import request
 from .errors import Error, ErrorCode
 
 

@@ -1,4 +1,4 @@
-"""Calls that outlast the daemon that they began with."""
+"""Makes calls to the daemon, and repeats them when the daemon goes away and comes back."""
 
 import enum
 import os
@@ -9,11 +9,11 @@ from typing import Any
 
 import grpc
 
-from ._channels import Link, gate
-from ._endpoint import Absent, Endpoint
-from ._shield import Job, shielded
-from ._wire import Message
-from .errors import Error, ErrorCode
+from ..errors import Error, ErrorCode
+from .channels import Link, gate
+from .endpoint import Absent, Endpoint
+from .shield import Job, shielded
+from .wire import Message
 
 # How long a call without patience waits for a killed daemon to come back, and for one that is
 # starting or exiting to get done.

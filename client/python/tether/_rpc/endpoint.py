@@ -10,9 +10,9 @@ import struct
 import subprocess
 import sys
 
-from ._remote import Remote
-from .errors import Error, ErrorCode
-from .spec import Surroundings, Tls
+from ..errors import Error, ErrorCode
+from ..spec import Surroundings, Tls
+from .remote import Remote
 
 SYSTEM_SOCKET = "/run/tether/tether.sock"
 _START_TIME = 150
@@ -83,7 +83,7 @@ class Endpoint:
         self._path = _socket_path(self._ask("start"))
 
     def _check_listener(self, path: str) -> None:
-        """A submission carries the caller's environment, which must not go to a stranger."""
+        """A submission carries the caller's environment, which must not go to another user."""
         with socket.socket(socket.AF_UNIX) as probe:
             probe.setblocking(False)
             probe.connect(path)

@@ -16,8 +16,8 @@ from typing import Any, TypeVar
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
-from .errors import Error, ErrorCode
-from .spec import Duration
+from ..errors import Error, ErrorCode
+from ..spec import Duration
 
 T = TypeVar("T")
 Message = Any

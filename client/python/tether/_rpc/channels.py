@@ -23,10 +23,10 @@ from typing import Any
 
 import grpc
 
-from ._remote import Remote
-from ._shield import Job, on_main_thread, on_proxy, shielded
-from ._wire import CLASSES, Message
-from .errors import Error, ErrorCode
+from ..errors import Error, ErrorCode
+from .remote import Remote
+from .shield import Job, on_main_thread, on_proxy, shielded
+from .wire import CLASSES, Message
 
 _OPTIONS = (
     ("grpc.enable_http_proxy", 0),
@@ -37,7 +37,7 @@ _OPTIONS = (
     ("grpc.use_local_subchannel_pool", 1),
 )
 _LOCAL_OPTIONS = (*_OPTIONS, ("grpc.default_authority", "localhost"))
-# A daemon that is cut off closes no connection.
+# Pings detect a broken network, which closes no connection.
 _REMOTE_OPTIONS = (
     *_OPTIONS,
     ("grpc.keepalive_time_ms", 5000),
@@ -116,19 +116,22 @@ class Link:
 
 
 @dataclass(eq=False)
-class _Visit:
-    until: float  # For one who waits: when it is overdue. For one inside: when it may be cut off.
+class _Use:
+    """One thread's use of gRPC."""
+
+    # While it waits to enter: when it has waited too long. Afterwards: when a fork may cut it off.
+    until: float
 
 
 class Gate:
-    """Every use of gRPC passes through here."""
+    """Every use of gRPC goes through here, so that a fork can wait until there is none."""
 
     def __init__(self, usable: bool) -> None:
         self._usable = usable
         self._changed = threading.Condition()
         self._links: dict[Link, weakref.ref[object]] = {}  # With their owners.
-        self._waiting: set[_Visit] = set()
-        self._inside: set[_Visit] = set()
+        self._waiting: set[_Use] = set()
+        self._inside: set[_Use] = set()
         self._forking = threading.Lock()  # Held from before a fork until after it.
         self._forkers: set[int] = set()
         self._is_untouched = True
@@ -150,29 +153,29 @@ class Gate:
                 'for itself; start it with the "spawn" or "forkserver" method',
             )
         self._is_untouched = False
-        visit = _Visit(time.monotonic() + _LONGEST_HOLD)
+        use = _Use(time.monotonic() + _LONGEST_HOLD)
         try:
             with self._changed:
-                self._waiting.add(visit)
-                while (delay := self._delay(visit)) != 0:
+                self._waiting.add(use)
+                while (delay := self._delay(use)) != 0:
                     self._changed.wait(delay)
-                visit.until = time.monotonic() + respite
-                self._inside.add(visit)
-                self._waiting.remove(visit)
+                use.until = time.monotonic() + respite
+                self._inside.add(use)
+                self._waiting.remove(use)
             yield
         finally:
             with self._changed:
-                self._waiting.discard(visit)
-                self._inside.discard(visit)
+                self._waiting.discard(use)
+                self._inside.discard(use)
                 self._changed.notify_all()
 
-    def _delay(self, visit: _Visit) -> float | None:
+    def _delay(self, use: _Use) -> float | None:
         if self._is_shut:
             # The main thread may still have exit handlers to run.
             return 0 if self._is_exiting and (on_proxy() or on_main_thread()) else None
         if on_proxy():
             return 0
-        return max(0, min(self._forked_at + _BURST_GAP, visit.until) - time.monotonic())
+        return max(0, min(self._forked_at + _BURST_GAP, use.until) - time.monotonic())
 
     # These two are for use inside a passage.
 
@@ -241,12 +244,12 @@ class Gate:
         self._is_clean = False
         with self._changed:
             now = time.monotonic()
-            overdue = {visit for visit in self._waiting if visit.until < now}
+            overdue = {use for use in self._waiting if use.until < now}
             while overdue & self._waiting and not self._is_shut:
                 self._changed.wait(0.001)
             self._is_shut = True
             while self._inside:
-                if (respite := max(visit.until for visit in self._inside) - time.monotonic()) <= 0:
+                if (respite := max(use.until for use in self._inside) - time.monotonic()) <= 0:
                     break
                 self._changed.wait(respite)
         if not self._shut():

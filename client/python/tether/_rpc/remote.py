@@ -4,8 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from .errors import Error, ErrorCode
-from .spec import Tls
+from ..errors import Error, ErrorCode
+from ..spec import Tls
 
 
 class Remote:
