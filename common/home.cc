@@ -3,20 +3,19 @@
 #include <fcntl.h>
 #include <pwd.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 #include <unistd.h>
 
 #include <array>
-#include <charconv>
 #include <climits>
 #include <cstdint>
-#include <cstdlib>
 #include <filesystem>
 #include <stdexcept>
 
+#include <fmt/format.h>
 #include "common/fd.h"
+#include "common/unix_socket.h"
+#include "common/variables.h"
 
 namespace tether::common {
 namespace {
@@ -24,20 +23,14 @@ namespace {
 // Of the 107 bytes in a socket's path, this leaves enough for the longest name of a keeper's.
 constexpr std::size_t kLongestSocketFolder = 72;
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 // FNV-1a. It names folders, so it must never change.
 std::string short_hash(std::string_view text) {
   std::uint64_t hash = 0xcbf29ce484222325;
   for (const char c : text) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  std::array<char, 16> digits;
-  return {digits.data(), std::to_chars(digits.begin(), digits.end(), hash, 16).ptr};
+  return fmt::format("{:x}", hash);
 }
 
-std::string short_sockets_root() { return "/tmp/tether-" + std::to_string(::geteuid()); }
+std::string short_sockets_root() { return fmt::format("/tmp/tether-{}", ::geteuid()); }
 
 std::string xdg_folder(const char* name, const char* under_home) {
   if (std::string folder = variable(name); folder.starts_with('/')) return folder;
@@ -52,12 +45,7 @@ std::string xdg_folder(const char* name, const char* under_home) {
   return std::string{entry.pw_dir} + under_home;
 }
 
-bool is_served(const Home& home) {
-  sockaddr_un address{.sun_family = AF_UNIX};
-  home.socket().copy(address.sun_path, sizeof address.sun_path - 1);
-  const Fd fd{::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0)};
-  return ::connect(fd.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) == 0;
-}
+bool is_served(const Home& home) { return static_cast<bool>(connect_unix(home.socket())); }
 
 bool is_served_from_elsewhere(const Home& home, const std::string& our_tag) {
   const std::string pid_file = read_file(home.pid_file()).value_or("");
@@ -75,9 +63,9 @@ void make_own_folder(const std::string& folder, bool may_be_link) {
   }
   if (!S_ISDIR(info.st_mode)) throw std::runtime_error(folder + " is not a folder");
   if (info.st_uid != ::geteuid()) {
-    throw std::runtime_error(folder + " belongs to another user (uid " +
-                             std::to_string(info.st_uid) +
-                             "); set TETHER_HOME to a folder of your own");
+    throw std::runtime_error(
+        fmt::format("{} belongs to another user (uid {}); set TETHER_HOME to a folder of your own",
+                    folder, info.st_uid));
   }
 }
 
@@ -136,8 +124,8 @@ std::string namespace_tag() {
   std::string inodes;
   for (const char* kind : {"mnt", "pid", "net", "user"}) {
     struct stat info {};
-    ::stat((std::string{"/proc/self/ns/"} + kind).c_str(), &info);
-    inodes += std::to_string(info.st_ino) + ' ';
+    ::stat(fmt::format("/proc/self/ns/{}", kind).c_str(), &info);
+    inodes += fmt::format("{} ", info.st_ino);
   }
   return short_hash(inodes);
 }

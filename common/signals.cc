@@ -1,5 +1,6 @@
 #include "common/signals.h"
 
+#include <fmt/format.h>
 #include <cctype>
 #include <csignal>
 #include <cstring>
@@ -9,8 +10,8 @@ namespace tether::common {
 std::string signal_name(int signal) {
   if (const char* name = ::sigabbrev_np(signal)) return std::string{"SIG"} + name;
   if (signal == SIGRTMIN) return "SIGRTMIN";
-  if (signal > SIGRTMIN) return "SIGRTMIN+" + std::to_string(signal - SIGRTMIN);
-  return "SIG" + std::to_string(signal);
+  if (signal > SIGRTMIN) return fmt::format("SIGRTMIN+{}", signal - SIGRTMIN);
+  return fmt::format("SIG{}", signal);
 }
 
 std::optional<int> parse_signal(std::string_view text) {

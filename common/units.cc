@@ -1,5 +1,6 @@
 #include "common/units.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <array>
 #include <cctype>
@@ -38,7 +39,8 @@ std::optional<double> take_number(std::string_view& text) {
 }
 
 std::string with_tenths(std::int64_t tenths) {
-  return std::to_string(tenths / 10) + (tenths % 10 != 0 ? "." + std::to_string(tenths % 10) : "");
+  return tenths % 10 == 0 ? std::to_string(tenths / 10)
+                          : fmt::format("{}.{}", tenths / 10, tenths % 10);
 }
 
 }  // namespace
@@ -65,14 +67,14 @@ std::string format_duration(std::chrono::nanoseconds duration) {
   const std::int64_t ms =
       std::max<std::int64_t>(0, std::chrono::round<std::chrono::milliseconds>(duration).count());
   if (ms == 0) return "0s";
-  if (ms < 1000) return std::to_string(ms) + "ms";
+  if (ms < 1000) return fmt::format("{}ms", ms);
   if (ms < 59'950) return with_tenths((ms + 50) / 100) + "s";
   const std::int64_t rounded = (ms + 500) / 1000 * 1'000'000'000;
   const auto* unit = std::find_if(kDurationUnits.begin(), kDurationUnits.end(),
                                   [&](const DurationUnit& u) { return rounded >= u.nanoseconds; });
-  std::string text = std::to_string(rounded / unit->nanoseconds) + std::string{unit->name};
+  std::string text = fmt::format("{}{}", rounded / unit->nanoseconds, unit->name);
   if (const std::int64_t rest = rounded % unit->nanoseconds / unit[1].nanoseconds; rest != 0) {
-    text += std::to_string(rest) + std::string{unit[1].name};
+    text += fmt::format("{}{}", rest, unit[1].name);
   }
   return text;
 }

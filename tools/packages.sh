@@ -4,7 +4,7 @@
 debian_build=(g++ cmake ninja-build pkg-config ccache mold libgrpc++-dev protobuf-compiler-grpc
   protobuf-compiler libprotobuf-dev grpc-proto libc-ares-dev libssl-dev zlib1g-dev libre2-dev
   libboost-dev libspdlog-dev libfmt-dev libsqlite3-dev libcli11-dev libtomlplusplus-dev
-  nlohmann-json3-dev libmsgpack-cxx-dev libdw-dev libsystemd-dev libncurses-dev)
+  nlohmann-json3-dev libmsgpack-cxx-dev libdw-dev libsystemd-dev libncurses-dev libhttp-parser-dev)
 debian_unit_tests=(libgtest-dev libgmock-dev librapidcheck-dev)
 debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3-grpcio
   python3-protobuf faketime mount redis-server nginx systemd iproute2 openssl prometheus zsh fish

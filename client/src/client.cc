@@ -5,12 +5,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <thread>
 
+#include <fmt/format.h>
 #include "client/src/connection/connection.h"
 #include "client/src/streams.h"
 #include "client/src/wire/convert.h"
+#include "common/parse_number.h"
 #include "tether/error.h"
 
 namespace tether {
@@ -54,7 +55,7 @@ struct RunningDaemon {
   DaemonStatus status;
 };
 
-// Asks whichever daemon runs now, and starts none. If none does, `error` is as in Dialled.
+// Asks whichever daemon runs now, and starts none. If none does, `error` is as in DialResult.
 std::optional<RunningDaemon> find_daemon(Connection& connection, int& error) {
   const auto deadline = detail::Clock::now() + kAnswerTime;
   for (; detail::Clock::now() < deadline; std::this_thread::sleep_for(kRetryPause)) {
@@ -72,12 +73,12 @@ std::optional<RunningDaemon> find_daemon(Connection& connection, int& error) {
     connection.drop(link);
   }
   throw Error(ErrorCode::unavailable,
-              "the daemon at " + connection.endpoint().address() + " does not answer");
+              fmt::format("the daemon at {} does not answer", connection.endpoint().address()));
 }
 
 // Returns false if the daemon went away without saying that it had done as asked.
 bool shut_down(const RunningDaemon& daemon, const StopDaemonOptions& options) {
-  // From another pid namespace the daemon's pid means nothing, and its socket must tell instead.
+  // In another pid namespace the daemon's pid is useless, so we wait for its socket to close.
   const common::Fd process{daemon.link->pid == daemon.status.pid
                                ? static_cast<int>(::syscall(SYS_pidfd_open, daemon.status.pid, 0))
                                : -1};
@@ -121,9 +122,7 @@ Group Client::group(std::string_view id_or_name) const {
   if (id_or_name.empty()) {
     throw Error(ErrorCode::invalid_argument, "a group's id or name cannot be empty");
   }
-  GroupId id = 0;
-  const auto [end, error] = std::from_chars(id_or_name.begin(), id_or_name.end(), id);
-  if (error == std::errc{} && end == id_or_name.end()) return group(id);
+  if (const auto id = common::parse_number<GroupId>(id_or_name)) return group(*id);
 
   v1::GetGroupRequest request;
   request.set_group(detail::checked_text(id_or_name, "the group name"));

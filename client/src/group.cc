@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <fmt/format.h>
 #include "client/src/connection/connection.h"
 #include "client/src/streams.h"
 #include "client/src/wire/convert.h"
@@ -59,7 +60,7 @@ Target::Target(std::shared_ptr<Connection> connection, GroupId id, std::string t
     : connection_(std::move(connection)), id_(id), task_(std::move(task)) {}
 
 std::string Target::wire_name() const {
-  return std::to_string(id_) + (task_.empty() ? "" : "/" + task_);
+  return task_.empty() ? std::to_string(id_) : fmt::format("{}/{}", id_, task_);
 }
 
 Group Target::group() const { return {connection_, id_}; }
@@ -137,7 +138,7 @@ Group::Group(std::shared_ptr<Connection> connection, GroupId id)
 Target Group::task(std::string_view name) const {
   if (name.empty()) {
     throw Error(ErrorCode::invalid_argument,
-                "the name of a task in group " + std::to_string(id_) + " is missing");
+                fmt::format("the name of a task in group {} is missing", id_));
   }
   return {connection_, id_, detail::checked_text(name, "the task name")};
 }

@@ -60,13 +60,14 @@ class LogReader {
  private:
   grpc::Status attempt(Stub& stub, grpc::ClientContext& context) {
     copy_cursors(reached_, *request_.mutable_resume());
-    // The last daemon may have died with an acknowledgement in hand, and a task waiting for it.
+    // The last daemon may have died before it passed an acknowledgement on to a task that waits
+    // for it, so everything is acknowledged again.
     unacknowledged_ = reached_;
     bool resumed = !reached_.empty();
     const grpc::Status status =
         read_all(*stub.ReadLogs(&context, request_), context, [&](v1::ReadLogsResponse& response) {
           connection_.note_answer();
-          // The first answer says where each tail begins. All else is new, and is wanted whole.
+          // `tail` applies to the first answer only. After a reconnection nothing may be skipped.
           request_.clear_tail();
           deliver(response);
           const bool due = std::exchange(resumed, false) || response.acknowledge();

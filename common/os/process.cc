@@ -1,25 +1,25 @@
 #include "common/os/process.h"
 
 #include <dirent.h>
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <fmt/format.h>
 #include <array>
 #include <cerrno>
 #include <charconv>
 #include <csignal>
 #include <memory>
 #include <unordered_set>
+#include "common/spawn.h"
 
 namespace tether::os {
 namespace {
 
 constexpr std::size_t kLargestProcFile = 64 << 20;
 
-std::string proc_path(pid_t pid) { return "/proc/" + std::to_string(pid); }
+std::string proc_path(pid_t pid) { return fmt::format("/proc/{}", pid); }
 
 template <typename Number>
 Number to_number(std::string_view text) {
@@ -61,7 +61,7 @@ void add_children(ProcessId parent, std::unordered_set<pid_t>& seen, std::vector
     std::optional<Process> child = find_process(pid);
     if (child && child->parent == parent.pid) children.push_back(std::move(*child));
   }
-  // If the parent's pid has passed to a stranger meanwhile, these are the stranger's.
+  // If the parent's pid has been reused meanwhile, these are another process's children.
   if (children.empty() || (parent.pid != ::getpid() && !find_process(parent))) return;
   for (Process& child : children) {
     seen.insert(child.id.pid);
@@ -122,7 +122,7 @@ std::vector<pid_t> children_of(pid_t pid) {
   const std::string threads = proc_path(pid) + "/task/";
   for (const pid_t thread : numbered_entries(threads)) {
     const std::string list =
-        common::read_file(threads + std::to_string(thread) + "/children", kLargestProcFile)
+        common::read_file(fmt::format("{}{}/children", threads, thread), kLargestProcFile)
             .value_or("");
     for (std::string_view rest = list; !rest.empty();) {
       children.push_back(to_number<pid_t>(take_word(rest)));
@@ -160,31 +160,11 @@ std::vector<Process> processes_with_variable(std::string_view entry, uid_t user)
 }
 
 pid_t spawn_helper(const std::vector<std::string>& argv, int passed) {
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_adddup2(&actions, passed, kPassedFd);
-  ::posix_spawn_file_actions_addclosefrom_np(&actions, kPassedFd + 1);
-  for (int fd = 0; fd < kPassedFd; ++fd) {
-    ::posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDWR, 0);
-  }
-  posix_spawnattr_t attributes;
-  ::posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  ::posix_spawnattr_setsigmask(&attributes, &signals);
-  ::sigfillset(&signals);
-  ::posix_spawnattr_setsigdefault(&attributes, &signals);
   // In a session of its own, a Ctrl-C or a hang-up meant for the daemon does not reach it.
-  ::posix_spawnattr_setflags(&attributes,
-                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-  pid_t pid = 0;
-  const int error =
-      ::posix_spawn(&pid, argv[0].c_str(), &actions, &attributes, c_strings(argv).data(), environ);
-  ::posix_spawnattr_destroy(&attributes);
-  ::posix_spawn_file_actions_destroy(&actions);
-  errno = error;
-  if (error != 0) common::throw_errno("cannot start " + argv[0]);
-  return pid;
+  const auto pid =
+      common::spawn(argv, {.third = passed, .detach = common::SpawnOptions::Detach::session});
+  if (!pid) common::throw_errno("cannot start " + argv[0]);
+  return *pid;
 }
 
 }  // namespace tether::os

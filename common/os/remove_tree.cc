@@ -12,16 +12,17 @@
 #include <memory>
 #include <string_view>
 
+#include <fmt/format.h>
 #include "common/fd.h"
 #include "common/text.h"
 
 namespace tether::os {
 namespace {
 
-// Each level holds a descriptor.
+// The deepest nesting of folders that is removed. Each level keeps a descriptor open.
 constexpr int kDeepest = 900;
 
-// The attribute tells a bind mount within one file system too, from Linux 5.8 on.
+// From Linux 5.8 on, STATX_ATTR_MOUNT_ROOT also shows a bind mount within one file system.
 bool is_mount_point(int parent, const struct statx& entry) {
   if ((entry.stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0) return true;
   struct statx above {};
@@ -45,7 +46,8 @@ class Remover {
   }
 
   void fail(const std::string& path, const std::string& reason) {
-    if (!first_error) first_error = "cannot remove " + common::in_quotes(path) + ": " + reason;
+    if (!first_error)
+      first_error = fmt::format("cannot remove {}: {}", common::in_quotes(path), reason);
   }
 
  private:
@@ -57,7 +59,7 @@ class Remover {
     }
     if (is_mount_point(parent, info)) return fail(path, "it is a mount point");
     // Tools leave read-only folders behind (Go's module cache, for one).
-    const std::string by_fd = "/proc/self/fd/" + std::to_string(folder.get());
+    const std::string by_fd = fmt::format("/proc/self/fd/{}", folder.get());
     if ((info.stx_mode & S_IRWXU) != S_IRWXU) ::chmod(by_fd.c_str(), info.stx_mode | S_IRWXU);
     const std::unique_ptr<DIR, int (*)(DIR*)> dir{::opendir(by_fd.c_str()), ::closedir};
     if (!dir) return fail(path, common::error_text(errno));
@@ -125,13 +127,14 @@ std::optional<std::string> objection_to_removing(const std::string& path) {
   struct stat folder {};
   if (::lstat(path.c_str(), &folder) != 0 || !S_ISDIR(folder.st_mode)) return std::nullopt;
   const char* own = std::getenv("HOME");
-  bool is_precious = is_or_holds(folder, "/") || (own != nullptr && is_or_holds(folder, own));
-  // A directory service may list nobody, but still knows the caller.
-  if (const passwd* self = ::getpwuid(::getuid())) is_precious |= is_or_holds(folder, self->pw_dir);
+  bool is_protected = is_or_holds(folder, "/") || (own != nullptr && is_or_holds(folder, own));
+  // A directory service such as LDAP may refuse to list its users, so look up the caller too.
+  if (const passwd* self = ::getpwuid(::getuid()))
+    is_protected |= is_or_holds(folder, self->pw_dir);
   ::setpwent();
-  while (const passwd* user = ::getpwent()) is_precious |= is_or_holds(folder, user->pw_dir);
+  while (const passwd* user = ::getpwent()) is_protected |= is_or_holds(folder, user->pw_dir);
   ::endpwent();
-  if (!is_precious) return std::nullopt;
+  if (!is_protected) return std::nullopt;
   return common::in_quotes(path) + " is a home folder, or holds one, and is never removed";
 }
 

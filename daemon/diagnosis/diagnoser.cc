@@ -10,6 +10,7 @@
 #include <span>
 #include <stdexcept>
 
+#include <fmt/format.h>
 #include "common/text.h"
 #include "daemon/diagnosis/error_file.h"
 #include "daemon/diagnosis/errors.h"
@@ -23,11 +24,11 @@ using namespace std::chrono_literals;
 using core::Symptom;
 using core::Victim;
 
-// A task has survived an error if it lived on for this long,
+// An error did not end a task if the task ran on for this long after printing it.
 constexpr core::Duration kSurvival = 5s;
-// or for this long if it seems to have been on its way out, which can be slow,
+// The same limit for a task that seems to have been exiting, which can be slow.
 constexpr core::Duration kSlowExit = 30s;
-// or if it had something else to say this much later.
+// Nor did an error end a task that printed an ordinary line this much later.
 constexpr core::Duration kWentOn = 1s;
 
 constexpr std::size_t kLastLines = 3;
@@ -55,7 +56,8 @@ std::string without_build_path(std::string message) {
 }
 
 bool is_survived(const Error& error, const Findings& findings, const Ending& ending) {
-  // The stop may have waited for the culprit, and the ranking then judges its error by the time.
+  // A task that was told to stop may be the one that failed first, with a slow exit. Its error is
+  // kept for longer, and the ranking weighs it by when it was printed.
   const bool is_exiting = ending.was_told ? victim_wording(error.message) == Victim::no
                                           : error.reaches_top && ending.exit_code == 1;
   if (ending.at - error.at > (is_exiting ? kSlowExit : kSurvival)) return true;
@@ -65,7 +67,7 @@ bool is_survived(const Error& error, const Findings& findings, const Ending& end
   });
 }
 
-bool comes_of_stop(const Error& error, const Ending& ending) {
+bool is_caused_by_stop(const Error& error, const Ending& ending) {
   return ending.was_told && error.at >= ending.at && says_interrupted(error.message);
 }
 
@@ -75,7 +77,7 @@ std::span<const Error> fatal_chain(const Findings& findings, const Ending& endin
   std::size_t end = 0;
   for (std::size_t i = errors.size(); i > 0; --i) {
     const Error& error = errors[i - 1];
-    if (comes_of_stop(error, ending)) continue;
+    if (is_caused_by_stop(error, ending)) continue;
     if (is_survived(error, findings, ending)) break;
     // Of several secondary errors, the first is the nearest to the cause.
     if (end == 0 || !error.is_secondary || errors[i].link == Error::Link::none) end = i;
@@ -103,8 +105,8 @@ class Diagnoser::Patterns {
   explicit Patterns(const std::vector<std::string>& patterns) {
     for (const std::string& pattern : patterns) {
       if (const std::optional<std::string> error = pattern_error(pattern)) {
-        throw std::invalid_argument("the victim pattern " + common::in_quotes(pattern) +
-                                    " is bad: " + *error);
+        throw std::invalid_argument(
+            fmt::format("the victim pattern {} is bad: {}", common::in_quotes(pattern), *error));
       }
       patterns_.emplace_back(pattern, quiet());
     }
@@ -124,7 +126,7 @@ class Diagnoser::Patterns {
 
   void read_chain(std::span<const Error> chain, Symptom& symptom) const {
     chain = chain.last(std::min(chain.size(), kLongestChain));
-    const Error* telling = &chain.back();
+    const Error* shown_error = &chain.back();
     for (const Error& error : chain) {
       symptom.out_of_memory |= says_out_of_memory(error.message);
       if (symptom.victim == Victim::no) symptom.victim = victim(error);
@@ -133,13 +135,13 @@ class Diagnoser::Patterns {
     if (symptom.victim != Victim::no && chain.size() > 1 &&
         chain[1].link == Error::Link::while_handling && victim(chain[0]) == Victim::no &&
         !is_routine(chain[0])) {
-      telling = &chain.front();
+      shown_error = &chain.front();
       symptom.victim = Victim::no;
     }
-    symptom.message = shown(without_build_path(telling->message), kLongestMessage);
-    symptom.place = shown(telling->place, kLongestShownLine);
+    symptom.message = shown(without_build_path(shown_error->message), kLongestMessage);
+    symptom.place = shown(shown_error->place, kLongestShownLine);
     symptom.is_explicit = true;
-    symptom.printed_at = telling->at;
+    symptom.printed_at = shown_error->at;
   }
 
   // With no error of a known form, the last few lines are all there is.

@@ -7,6 +7,7 @@
 #include <optional>
 #include <utility>
 
+#include <fmt/format.h>
 #include "daemon/diagnosis/wording.h"
 
 namespace tether::diagnosis {
@@ -30,8 +31,8 @@ bool contains(std::string_view text, std::string_view part) {
 bool is_indented(std::string_view text) { return text.starts_with(' ') || text.starts_with('\t'); }
 
 std::string place(std::string_view function, std::string_view path, std::string_view line) {
-  const std::string file = std::string{path.substr(path.rfind('/') + 1)} + ":" + std::string{line};
-  return function.empty() ? file : std::string{function} + " (" + file + ")";
+  const std::string file = fmt::format("{}:{}", path.substr(path.rfind('/') + 1), line);
+  return function.empty() ? file : fmt::format("{} ({})", function, file);
 }
 
 struct PythonFrame {

@@ -10,7 +10,7 @@
 namespace tether::diagnosis {
 
 struct Error {
-  // How it came of the error before it.
+  // How it is related to the error before it.
   enum class Link {
     none,
     wraps,           // raise ... from

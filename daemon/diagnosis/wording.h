@@ -1,4 +1,4 @@
-// What the words of an error mean.
+// Classifies an error message by the phrases in it.
 #pragma once
 
 #include <string_view>
@@ -7,11 +7,12 @@
 
 namespace tether::diagnosis {
 
+// Whether, and how, the text says that a peer failed first: a closed connection, for example.
 core::Victim victim_wording(std::string_view text);
 bool says_out_of_memory(std::string_view text);
-// It is what programs say when they get a stop signal.
+// Whether the text is what programs print when they get a stop signal.
 bool says_interrupted(std::string_view text);
-// For a line that has no known form.
+// Whether a line that is in no known format still reads like an error.
 bool sounds_like_error(std::string_view line);
 bool is_warning(std::string_view line);
 

@@ -29,7 +29,8 @@ SERVER = """
 def start_probe(tether, keeper, *arguments, task="1/main", **options):
     start = Path(f"/proc/{keeper}/stat").read_text().rpartition(") ")[2].split()[19]
     words = ["--task", task, "--attempt", 1, "--keeper", f"{keeper}.{start}", *arguments]
-    return tether.spawn(tether.programs / "tether-probe", *words, **options)
+    env = {"TETHER_ADDRESS": f"unix:{tether.home}/tether.sock"}
+    return tether.spawn(tether.programs / "tether-probe", *words, env=env, **options)
 
 
 def await_reason(probe, reason):
@@ -90,6 +91,17 @@ def test_http_is_tried_until_the_status_is_good(tether, serve):
     probe.finish()
 
 
+@pytest.mark.parametrize(
+    "text",
+    [b"HTTP/1.1 200 OK\n\nhello", b"HTTP/1.1 204\r\n\r\n", b"HTTP/1.0 200 OK\r\nno header\r\n"],
+    ids=["bare newlines", "no reason", "bad header"],
+)
+def test_a_good_status_counts_even_from_a_sloppy_server(tether, serve, text):
+    answer(tether, text)
+    keeper, port = serve()
+    start_probe(tether, keeper, "--port", port, "--http", "/").finish()
+
+
 def test_a_command_that_hangs_is_ended_with_its_children_and_tried_again(tether):
     script = "[ -e pid ] && exit; sleep 600 & echo $! > pid; echo stuck; wait"
     probe = start_probe(tether, os.getpid(), "--", *sh(script))
@@ -121,6 +133,11 @@ def test_a_line_counts_when_it_is_whole_whatever_its_colour(tether):
     tether.start_daemon()
     probe.finish()
     assert lines(tether) == ["said", "said"]
+
+
+def test_a_last_line_counts_without_its_newline(tether):
+    tether("run", "--", "printf", "ready")
+    start_probe(tether, os.getpid(), "--log", "^ready$").finish()
 
 
 def test_it_gives_up_only_on_what_can_never_pass(tether):

@@ -1,4 +1,4 @@
-// The way to a daemon.
+// The connection to a daemon, through which groups are submitted and found.
 #pragma once
 
 #include <cstddef>

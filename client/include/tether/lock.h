@@ -28,6 +28,7 @@ class Lock {
   // Greater than that of every earlier grant, across restarts of the daemon and of the machine.
   // Throws once the lock is not held, and names the file and line that released it.
   std::uint64_t fence() const;
+  // True after release(), once the member has left or is lost, and in a forked child.
   bool released() const;
 
   // If no daemon runs, this returns at once, and the next one is told. Fine to call twice.

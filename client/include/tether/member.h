@@ -105,7 +105,7 @@ class Member {
   // ErrorCode::already_exists if a live resource of the group has the name.
 
   // On the stop, and before the process gets a signal, callbacks run once each, newest first, on
-  // threads of the library. One that overstays its share of the time has the next begin beside it.
+  // threads of the library. If one exceeds its share of the time, the next starts while it runs.
   [[nodiscard]] Resource add_resource(std::string_view name,
                                       std::function<void(const Cause&)> callback) const;
   // The daemon cleans these up when the group's processes are gone, however they went.

@@ -1,4 +1,4 @@
-// Queues, which bound how many groups run at once. One comes to be at its first use, with one slot.
+// Queues, which bound how many groups run at once. A queue is made at its first use, with one slot.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 
 namespace tether {
 
-// What is left empty stays as it is.
+// Changes to a queue. An empty field keeps its present value.
 struct QueueOptions {
   std::optional<unsigned> slots{};  // At least 1. To lower it stops no group.
   std::optional<bool> paused{};

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <condition_variable>
 
+#include <fmt/format.h>
 #include "common/text.h"
 #include "tether/error.h"
 
@@ -55,7 +56,7 @@ grpc::ChannelArguments channel_arguments() {
   return arguments;
 }
 
-std::shared_ptr<Link> make_link(Dialled dialled) {
+std::shared_ptr<Link> make_link(DialResult dialled) {
   common::Fd copy{::fcntl(dialled.socket.get(), F_DUPFD_CLOEXEC, 3)};
   if (!copy) {
     throw Error(ErrorCode::resource_exhausted,
@@ -89,9 +90,9 @@ void throw_status(const grpc::Status& status) {
       status.error_message().starts_with("Received message larger than max")) {
     const std::string& text = status.error_message();
     throw Error(ErrorCode::resource_exhausted,
-                "the request has more bytes than the daemon takes " +
-                    text.substr(std::min(text.find('('), text.size())) +
-                    "; split the work, or raise limits.request_size in tetherd.toml");
+                fmt::format("the request has more bytes than the daemon takes {}; split the work, "
+                            "or raise limits.request_size in tetherd.toml",
+                            text.substr(std::min(text.find('('), text.size()))));
   }
   throw Error(error_code(status.error_code()), status.error_message());
 }
@@ -140,7 +141,8 @@ void Connection::call(const CallOptions& options, const Attempt& attempt) {
       throw_status(status);
     }
     drop(current);
-    // No patience would mend a wrong address or certificate.
+    // If a remote daemon has never answered, the address or a certificate is probably wrong, and
+    // waiting would not help.
     if (endpoint_.remote() && !answered_) endpoint_.remote()->fail(status.error_message());
     if (!options.repeatable) {
       throw Error(ErrorCode::unavailable,
@@ -150,9 +152,9 @@ void Connection::call(const CallOptions& options, const Attempt& attempt) {
     patient = patient || options.blocking || options.patient;
     if (Clock::now() - sent > kQuietTime) outage.restart();
     if (!patient && outage.length() > kStartTime) {
-      throw Error(ErrorCode::unavailable, "the daemon at " +
-                                              common::printable(endpoint_.address()) +
-                                              " does not answer: " + status.error_message());
+      throw Error(ErrorCode::unavailable,
+                  fmt::format("the daemon at {} does not answer: {}",
+                              common::printable(endpoint_.address()), status.error_message()));
     }
     outage.pause();
   }
@@ -186,9 +188,9 @@ std::shared_ptr<Link> Connection::reach(Outage& outage, bool patient) {
       if (auto current = link(error)) return current;
     }
 
-    const std::string problem =
-        (error == EAGAIN ? "too many clients wait for the daemon at " : "no daemon runs at ") +
-        common::printable(endpoint_.address()) + (obstacle.empty() ? "" : ": " + obstacle);
+    const std::string problem = fmt::format(
+        "{} at {}{}", error == EAGAIN ? "too many clients wait for the daemon" : "no daemon runs",
+        common::printable(endpoint_.address()), obstacle.empty() ? "" : ": " + obstacle);
     if (!patient) {
       if ((error == ENOENT && !starts) || outage.length() > (starts ? kStartTime : kRevivalTime)) {
         throw Error(ErrorCode::unavailable, problem);
@@ -213,10 +215,10 @@ std::shared_ptr<Link> Connection::link(int& error) {
     return link_ = std::make_shared<Link>(
                Link{v1::TetherService::NewStub(endpoint_.remote()->open(arguments))});
   }
-  Dialled dialled = endpoint_.dial();
+  DialResult dialled = endpoint_.dial();
   error = dialled.error;
   if (!dialled.socket) return nullptr;
-  // The old link goes only now, since gRPC shuts itself down whenever its last channel does.
+  // The old link is kept until the new one exists, since gRPC shuts down with its last channel.
   link_ = make_link(std::move(dialled));
   return link_;
 }

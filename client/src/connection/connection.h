@@ -1,4 +1,4 @@
-// Calls that outlast the daemon that they began with.
+// Makes calls to the daemon, and repeats them when the daemon goes away and comes back.
 #pragma once
 
 #include <grpcpp/client_context.h>
@@ -24,7 +24,7 @@ using Clock = std::chrono::steady_clock;
 struct Link {
   std::unique_ptr<Stub> stub;
   common::Fd socket;  // A copy of gRPC's descriptor, to see the daemon hang up. None over TCP.
-  pid_t pid = 0;      // As in Dialled.
+  pid_t pid = 0;      // As in DialResult.
 };
 
 struct CallOptions {
@@ -77,10 +77,11 @@ class Connection {
     return endpoint_.remote() ? Surroundings{} : Surroundings::current();
   }
 
-  // For a stream, whose first answer comes long before its call ends.
+  // Records that the daemon has answered. A stream calls this, since call() does so only at its
+  // end.
   void note_answer();
 
-  // The link to the daemon that runs now. Null if none does, with Dialled::error in `error`.
+  // The link to the daemon that runs now. Null if none does, with DialResult::error in `error`.
   std::shared_ptr<Link> link(int& error);
   // Makes the next call connect afresh.
   void drop(const std::shared_ptr<Link>& link);

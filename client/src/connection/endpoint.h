@@ -13,11 +13,12 @@
 
 namespace tether::detail {
 
-struct Dialled {
+struct DialResult {
   common::Fd socket;  // Empty if no daemon listens.
-  // Then ENOENT (none ran, or it stopped in good order), ECONNREFUSED (it was killed) or EAGAIN.
+  // Why there is no socket: ENOENT if no daemon ran or it stopped in good order, ECONNREFUSED if it
+  // was killed, EAGAIN if too many clients wait for it.
   int error = 0;
-  pid_t pid = 0;  // Of the listener, as this process sees it. 0 if it cannot.
+  pid_t pid = 0;  // The daemon's, or 0 if it is in another pid namespace.
 };
 
 class Endpoint {
@@ -29,8 +30,8 @@ class Endpoint {
   const std::optional<Remote>& remote() const { return remote_; }
   bool can_start() const { return can_start_; }
 
-  // Throws for a failure that neither waiting nor a new daemon would mend.
-  Dialled dial() const;
+  // Connects to the socket. Throws for a failure that neither waiting nor a new daemon would fix.
+  DialResult dial() const;
 
   // Starts a daemon, unless one listens or someone else is starting one. If there may be none
   // listening afterwards, returns why. Throws if the daemon refuses to start. With
@@ -39,7 +40,7 @@ class Endpoint {
 
  private:
   void choose_private_home();
-  void check_listener(Dialled& dialled) const;
+  void check_listener(DialResult& dialled) const;
 
   std::optional<Remote> remote_;
   std::string path_;

@@ -4,27 +4,28 @@
 #include <grpcpp/security/credentials.h>
 
 #include <cerrno>
-#include <cstdlib>
 
+#include <fmt/format.h>
 #include "common/fd.h"
 #include "common/text.h"
+#include "common/variables.h"
 #include "tether/error.h"
 
 namespace tether::detail {
 namespace {
 
 std::string pem_text(const std::string& address, std::string path, const char* variable) {
-  if (const char* value = std::getenv(variable); path.empty() && value != nullptr) path = value;
+  if (path.empty()) path = common::variable(variable);
   if (path.empty()) {
     throw Error(ErrorCode::invalid_argument,
-                "cannot use the address " + common::in_quotes(address) +
-                    ": TCP needs mutual TLS, and " + variable + " is not set");
+                fmt::format("cannot use the address {}: TCP needs mutual TLS, and {} is not set",
+                            common::in_quotes(address), variable));
   }
   const std::optional<std::string> text = common::read_file(path);
   if (!text || text->find("-----BEGIN ") == std::string::npos) {
     throw Error(ErrorCode::invalid_argument,
-                std::string{variable} + ": cannot read " + common::in_quotes(path) + ": " +
-                    (text ? "it is not in PEM form" : common::error_text(errno)));
+                fmt::format("{}: cannot read {}: {}", variable, common::in_quotes(path),
+                            text ? "it is not in PEM form" : common::error_text(errno)));
   }
   return *text;
 }
@@ -46,9 +47,9 @@ Remote::Remote(std::string address, const TlsOptions& files)
 
 std::shared_ptr<grpc::Channel> Remote::open(grpc::ChannelArguments& arguments) const {
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  // Or a new channel would share an old one's connection, and its wait before the next try.
+  // Without this, a new channel would reuse an old one's connection and its reconnection delay.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  // A daemon that is cut off closes no connection.
+  // Pings detect a broken network, which closes no connection.
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 5000);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
@@ -63,9 +64,10 @@ void Remote::fail(const std::string& reason) const {
                           reason.find("DNS") != std::string::npos;
   throw Error(
       ErrorCode::unavailable,
-      "cannot reach the daemon at " + common::printable(address_) + ": " +
-          common::printable(detail) +
-          (is_network ? ""
+      fmt::format("cannot reach the daemon at {}: {}{}", common::printable(address_),
+                  common::printable(detail),
+                  is_network
+                      ? ""
                       : "; both certificates must be in date and from the authority that the "
                         "other side trusts, and the daemon's must name this host"));
 }

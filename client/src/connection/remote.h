@@ -1,4 +1,4 @@
-// The way to a daemon on another host.
+// The address and the TLS files of a daemon on another host.
 #pragma once
 
 #include <memory>
@@ -22,9 +22,9 @@ class Remote {
   Remote(std::string address, const TlsOptions& files);
 
   const std::string& address() const { return address_; }
-  // It connects at its first call.
+  // Makes a channel, which connects at its first call.
   std::shared_ptr<grpc::Channel> open(grpc::ChannelArguments& arguments) const;
-  // For a first call that did not get through, for this reason of gRPC's.
+  // Throws the Error for a first call that could not connect. `reason` is gRPC's message.
   [[noreturn]] void fail(const std::string& reason) const;
 
  private:

@@ -44,7 +44,7 @@ std::thread start_thread(const char* name, std::function<void()> work) {
   }};
 }
 
-void run_aside(const char* name, const std::function<void()>& work) {
+void run_detached(const char* name, const std::function<void()>& work) {
   try {
     start_thread(name, work).detach();
   } catch (const std::system_error&) {
@@ -70,7 +70,7 @@ void warn(std::string_view message) {
   common::write_all(STDERR_FILENO, "tether: " + common::printable(message) + "\n");
 }
 
-Birthplace::Birthplace() {
+ForkDetector::ForkDetector() {
   [[maybe_unused]] static const int registered =
       ::pthread_atfork(nullptr, nullptr, [] { ++forks; });
 }

@@ -13,10 +13,11 @@ namespace tether::detail {
 // A thread that takes none of the signals that are sent to the process.
 std::thread start_thread(const char* name, std::function<void()> work);
 
-// The same, detached. If no thread is to be had, `work` runs on the caller's.
-void run_aside(const char* name, const std::function<void()>& work);
+// The same, but detached. If no thread can be started, `work` runs on the calling thread.
+void run_detached(const char* name, const std::function<void()>& work);
 
-// While one exists, its thread runs a user's callback, and so must wait for no other.
+// Marks the current thread as running a user's callback. Such a thread must not wait for another
+// callback, since that could deadlock.
 class CallbackScope {
  public:
   CallbackScope();
@@ -30,20 +31,21 @@ class CallbackScope {
 // The text of the exception that is being handled. Never empty.
 std::string current_exception_text();
 
-// One line on stderr, for what no caller is there to be told.
+// Writes one line to stderr, for a problem that cannot be thrown to any caller.
 void warn(std::string_view message);
 
-// Remembers the process that made it. Asking makes no system call.
-class Birthplace {
+// Tells whether the caller is in a forked child of the process that made this object. Asking makes
+// no system call.
+class ForkDetector {
  public:
-  Birthplace();
+  ForkDetector();
 
-  bool is_inherited() const { return forks.load(std::memory_order_relaxed) != forks_at_birth_; }
+  bool is_inherited() const { return forks.load(std::memory_order_relaxed) != forks_when_made_; }
 
  private:
   static inline std::atomic<unsigned> forks = 0;
 
-  unsigned forks_at_birth_ = forks;
+  unsigned forks_when_made_ = forks;
 };
 
 }  // namespace tether::detail

@@ -8,6 +8,7 @@
 #include <cerrno>
 #include <utility>
 
+#include <fmt/format.h>
 #include "common/text.h"
 #include "tether/error.h"
 
@@ -73,7 +74,7 @@ std::size_t GuardTable::take_slot() {
     }
   }
   throw Error(ErrorCode::resource_exhausted,
-              "a member can have at most " + std::to_string(kSlots) + " stall guards at once");
+              fmt::format("a member can have at most {} stall guards at once", kSlots));
 }
 
 std::uint64_t GuardTable::arm(std::string_view name, Duration duration, bool warn_only,
@@ -98,7 +99,7 @@ std::uint64_t GuardTable::arm(std::string_view name, Duration duration, bool war
 }
 
 void GuardTable::disarm(std::uint64_t serial) noexcept {
-  if (birthplace_.is_inherited()) return;  // The memory is still the parent's too.
+  if (fork_detector_.is_inherited()) return;  // The memory is still the parent's too.
   Ledger& ledger = ledgers_[serial % kSlots];
   slots_[serial % kSlots].deadline.store(0, std::memory_order_release);
   if (std::uint64_t expected = serial;
@@ -120,7 +121,7 @@ void GuardTable::expire(std::uint64_t serial) {
   ledger.callable = serial | kRunning;
   ledger.callable.notify_all();
 
-  run_aside("tether-guard", [self = shared_from_this(), &ledger, serial, callback] {
+  run_detached("tether-guard", [self = shared_from_this(), &ledger, serial, callback] {
     const CallbackScope scope;
     try {
       (*callback)();

@@ -53,7 +53,7 @@ class GuardTable : public std::enable_shared_from_this<GuardTable> {
 
   std::size_t take_slot();
 
-  const Birthplace birthplace_;
+  const ForkDetector fork_detector_;
   common::Fd fd_;
   Slot* slots_ = nullptr;
   std::array<Ledger, kSlots> ledgers_;

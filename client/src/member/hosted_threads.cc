@@ -6,6 +6,7 @@
 #include <bit>
 #include <csignal>
 
+#include <fmt/format.h>
 #include "client/src/member/background.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -77,8 +78,9 @@ void HostedThreads::join_all() {
       if (hosted.ended) continue;
       interrupt(hosted.thread);
       if (round == 1 || !std::has_single_bit(round)) continue;
-      warn("the thread " + common::in_quotes(hosted.name) + " has not ended " +
-           common::format_duration(round * kInterruptPeriod) + " after it was told to stop");
+      warn(fmt::format("the thread {} has not ended {} after it was told to stop",
+                       common::in_quotes(hosted.name),
+                       common::format_duration(round * kInterruptPeriod)));
     }
   }
   guard.unlock();

@@ -17,8 +17,8 @@ class HostedThreads {
 
   bool has_caller() const;
 
-  // Returns when all have ended. Each second, it breaks the system call of each that has not, and
-  // from time to time it names them on stderr.
+  // Returns when all have ended. Until then it interrupts their system calls with a signal once a
+  // second, and from time to time names them on stderr.
   void join_all();
 
  private:

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include <fmt/format.h>
 #include "client/src/member/membership.h"
 #include "common/text.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 std::string lock_name(const Resource& resource) {
   resource.throw_if_released();
-  return "resource/" + std::to_string(resource.id());
+  return fmt::format("resource/{}", resource.id());
 }
 
 }  // namespace
@@ -44,9 +45,9 @@ std::uint64_t Lock::fence() const {
   }
   state_->membership->throw_if_inherited();
   if (state_->released) {
-    throw Error(ErrorCode::failed_precondition, "the lock on " + common::in_quotes(state_->name) +
-                                                    " was released at " + state_->where.file + ":" +
-                                                    std::to_string(state_->where.line));
+    throw Error(ErrorCode::failed_precondition,
+                fmt::format("the lock on {} was released at {}:{}", common::in_quotes(state_->name),
+                            state_->where.file, state_->where.line));
   }
   state_->membership->throw_if_over();
   return state_->grant.fence;

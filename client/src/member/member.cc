@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <new>
 
+#include <fmt/format.h>
 #include "client/src/member/membership.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -26,7 +27,7 @@ std::string describe(const Cause& cause) {
 // Reports the exception that is being handled.
 void report_escape(Membership& membership, const std::string& thread, bool out_of_memory) {
   const std::string message =
-      "thread " + common::in_quotes(thread) + ": " + detail::current_exception_text();
+      fmt::format("thread {}: {}", common::in_quotes(thread), detail::current_exception_text());
   try {
     membership.fail(message, out_of_memory);
   } catch (const Error&) {

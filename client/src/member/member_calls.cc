@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include <fmt/format.h>
 #include "client/src/connection/connection.h"
 #include "client/src/member/membership.h"
 #include "client/src/wire/convert.h"
@@ -16,10 +17,11 @@ using namespace std::chrono_literals;
 
 // How long after a lock's timeout the daemon's own answer is still awaited.
 constexpr Duration kAnswerTime = 5s;
-// A refusal can overtake the stream that brings its cause.
+// How long a refused call waits for the Join stream, which may be about to tell of a stop.
 constexpr Duration kStreamLag = 1s;
 
-// Unlike a thread's id, it does not pass to a later thread, along with the locks that are left.
+// Identifies the calling thread. A real thread id could be reused by a later thread, which would
+// then count as holding the earlier one's locks.
 std::uint64_t thread_number() {
   static std::atomic<std::uint64_t> count = 0;
   thread_local const std::uint64_t number = ++count;
@@ -58,7 +60,7 @@ LockStatus lock_from_wire(const v1::Lock& lock) {
 
 }  // namespace
 
-// Throws Stopped if the stop is what a refusal comes down to, and else the refusal.
+// Throws Stopped if the daemon refused the call because of a stop, and otherwise the refusal.
 void Membership::explain(const Error& refusal) const {
   const ErrorCode code = refusal.code();
   if (code != ErrorCode::failed_precondition && code != ErrorCode::not_found &&
@@ -149,7 +151,7 @@ Membership::Grant Membership::acquire(std::string_view name, LockMode mode,
   }
 
   v1::AcquireLockResponse response;
-  bool is_unsettled = false;
+  bool may_be_granted = false;
   try {
     // A release that is still on its way could make this look like a deadlock.
     while (!outbox_.flush(Clock::now() + 100ms) && !options.stop.stop_requested() &&
@@ -163,13 +165,13 @@ Membership::Grant Membership::acquire(std::string_view name, LockMode mode,
         context.set_deadline(std::chrono::system_clock::now() + left + kAnswerTime);
       }
       grpc::Status status = stub.AcquireLock(&context, request, &response);
-      is_unsettled = is_unsettled || status.error_code() == grpc::UNAVAILABLE ||
-                     status.error_code() == grpc::CANCELLED ||
-                     Clock::now() - sent >= left + kAnswerTime / 2;
+      may_be_granted = may_be_granted || status.error_code() == grpc::UNAVAILABLE ||
+                       status.error_code() == grpc::CANCELLED ||
+                       Clock::now() - sent >= left + kAnswerTime / 2;
       return status;
     });
   } catch (const Error& error) {
-    if (is_unsettled) release_lock_later(request.ticket());
+    if (may_be_granted) release_lock_later(request.ticket());
     if (is_stopping && error.code() == ErrorCode::deadline_exceeded)
       throw Stopped{*stop_->wait({})};
     explain(error);
@@ -211,7 +213,7 @@ void Client::release_resource(std::uint64_t id, const ReleaseOptions& options) c
           .error();
   if (error.empty()) return;
   throw Error(ErrorCode::cleanup_failed,
-              "the clean-up of resource " + std::to_string(id) + " failed: " + error);
+              fmt::format("the clean-up of resource {} failed: {}", id, error));
 }
 
 std::vector<LockStatus> Client::locks() const {

@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include <fmt/format.h>
 #include "client/src/connection/connection.h"
 #include "client/src/wire/convert.h"
 
@@ -90,7 +91,7 @@ void Membership::throw_if_over() const {
 void Membership::require_group(std::string_view for_what) const {
   if (group_ != 0) return;
   throw Error(ErrorCode::failed_precondition,
-              "a member without a group has no " + std::string{for_what} + "; join or open one");
+              fmt::format("a member without a group has no {}; join or open one", for_what));
 }
 
 Group Membership::group() const {
@@ -118,7 +119,7 @@ void Membership::follow(v1::JoinRequest request, std::promise<void>& joined) {
     v1::JoinResponse state;
     for (bool is_first = true; reader->Read(&state); is_first = false) {
       const bool is_new = id_ == 0;
-      if (is_new) settle_in(state);
+      if (is_new) store_identity(state);
       if (is_first) connection().note_answer();
       if (is_first && !is_new) announce_guards_later();
       take(state);
@@ -144,7 +145,7 @@ void Membership::follow(v1::JoinRequest request, std::promise<void>& joined) {
   lose("the daemon no longer knows this member");
 }
 
-void Membership::settle_in(const v1::JoinResponse& state) {
+void Membership::store_identity(const v1::JoinResponse& state) {
   id_ = state.member();
   group_ = state.group();
   task_ = state.task();
@@ -173,7 +174,7 @@ void Membership::lose(const std::string& message) {
 // ---- Signs of life
 
 void Membership::beat() {
-  if (task_link_) return task_link_->beat_lightly();
+  if (task_link_) return task_link_->try_beat();
   if (has_beat_.load(std::memory_order_relaxed) || has_beat_.exchange(true)) return;
   const std::lock_guard guard{beat_mutex_};
   beaten_.notify_all();
@@ -302,11 +303,11 @@ void Membership::finish_leaving() {
     connection().call(&Stub::Leave, request, {.stop = gone_.get_token(), .patient = true});
   });
   outbox_.post([this] { gone_.request_stop(); });
-  // Only the death of a member from outside fails a group. Any other need not wait for a daemon
-  // that is absent: either its threads tell the next one, or its exit does.
-  const bool must_be_heard = group_ != 0 && !task_link_;
-  while (
-      !outbox_.flush(must_be_heard ? std::nullopt : std::optional{Clock::now() + kAbsenceCheck})) {
+  // A member from outside must wait until a daemon has its Leave, since its exit would otherwise
+  // fail the group. For any other member, the next daemon learns it from the outbox or the exit.
+  const bool must_wait_for_daemon = group_ != 0 && !task_link_;
+  while (!outbox_.flush(must_wait_for_daemon ? std::nullopt
+                                             : std::optional{Clock::now() + kAbsenceCheck})) {
     if (has_daemon()) continue;
     for (std::thread& thread : own_threads_) thread.detach();
     return;

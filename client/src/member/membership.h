@@ -1,4 +1,5 @@
-// What a Member and its handles share: the tie to the daemon, which outlasts any one daemon.
+// The state that a Member and its handles share. It keeps the membership alive across restarts of
+// the daemon.
 //
 // One thread follows the Join stream, and one empties the outbox. A member from outside, or with a
 // lease, has a third that calls Renew. They hold a reference, so this is never destroyed under them
@@ -47,9 +48,9 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   explicit Membership(Client client) : client_(std::move(client)) {}
 
-  bool is_inherited() const { return birthplace_.is_inherited(); }
+  bool is_inherited() const { return fork_detector_.is_inherited(); }
   void throw_if_inherited() const;
-  // Whether the daemon has struck it off, or has been asked to.
+  // Whether the daemon has removed the member, or has been asked to.
   bool is_over() const { return left_ || lost_ || gone_.stop_requested(); }
   void throw_if_over() const;
 
@@ -86,7 +87,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   bool has_daemon() const;
 
   void follow(v1::JoinRequest request, std::promise<void>& joined);
-  void settle_in(const v1::JoinResponse& state);
+  void store_identity(const v1::JoinResponse& state);
   void take(const v1::JoinResponse& state);
   void keep_renewing();
   void lose(const std::string& message);
@@ -102,7 +103,7 @@ class Membership : public std::enable_shared_from_this<Membership> {
   [[noreturn]] void explain(const Error& refusal) const;
 
   const Client client_;
-  const Birthplace birthplace_;
+  const ForkDetector fork_detector_;
 
   // Fixed once join() has returned.
   std::uint64_t id_ = 0;
@@ -113,11 +114,12 @@ class Membership : public std::enable_shared_from_this<Membership> {
   std::optional<TaskLink> task_link_;
   std::shared_ptr<Stop> stop_;
 
-  int tracer_ = 0;  // Only the follower's.
+  int tracer_ = 0;  // Used only by the thread that follows the Join stream.
   HostedThreads threads_;
   Outbox outbox_;
   std::atomic<std::uint64_t> tickets_ = 0;
-  // A stop that the daemon knows nothing of, and for which it therefore ends no wait for a lock.
+  // Triggered by a stop that begins in this process, such as leave(). It ends the waits for locks,
+  // which the daemon does only for the stops that it knows of.
   std::stop_source own_stop_;
   std::stop_source gone_;  // Ends the library's threads, and every call that names the member.
 

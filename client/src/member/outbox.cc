@@ -8,9 +8,9 @@ namespace {
 constexpr std::chrono::milliseconds kRetryPause{500};
 
 // False if it is worth another try.
-bool attempt(const Outbox::Errand& errand) {
+bool attempt(const Outbox::Call& call) {
   try {
-    errand();
+    call();
     return true;
   } catch (const Error& error) {
     return error.code() != ErrorCode::resource_exhausted && error.code() != ErrorCode::unavailable;
@@ -19,15 +19,15 @@ bool attempt(const Outbox::Errand& errand) {
 
 }  // namespace
 
-void Outbox::post(Errand errand) {
+void Outbox::post(Call call) {
   const std::lock_guard guard{mutex_};
-  if (!closed_) errands_.push_back(std::move(errand));
+  if (!closed_) calls_.push_back(std::move(call));
   changed_.notify_all();
 }
 
 bool Outbox::flush(std::optional<Clock::time_point> deadline) {
   std::unique_lock guard{mutex_};
-  const auto is_empty = [this] { return errands_.empty(); };
+  const auto is_empty = [this] { return calls_.empty(); };
   if (deadline) return changed_.wait_until(guard, *deadline, is_empty);
   changed_.wait(guard, is_empty);
   return true;
@@ -35,18 +35,17 @@ bool Outbox::flush(std::optional<Clock::time_point> deadline) {
 
 void Outbox::run(const std::stop_token& stop) {
   std::unique_lock guard{mutex_};
-  while (changed_.wait(guard, stop, [this] { return !errands_.empty(); }) &&
-         !stop.stop_requested()) {
-    const Errand& errand = errands_.front();
+  while (changed_.wait(guard, stop, [this] { return !calls_.empty(); }) && !stop.stop_requested()) {
+    const Call& call = calls_.front();
     guard.unlock();
-    while (!attempt(errand) && sleep_for(kRetryPause, stop)) {
+    while (!attempt(call) && sleep_for(kRetryPause, stop)) {
     }
     guard.lock();
-    errands_.pop_front();
+    calls_.pop_front();
     changed_.notify_all();
   }
   closed_ = true;
-  errands_.clear();
+  calls_.clear();
   changed_.notify_all();
 }
 

@@ -14,21 +14,21 @@ namespace tether::detail {
 class Outbox {
  public:
   using Clock = std::chrono::steady_clock;
-  // It is tried again if it throws an Error that may pass, such as a full disk.
-  using Errand = std::function<void()>;
+  // A call is tried again if it throws an Error that may be temporary, such as a full disk.
+  using Call = std::function<void()>;
 
-  void post(Errand errand);
+  void post(Call call);
 
-  // Waits until no errand is left, or none will be done any more. False if `deadline` comes first.
+  // Waits until no call is left, or none will be done any more. False if `deadline` comes first.
   bool flush(std::optional<Clock::time_point> deadline);
 
-  // Does the errands in order, until `stop`.
+  // Does the calls in order, until `stop`.
   void run(const std::stop_token& stop);
 
  private:
   std::mutex mutex_;  // Guards all below.
   std::condition_variable_any changed_;
-  std::deque<Errand> errands_;  // The first stays while it is being done.
+  std::deque<Call> calls_;  // The first stays while it is being done.
   bool closed_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include <fmt/format.h>
 #include "client/src/member/membership.h"
 #include "common/text.h"
 
@@ -19,8 +20,8 @@ class Resource::State {
   void throw_if_released() const {
     if (!released_) return;
     throw Error(ErrorCode::failed_precondition,
-                label() + (kept_ ? " was given up by keep() at " : " was released at ") +
-                    where_.file + ":" + std::to_string(where_.line));
+                fmt::format("{} was {} at {}:{}", label(),
+                            kept_ ? "given up by keep()" : "released", where_.file, where_.line));
   }
 
   void end(SourceLocation where, bool keep) {
@@ -38,7 +39,8 @@ class Resource::State {
     const std::string error = membership_->release_cleanup(status_.id, keep);
     mark(where, keep);
     if (error.empty()) return;
-    throw Error(ErrorCode::cleanup_failed, "the clean-up of " + label() + " failed: " + error);
+    throw Error(ErrorCode::cleanup_failed,
+                fmt::format("the clean-up of {} failed: {}", label(), error));
   }
 
  private:

@@ -1,5 +1,6 @@
 #include "tether/stall_guard.h"
 
+#include <fmt/format.h>
 #include "client/src/member/membership.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -17,8 +18,9 @@ StallGuard::StallGuard(const Member& member, std::string_view name, Duration dur
                        GuardOptions options)
     : callback_(std::move(options.callback)) {
   if (duration <= Duration::zero()) {
-    throw Error(ErrorCode::invalid_argument,
-                "the stall guard " + common::in_quotes(name) + " needs a duration above zero");
+    throw Error(
+        ErrorCode::invalid_argument,
+        fmt::format("the stall guard {} needs a duration above zero", common::in_quotes(name)));
   }
   duration = std::min(duration, common::kLongestDuration);
   table_ = &member.membership().guards_for(duration);

@@ -64,7 +64,7 @@ void Stop::begin(Guard& guard, const Cause& cause, Duration time_left) {
   running_ = running_ || has_work;
   guard.unlock();
   trigger();
-  if (has_work) run_aside("tether-stop", [self = shared_from_this()] { self->run_all(); });
+  if (has_work) run_detached("tether-stop", [self = shared_from_this()] { self->run_all(); });
 }
 
 // A std::stop_callback runs inside request_stop(), and may block like any other callback.
@@ -73,7 +73,7 @@ void Stop::trigger() {
   const bool is_first = !std::exchange(triggering_, true);
   guard.unlock();
   if (is_first) {
-    run_aside("tether-token", [self = shared_from_this()] {
+    run_detached("tether-token", [self = shared_from_this()] {
       const CallbackScope scope;
       self->source_.request_stop();
       const Guard done{self->mutex_};
@@ -103,7 +103,7 @@ void Stop::run_all() {
   for (; !waiting.empty(); waiting.pop_back()) {
     const std::uint64_t id = waiting.back();
     guard.unlock();
-    run_aside("tether-callback", [self = shared_from_this(), id] { self->run_one(id); });
+    run_detached("tether-callback", [self = shared_from_this(), id] { self->run_one(id); });
     guard.lock();
     changed_.wait(guard, [&] { return !entries_.contains(id) || entries_.at(id).begun; });
     allow_share(guard, waiting.size(), [&] { return !entries_.contains(id); });

@@ -34,7 +34,7 @@ class Stop : public std::enable_shared_from_this<Stop> {
   void order(const Cause& cause, Duration time_left);
   // The same, unless a stop has been ordered.
   void order_once(const Cause& cause);
-  // Triggers the token alone.
+  // Triggers the token, but runs no callback.
   void request(const Cause& cause);
 
   // A greater id is a newer callback. False if it comes too late to be run.

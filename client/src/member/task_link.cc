@@ -4,10 +4,11 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <charconv>
-#include <cstdlib>
 
+#include <fmt/format.h>
+#include "common/parse_number.h"
 #include "common/text.h"
+#include "common/variables.h"
 #include "tether/error.h"
 
 namespace tether::detail {
@@ -18,23 +19,18 @@ constexpr std::string_view kBeat = "WATCHDOG=1";
 constexpr std::chrono::milliseconds kBeatSpacing{5};
 constexpr timeval kSendTime{.tv_sec = 30};
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
-
 }  // namespace
 
 std::optional<TaskIdentity> TaskIdentity::current() {
-  TaskIdentity identity{.group = variable("TETHER_GROUP"), .task = variable("TETHER_TASK")};
+  TaskIdentity identity{.group = common::variable("TETHER_GROUP"),
+                        .task = common::variable("TETHER_TASK")};
   if (identity.group.empty() || identity.task.empty()) return std::nullopt;
-  const std::string attempt = variable("TETHER_ATTEMPT");
-  std::from_chars(attempt.data(), attempt.data() + attempt.size(), identity.attempt);
+  identity.attempt = common::parse_number<unsigned>(common::variable("TETHER_ATTEMPT")).value_or(0);
   return identity;
 }
 
 TaskLink::TaskLink() {
-  const std::string path = variable("TETHER_KEEPER");
+  const std::string path = common::variable("TETHER_KEEPER");
   if (path.empty()) {
     throw Error(ErrorCode::failed_precondition,
                 "this works only inside a task, and TETHER_KEEPER is not set; start the program "
@@ -60,11 +56,11 @@ bool TaskLink::try_send(std::string_view datagram, int flags) const {
 void TaskLink::send(std::string_view datagram) const {
   if (try_send(datagram, 0)) return;
   const std::string reason = common::error_text(errno);
-  throw Error(ErrorCode::unavailable, "cannot reach the task's keeper at " +
-                                          common::printable(address_.sun_path) + ": " + reason);
+  throw Error(ErrorCode::unavailable, fmt::format("cannot reach the task's keeper at {}: {}",
+                                                  common::printable(address_.sun_path), reason));
 }
 
-void TaskLink::beat_lightly() noexcept {
+void TaskLink::try_beat() noexcept {
   const auto now = std::chrono::steady_clock::now();
   if (now < next_beat_.load(std::memory_order_relaxed)) return;
   next_beat_.store(now + kBeatSpacing, std::memory_order_relaxed);
@@ -77,15 +73,15 @@ void TaskLink::ready() const { send("READY=1"); }
 
 void TaskLink::set_status(std::string_view text) const {
   std::string line = common::shorten(text, kLongestMessage);
-  // What follows a newline would be read as an order of its own.
+  // What follows a newline would be read as a separate message.
   std::ranges::replace_if(
       line, [](char c) { return c == '\n' || c == '\0'; }, ' ');
   send("STATUS=" + line);
 }
 
 void TaskLink::fail(std::string_view message, bool out_of_memory) const {
-  send(std::string{out_of_memory ? "TETHER_OOM=1\n" : ""} +
-       "TETHER_FAIL=" + std::string{message.substr(0, kLongestMessage)});
+  send(fmt::format("{}TETHER_FAIL={}", out_of_memory ? "TETHER_OOM=1\n" : "",
+                   message.substr(0, kLongestMessage)));
 }
 
 }  // namespace tether::detail

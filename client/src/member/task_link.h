@@ -34,7 +34,7 @@ class TaskLink {
   TaskLink();  // Throws outside tether.
 
   // Never blocks, and leaves out a beat that closely follows another.
-  void beat_lightly() noexcept;
+  void try_beat() noexcept;
 
   // These wait for room in the keeper's socket, and throw if it has gone.
   void beat() const;

@@ -1,6 +1,7 @@
 #include <filesystem>
 #include <random>
 
+#include <fmt/format.h>
 #include "client/src/wire/convert.h"
 #include "common/text.h"
 #include "tether/error.h"
@@ -14,9 +15,9 @@ fs::path absolute(const std::string& path, const std::string& what) {
   std::error_code error;
   fs::path whole = fs::absolute(path, error);
   if (error) {
-    throw Error(
-        ErrorCode::failed_precondition,
-        "cannot tell where " + what + " " + common::in_quotes(path) + " is: " + error.message());
+    throw Error(ErrorCode::failed_precondition,
+                fmt::format("cannot tell where {} {} is: {}", what, common::in_quotes(path),
+                            error.message()));
   }
   return whole;
 }
@@ -45,7 +46,7 @@ std::string checked_text(std::string_view text, std::string_view what) {
   std::string converted = common::to_utf8(text);
   if (converted != text) {
     throw Error(ErrorCode::invalid_argument,
-                std::string{what} + " " + common::in_quotes(text) + " is not valid UTF-8");
+                fmt::format("{} {} is not valid UTF-8", what, common::in_quotes(text)));
   }
   return converted;
 }

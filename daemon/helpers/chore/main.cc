@@ -1,5 +1,5 @@
-// tether-chore: the jobs that the daemon has done under a keeper, because they touch a user's files
-// or processes and may take any time. The last line on stderr says why one failed.
+// tether-chore: removes a path or unlinks shared memory. The daemon runs it under a keeper, as the
+// group's owner, because that may take any time. The last line on stderr says why it failed.
 
 #include <sys/mman.h>
 

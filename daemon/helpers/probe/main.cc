@@ -3,11 +3,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <map>
 #include <stdexcept>
 #include <thread>
 
+#include <fmt/format.h>
+#include "common/parse_number.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "daemon/helpers/probe/probe.h"
@@ -36,10 +37,8 @@ struct Tests {
 
 template <typename Number>
 Number positive(std::string_view text, const std::string& what) {
-  Number number = 0;
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  if (error == std::errc{} && end == text.end() && number > 0) return number;
-  throw std::invalid_argument{common::in_quotes(text) + " is not " + what};
+  if (const auto number = common::parse_number<Number>(text); number > Number{0}) return *number;
+  throw std::invalid_argument{fmt::format("{} is not {}", common::in_quotes(text), what)};
 }
 
 Tests parse(const std::vector<std::string>& words) {
@@ -100,7 +99,8 @@ class Prober {
     if (reason != reason_) say(reason_ = reason);
   }
 
-  // The first try of a test may hang, and must not leave the reason of the test before it standing.
+  // Reports `reason` before a test's first try. If that try hangs, the last line on stderr is then
+  // about this test, and not about the one before it.
   void announce(bool& announced, const std::string& reason) {
     if (!std::exchange(announced, true)) report(reason);
   }
@@ -111,22 +111,22 @@ class Prober {
       if (Obstacle obstacle = port_.attempt(addresses)) return obstacle;
     }
     if (!tests_.http.empty()) {
-      announce(http_announced_, "GET " + tests_.http + " has got no answer");
+      announce(http_announced_, fmt::format("GET {} has got no answer", tests_.http));
       Obstacle obstacle;
       for (const Address& address : addresses) {
-        if (!(obstacle = try_http(address, tests_.port, tests_.http, http_allowance_))) break;
+        if (!(obstacle = try_http(address, tests_.port, tests_.http, http_timeout_))) break;
       }
       if (obstacle) return obstacle;
     }
     if (tests_.command.empty()) return std::nullopt;
     announce(command_announced_, "the command has not ended");
-    return try_command(tests_.command, command_allowance_);
+    return try_command(tests_.command, command_timeout_);
   }
 
   const Tests tests_;
   PortTest port_;
-  Allowance http_allowance_;
-  Allowance command_allowance_;
+  TryTimeout http_timeout_;
+  TryTimeout command_timeout_;
   bool http_announced_ = false;
   bool command_announced_ = false;
   std::string reason_;
@@ -134,7 +134,7 @@ class Prober {
 
 }  // namespace
 
-std::string Allowance::extend() {
+std::string TryTimeout::extend() {
   return common::format_duration(std::exchange(time_, std::min(time_ * 2, kLongestTry)));
 }
 
@@ -145,7 +145,7 @@ int milliseconds_until(Clock::time_point deadline) {
 
 }  // namespace tether::probe
 
-// Leaves through _exit: to take gRPC down would only delay the task's dependents.
+// It exits with _exit, because shutting gRPC down would delay the tasks that wait for this one.
 int main(int argc, char** argv) {
   try {
     tether::probe::Prober prober{tether::probe::parse({argv + (argc > 0 ? 1 : 0), argv + argc})};

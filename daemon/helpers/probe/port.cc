@@ -8,6 +8,8 @@
 #include <fstream>
 #include <set>
 
+#include <fmt/format.h>
+#include "common/parse_number.h"
 #include "daemon/helpers/probe/probe.h"
 
 namespace tether::probe {
@@ -76,7 +78,7 @@ std::vector<Listener> listeners_on(std::uint16_t port) {
 // Adds the inodes of a process's sockets. False if they may not be seen.
 bool add_sockets(pid_t pid, std::set<std::uint64_t>& inodes) {
   std::error_code error;
-  for (fs::directory_iterator entry{"/proc/" + std::to_string(pid) + "/fd", error};
+  for (fs::directory_iterator entry{fmt::format("/proc/{}/fd", pid), error};
        !error && entry != fs::directory_iterator{}; entry.increment(error)) {
     std::error_code unreadable;
     const std::string target = fs::read_symlink(entry->path(), unreadable);
@@ -90,9 +92,7 @@ std::optional<os::Process> holder_of(const std::vector<std::uint64_t>& wanted) {
   std::error_code error;
   for (fs::directory_iterator entry{"/proc", error}; !error && entry != fs::directory_iterator{};
        entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    pid_t pid = 0;
-    std::from_chars(name.data(), name.data() + name.size(), pid);
+    const pid_t pid = common::parse_number<pid_t>(entry->path().filename().string()).value_or(0);
     std::set<std::uint64_t> inodes;
     if (pid > 0 && add_sockets(pid, inodes) &&
         std::any_of(wanted.begin(), wanted.end(), [&](auto one) { return inodes.contains(one); })) {
@@ -103,15 +103,14 @@ std::optional<os::Process> holder_of(const std::vector<std::uint64_t>& wanted) {
 }
 
 std::string label(const os::Process& process) {
-  return "pid " + std::to_string(process.id.pid) + ", " + process.name;
+  return fmt::format("pid {}, {}", process.id.pid, process.name);
 }
 
 }  // namespace
 
 Obstacle PortTest::attempt(std::vector<Address>& addresses) {
-  const std::string port = "port " + std::to_string(port_);
   const std::vector<Listener> listeners = listeners_on(port_);
-  if (listeners.empty()) return "nothing listens on " + port;
+  if (listeners.empty()) return fmt::format("nothing listens on port {}", port_);
 
   std::set<std::uint64_t> own;
   std::optional<os::Process> hidden;
@@ -125,12 +124,15 @@ Obstacle PortTest::attempt(std::vector<Address>& addresses) {
   }
   if (!addresses.empty()) return std::nullopt;
 
-  if (stranger_.first != inodes) stranger_ = {inodes, holder_of(inodes)};
-  if (stranger_.second)
-    return port + " is held by another process (" + label(*stranger_.second) + ")";
-  if (!hidden) return port + " is held by another process";
-  return "cannot tell who holds " + port + ", since a process of the task (" + label(*hidden) +
-         ") may not be inspected; test it with a command instead";
+  if (other_holder_.first != inodes) other_holder_ = {inodes, holder_of(inodes)};
+  if (const std::optional<os::Process>& holder = other_holder_.second) {
+    return fmt::format("port {} is held by another process ({})", port_, label(*holder));
+  }
+  if (!hidden) return fmt::format("port {} is held by another process", port_);
+  return fmt::format(
+      "cannot tell who holds port {}, since a process of the task ({}) may not be inspected; test "
+      "it with a command instead",
+      port_, label(*hidden));
 }
 
 }  // namespace tether::probe

@@ -1,5 +1,5 @@
-// The tests of readiness that need a process. A try returns what stands in the way, as one line for
-// a person, and nothing if the test holds.
+// The readiness tests: port, HTTP, command and log line. One try of a test returns why the task is
+// not ready, as one line for a person, or nothing if the test passes.
 #pragma once
 
 #include <sys/socket.h>
@@ -20,10 +20,10 @@ using Clock = std::chrono::steady_clock;
 
 // How long a try may take. It doubles when one has run out, so that a test that hangs is soon tried
 // again and one that is merely slow passes in the end.
-class Allowance {
+class TryTimeout {
  public:
   Clock::time_point deadline() const { return Clock::now() + time_; }
-  // Returns the time that has run out, in words.
+  // Doubles the time. Returns the old time as text, such as "2s".
   std::string extend();
 
  private:
@@ -39,30 +39,31 @@ struct Address {
   socklen_t size = 0;
 };
 
-// A descendant of the keeper listens on the port.
+// Passes if a descendant of the keeper listens on the port.
 class PortTest {
  public:
   PortTest(std::uint16_t port, os::ProcessId keeper) : port_(port), keeper_(keeper) {}
 
-  // If it holds, `addresses` gets those of the task's own sockets.
+  // If it passes, `addresses` gets those of the task's own sockets.
   Obstacle attempt(std::vector<Address>& addresses);
 
  private:
   std::uint16_t port_;
   os::ProcessId keeper_;
-  // The search for a stranger is slow, so its result is kept with the inodes that it was for.
-  std::pair<std::vector<std::uint64_t>, std::optional<os::Process>> stranger_;
+  // The process outside the task that holds the port. Finding it is slow, so it is cached together
+  // with the inodes of the sockets that were looked for.
+  std::pair<std::vector<std::uint64_t>, std::optional<os::Process>> other_holder_;
 };
 
-// A GET of `path` gets a status from 200 to 399.
+// Passes if a GET of `path` gets a status from 200 to 399.
 Obstacle try_http(const Address& address, std::uint16_t port, const std::string& path,
-                  Allowance& allowance);
+                  TryTimeout& timeout);
 
-// The command exits with 0.
-Obstacle try_command(const std::vector<std::string>& command, Allowance& allowance);
+// Passes if the command exits with 0.
+Obstacle try_command(const std::vector<std::string>& command, TryTimeout& timeout);
 
-// Blocks until a line of that attempt's output matches, through any absence of the daemon. Throws
-// if none ever will.
+// Blocks until a line of that attempt's output matches, and waits for the daemon whenever that is
+// away. Throws if the output ends without a match.
 void await_line(const std::string& task, unsigned attempt, const std::string& pattern);
 
 }  // namespace tether::probe

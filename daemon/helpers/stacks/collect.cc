@@ -11,6 +11,7 @@
 #include <system_error>
 #include <thread>
 
+#include <fmt/format.h>
 #include "common/fd.h"
 #include "common/text.h"
 #include "daemon/helpers/stacks/observe.h"
@@ -68,7 +69,7 @@ class Collector : public std::enable_shared_from_this<Collector> {
       try {
         std::thread{[self = shared_from_this()] { self->work(); }}.detach();
       } catch (const std::system_error&) {
-        break;  // Those that have started do it all.
+        break;  // The threads that did start take all the jobs.
       }
     }
     idle_.wait_until(lock, limit, [this] { return jobs_.empty() && busy_ == 0; });
@@ -107,12 +108,13 @@ class Collector : public std::enable_shared_from_this<Collector> {
     }
     const std::lock_guard lock{mutex_};
     if (found.size() > kMostProcesses)
-      notes_.insert("Only the first " + std::to_string(kMostProcesses) +
-                    " processes of a task are shown.");
+      notes_.insert(
+          fmt::format("Only the first {} processes of a task are shown.", kMostProcesses));
     tasks_[index].processes = std::move(processes);
   }
 
-  // If time runs out, the one that differs should not be among those that were left.
+  // Orders the processes so that one of each kind comes first. If time runs out, a process that
+  // differs from the rest has then been examined.
   std::vector<Process*> rarest_first() {
     const auto looks = [](const Process& process) {
       return process.name + process.threads[0].state + process.threads[0].wait_channel;
@@ -147,7 +149,7 @@ class Collector : public std::enable_shared_from_this<Collector> {
     for (Thread& thread : observe_other_threads(process))
       process.threads.push_back(std::move(thread));
     if (process.threads.size() == kMostThreads)
-      note("Only the first " + std::to_string(kMostThreads) + " threads of a process are shown.");
+      note(fmt::format("Only the first {} threads of a process are shown.", kMostThreads));
     publish(process, shared);
 
     Unwinder unwinder{process.id, frames_};
@@ -174,7 +176,7 @@ class Collector : public std::enable_shared_from_this<Collector> {
           "the interpreter: pip install py-spy.");
       return;
     }
-    // It is to be gone before we are.
+    // py-spy gets an earlier deadline than ours, so that it is reaped before we exit.
     const PythonStacks found =
         python_stacks(*py_spy, process.id.pid, Clock::now() + (deadline_ - Clock::now()) * 9 / 10);
     if (!found.error.empty()) process.note = "no Python frames: " + found.error;

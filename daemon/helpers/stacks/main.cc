@@ -10,13 +10,13 @@
 
 #include <unistd.h>
 
-#include <charconv>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "common/fd.h"
+#include "common/parse_number.h"
 #include "daemon/helpers/stacks/collect.h"
 #include "daemon/helpers/stacks/compare.h"
 #include "daemon/helpers/stacks/output.h"
@@ -29,26 +29,19 @@ struct Request {
   std::vector<Subject> subjects;
 };
 
-template <typename Number>
-bool read_number(std::string_view text, Number& number) {
-  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
-  return error == std::errc{} && end == text.end();
-}
-
 std::optional<Request> read_arguments(std::span<const std::string_view> words) {
-  std::uint32_t milliseconds = 0;
-  if (words.size() % 3 != 2 || words[0] != "--within" || !read_number(words[1], milliseconds))
-    return std::nullopt;
-  Request request{std::chrono::milliseconds{milliseconds}};
+  if (words.size() % 3 != 2 || words[0] != "--within") return std::nullopt;
+  const auto milliseconds = common::parse_number<std::uint32_t>(words[1]);
+  if (!milliseconds) return std::nullopt;
+  Request request{std::chrono::milliseconds{*milliseconds}};
   for (words = words.subspan(2); !words.empty(); words = words.subspan(3)) {
-    Subject subject{.name = std::string{words[1]}, .below = words[0] == "--below"};
+    const bool below = words[0] == "--below";
     const std::size_t dot = words[2].find('.');
-    const bool is_good = (subject.below || words[0] == "--process") &&
-                         dot != std::string_view::npos &&
-                         read_number(words[2].substr(0, dot), subject.process.pid) &&
-                         read_number(words[2].substr(dot + 1), subject.process.start_ticks);
-    if (!is_good) return std::nullopt;
-    request.subjects.push_back(std::move(subject));
+    if ((!below && words[0] != "--process") || dot == std::string_view::npos) return std::nullopt;
+    const auto pid = common::parse_number<pid_t>(words[2].substr(0, dot));
+    const auto start = common::parse_number<std::uint64_t>(words[2].substr(dot + 1));
+    if (!pid || !start) return std::nullopt;
+    request.subjects.push_back({std::string{words[1]}, {*pid, *start}, below});
   }
   return request;
 }

@@ -15,7 +15,8 @@ namespace tether::stacks {
 
 using Clock = std::chrono::steady_clock;
 
-inline constexpr std::size_t kMostFrames = 128;     // Of a thread, of each sort.
+inline constexpr std::size_t kMostFrames =
+    128;  // Of a thread; native and Python frames count apart.
 inline constexpr std::size_t kMostThreads = 1024;   // Of a process.
 inline constexpr std::size_t kMostProcesses = 256;  // Of a task.
 

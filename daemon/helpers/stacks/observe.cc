@@ -10,14 +10,14 @@
 #include <initializer_list>
 #include <sstream>
 
+#include <fmt/format.h>
 #include "common/fd.h"
 
 namespace tether::stacks {
 namespace {
 
 std::string read_thread_file(pid_t pid, pid_t thread, const char* name) {
-  return common::read_file(proc_path(pid, "task/" + std::to_string(thread) + "/" + name))
-      .value_or("");
+  return common::read_file(proc_path(pid, fmt::format("task/{}/{}", thread, name))).value_or("");
 }
 
 bool is_one_of(long call, std::initializer_list<long> calls) {
@@ -49,8 +49,7 @@ Blocked blocked_in_call(pid_t pid, const KernelEntry& entry) {
     return Blocked::socket;
   }
   if (!is_one_of(entry.call, {SYS_read, SYS_readv, SYS_write, SYS_writev})) return Blocked::other;
-  const std::string file =
-      link_target(proc_path(pid, "fd/" + std::to_string(entry.first_argument)));
+  const std::string file = link_target(proc_path(pid, fmt::format("fd/{}", entry.first_argument)));
   return file.starts_with("socket:") ? Blocked::socket : Blocked::other;
 }
 
@@ -129,7 +128,7 @@ bool fails_if_stopped(pid_t pid, const KernelEntry& entry) {
     return true;
   }
   if (polls_descriptors(entry) || blocked_in_call(pid, entry) != Blocked::socket) return false;
-  // A call on a socket does if the socket has a timeout, which takes a copy of it to find out.
+  // A call on a socket fails only if the socket has a timeout. To see that, we need a copy of it.
   const common::Fd process{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
   const common::Fd socket{
       static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), entry.first_argument, 0))};
@@ -142,7 +141,7 @@ bool fails_if_stopped(pid_t pid, const KernelEntry& entry) {
 }
 
 std::string proc_path(pid_t pid, const std::string& entry) {
-  return "/proc/" + std::to_string(pid) + "/" + entry;
+  return fmt::format("/proc/{}/{}", pid, entry);
 }
 
 std::string link_target(const std::string& path) {

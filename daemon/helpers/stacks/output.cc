@@ -10,8 +10,8 @@ namespace {
 using common::to_utf8;
 using nlohmann::json;
 
-// What is left of the limit.
-class Room {
+// Counts the bytes of JSON that may still be added before kLargestOutput is reached.
+class SizeBudget {
  public:
   // Appends `item` to `list` if it fits.
   bool add(json item, json& list) {
@@ -45,9 +45,9 @@ bool are_equal(const Thread& a, const Thread& b) {
          a.python == b.python;
 }
 
-void add_threads(const Process& process, Room& room, json& list) {
+void add_threads(const Process& process, SizeBudget& budget, json& list) {
   std::vector<bool> is_merged(process.threads.size());
-  for (std::size_t i = 0; i < process.threads.size() && !room.is_full(); ++i) {
+  for (std::size_t i = 0; i < process.threads.size() && !budget.is_full(); ++i) {
     if (is_merged[i]) continue;
     const Thread& thread = process.threads[i];
     json ids = json::array();
@@ -56,43 +56,43 @@ void add_threads(const Process& process, Room& room, json& list) {
       is_merged[j] = true;
       if (process.threads[j].id != 0) ids.push_back(process.threads[j].id);
     }
-    room.add({{"ids", std::move(ids)},
-              {"name", to_utf8(thread.name)},
-              {"state", to_utf8({&thread.state, 1})},
-              {"waitChannel", to_utf8(thread.wait_channel)},
-              {"nativeFrames", frames_json(thread.native)},
-              {"pythonFrames", frames_json(thread.python)}},
-             list);
+    budget.add({{"ids", std::move(ids)},
+                {"name", to_utf8(thread.name)},
+                {"state", to_utf8({&thread.state, 1})},
+                {"waitChannel", to_utf8(thread.wait_channel)},
+                {"nativeFrames", frames_json(thread.native)},
+                {"pythonFrames", frames_json(thread.python)}},
+               list);
   }
 }
 
 }  // namespace
 
 std::string to_json(const std::vector<StackGroup>& groups, std::vector<std::string> notes) {
-  Room room;
+  SizeBudget budget;
   json list = json::array();
   for (const StackGroup& group : groups) {
     json names = json::array();
     for (const Task* task : group.tasks) names.push_back(to_utf8(task->name));
-    room.add({{"tasks", std::move(names)},
-              {"summary", to_utf8(group.summary)},
-              {"odd", group.odd},
-              {"processes", json::array()}},
-             list);
+    budget.add({{"tasks", std::move(names)},
+                {"summary", to_utf8(group.summary)},
+                {"odd", group.odd},
+                {"processes", json::array()}},
+               list);
   }
   for (std::size_t i = 0; i < list.size(); ++i) {
     json& processes = list[i]["processes"];
     for (const Process& process : groups[i].tasks[0]->processes) {
-      if (!room.add({{"pid", process.id.pid},
-                     {"command", to_utf8(process.command)},
-                     {"note", to_utf8(process.note)},
-                     {"threads", json::array()}},
-                    processes))
+      if (!budget.add({{"pid", process.id.pid},
+                       {"command", to_utf8(process.command)},
+                       {"note", to_utf8(process.note)},
+                       {"threads", json::array()}},
+                      processes))
         break;
-      add_threads(process, room, processes.back()["threads"]);
+      add_threads(process, budget, processes.back()["threads"]);
     }
   }
-  if (room.is_full())
+  if (budget.is_full())
     notes.emplace_back("The later stacks are left out: all together take more than 8 MiB.");
   return json{{"groups", std::move(list)}, {"notes", notes}}.dump();
 }

@@ -5,13 +5,14 @@
 #include <set>
 #include <string_view>
 
+#include <fmt/format.h>
 #include "common/text.h"
 
 namespace tether::stacks {
 namespace {
 
-// How many of its outermost frames stand for a thread that runs. The inner ones change all the
-// time.
+// A running thread is compared by this many of its outermost frames, since the inner ones change
+// all the time.
 constexpr std::size_t kSteadyFrames = 5;
 
 bool contains(std::string_view text, std::string_view part) {
@@ -65,7 +66,7 @@ Waiting waiting_of(const Thread& thread) {
 std::string key_of(const Process& process, const Thread& thread) {
   std::string key{static_cast<char>('0' + static_cast<int>(waiting_of(thread)))};
   const auto add = [&](const Frame& frame) {
-    key += frame.function + ' ' + frame.file + ':' + std::to_string(frame.line) + '\n';
+    key += fmt::format("{} {}:{}\n", frame.function, frame.file, frame.line);
   };
   if (!thread.python.empty()) {
     std::ranges::for_each(thread.python, add);
@@ -91,7 +92,7 @@ std::string key_of(const Process& process, const Thread& thread) {
 }
 
 std::string at(const std::string& function, const Frame& frame) {
-  return function + " (" + base_name(frame.file) + ":" + std::to_string(frame.line) + ")";
+  return fmt::format("{} ({}:{})", function, base_name(frame.file), frame.line);
 }
 
 std::string bare_name(const Frame& frame) {
@@ -120,7 +121,7 @@ std::string summary_of(const Process& process, const Thread& thread) {
   const auto collective = std::find_if(frames.rbegin(), frames.rend(), is_native_collective);
   if (collective != frames.rend()) {
     return own != frames.end() ? at(bare_name(*collective), *own)
-                               : bare_name(*collective) + " (" + process.name + ")";
+                               : fmt::format("{} ({})", bare_name(*collective), process.name);
   }
   if (own != frames.end()) return at(bare_name(*own), *own);
   // An interpreter's own functions say nothing about the program that it runs.
@@ -134,10 +135,9 @@ std::string summary_of(const Process& process, const Thread& thread) {
       return has_name(frame) && !contains(frame.function, "_start");
     });
   }
-  if (named != frames.end()) return bare_name(*named) + " (" + process.name + ")";
-  return (thread.wait_channel.empty() ? std::string{"state "} + thread.state
-                                      : thread.wait_channel) +
-         " (" + process.name + ")";
+  if (named != frames.end()) return fmt::format("{} ({})", bare_name(*named), process.name);
+  if (thread.wait_channel.empty()) return fmt::format("state {} ({})", thread.state, process.name);
+  return fmt::format("{} ({})", thread.wait_channel, process.name);
 }
 
 // The processes that do the task's work: not a shell or launcher above them, nor their helpers.
@@ -172,9 +172,9 @@ Place place_of(const Task& task) {
   // The rest of a pipeline waits for the one that is stuck.
   const auto found = std::ranges::find_if(
       leading, [](const Process* process) { return process->threads[0].blocked != Blocked::pipe; });
-  const Process& chief = found != leading.end() ? **found : *leading[0];
-  Place place{.summary = summary_of(chief, chief.threads[0]),
-              .waiting = waiting_of(chief.threads[0])};
+  const Process& main_process = found != leading.end() ? **found : *leading[0];
+  Place place{.summary = summary_of(main_process, main_process.threads[0]),
+              .waiting = waiting_of(main_process.threads[0])};
   if (place.waiting == Waiting::stopped) place.summary += ", stopped by a signal";
   place.is_known = std::ranges::all_of(leading, [](const Process* process) {
     return process->is_examined || !process->threads[0].python.empty();

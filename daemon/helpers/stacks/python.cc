@@ -2,18 +2,17 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <csignal>
-#include <cstdlib>
 #include <nlohmann/json.hpp>
-#include <sstream>
 
 #include "common/fd.h"
+#include "common/spawn.h"
 #include "common/text.h"
+#include "common/variables.h"
 #include "daemon/helpers/stacks/observe.h"
 
 namespace tether::stacks {
@@ -22,29 +21,23 @@ namespace {
 using nlohmann::json;
 
 constexpr std::size_t kMostOutput = 16 << 20;
-// It reads a process that runs on, and so may meet a frame that is being changed.
+// py-spy reads a running process, so it can fail on a frame that is being changed.
 constexpr int kTries = 3;
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
-// Its stdout and stderr together. Nothing if it cannot be started or takes too long.
+// Runs a program, and returns its stdout and stderr. Nothing if it cannot be started or takes too
+// long.
 std::optional<std::string> output_of(const std::vector<std::string>& argv,
                                      Clock::time_point deadline) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
   const common::Fd reader{ends[0]};
   common::Fd writer{ends[1]};
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  for (const int fd : {STDOUT_FILENO, STDERR_FILENO})
-    ::posix_spawn_file_actions_adddup2(&actions, writer.get(), fd);
-  // The group's RUST_LOG and the like are not meant for it.
-  std::array<char*, 1> no_variables{};
-  pid_t child = 0;
-  const int error = ::posix_spawn(&child, argv[0].c_str(), &actions, nullptr,
-                                  os::c_strings(argv).data(), no_variables.data());
-  ::posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) return std::nullopt;
+  // The group's variables, such as RUST_LOG, are not meant for py-spy.
+  const auto child =
+      common::spawn(argv, {.out = writer.get(), .err = writer.get(), .inherit_variables = false});
+  if (!child) return std::nullopt;
   writer.reset();
 
   std::string output;
@@ -57,8 +50,8 @@ std::optional<std::string> output_of(const std::vector<std::string>& argv,
     size = ::read(reader.get(), buffer.data(), buffer.size());
     if (size > 0) output.append(buffer.data(), size);
   }
-  ::kill(child, SIGKILL);  // It is our child, and not yet reaped.
-  ::waitpid(child, nullptr, 0);
+  ::kill(*child, SIGKILL);  // It is our child, and not yet reaped.
+  ::waitpid(*child, nullptr, 0);
   return size == 0 ? std::optional{std::move(output)} : std::nullopt;
 }
 
@@ -91,9 +84,7 @@ bool runs_python(pid_t pid) {
 
 std::optional<std::string> find_py_spy(pid_t pid, const std::string& program) {
   std::vector<std::string> folders;
-  const char* path = std::getenv("PATH");
-  std::istringstream entries{path != nullptr ? path : ""};
-  for (std::string folder; std::getline(entries, folder, ':');) {
+  for (const std::string& folder : common::path_folders()) {
     if (folder.starts_with('/')) folders.push_back(folder + "/");
   }
   // The interpreter of a virtual environment is a link, which only argv[0] still shows.

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <thread>
 
@@ -88,13 +89,14 @@ std::optional<Snapshot> snapshot_asleep(pid_t pid, pid_t thread, const KernelEnt
 
 std::optional<Snapshot> snapshot_traced(os::ProcessId process, pid_t thread, int memory) {
   std::optional<Snapshot> snapshot;
-  // Only the end of its tracer lets go of a thread that never stops, so each has its own.
+  // A traced thread that never stops cannot be detached, and is released only when its tracer
+  // exits. So each snapshot uses a new thread as the tracer.
   std::thread{[&] {
     // Unlike PTRACE_ATTACH, these send no SIGSTOP that could outlast us.
     if (::ptrace(PTRACE_SEIZE, thread, 0, 0) != 0) return;
     const bool is_ours =
         os::find_process(process) &&
-        ::access(proc_path(process.pid, "task/" + std::to_string(thread)).c_str(), F_OK) == 0;
+        ::access(proc_path(process.pid, fmt::format("task/{}", thread)).c_str(), F_OK) == 0;
     if (!is_ours || ::ptrace(PTRACE_INTERRUPT, thread, 0, 0) != 0) return;
     const std::optional<int> signal = await_stop(thread);
     if (!signal) return;

@@ -20,8 +20,9 @@ struct Snapshot {
 
 // `memory` is the process's /proc/PID/mem.
 
-// Of a thread that sleeps, which never notices. It has only two registers, which do for code that
-// has no frame pointer. Nothing if the thread has moved on meanwhile.
+// Copies the stack of a sleeping thread without stopping it. Only the stack pointer and program
+// counter are known, which is enough for code that uses no frame pointer. Nothing if the thread has
+// moved on meanwhile.
 std::optional<Snapshot> snapshot_asleep(pid_t pid, pid_t thread, const KernelEntry& entry,
                                         int memory);
 

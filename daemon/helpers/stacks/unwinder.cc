@@ -10,8 +10,8 @@
 #include <cerrno>
 #include <cstdlib>
 #include <cstring>
-#include <sstream>
 
+#include <fmt/format.h>
 #include "common/text.h"
 #include "daemon/helpers/stacks/observe.h"
 #include "daemon/helpers/stacks/place.h"
@@ -31,11 +31,7 @@ std::string readable(const char* symbol) {
   return common::shorten(demangled ? demangled.get() : name, kLongestName);
 }
 
-std::string hexadecimal(std::uint64_t number) {
-  std::ostringstream text;
-  text << "0x" << std::hex << number;
-  return text.str();
-}
+std::string hexadecimal(std::uint64_t number) { return fmt::format("{:#x}", number); }
 
 // libdw takes tens of milliseconds to search the symbols of a library such as PyTorch's, so a large
 // table is read directly.
