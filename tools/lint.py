@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import layers
 import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -49,6 +50,7 @@ def lint(build: Path, files: list[Path]) -> dict[str, bool]:
     typed = [file for file in python if not any(map(file.match, UNTYPED))]
     protos = [ROOT / "proto"] if any(file.suffix == ".proto" for file in files) else []
     return {
+        "layers": layers.check(ROOT, project_files()),
         "clang-format": check(["clang-format", "--dry-run", "--Werror"], cpp),
         "buf": check(["buf", "lint"], protos),
         "shellcheck": check(["shellcheck", "--external-sources"], list(filter(is_shell, files))),

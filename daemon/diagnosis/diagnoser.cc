@@ -178,7 +178,7 @@ Diagnoser::Diagnoser(const std::vector<std::string>& victim_patterns)
 
 Symptom Diagnoser::diagnose(const Ending& ending) const {
   Symptom symptom;
-  const std::vector<Line> lines = split_lines(ending.words);
+  const std::vector<Line> lines = split_lines(ending.output);
   for (const Line& line : std::span{lines}.last(std::min(lines.size(), kLastLines))) {
     symptom.last_lines.push_back(shown(line.text, kLongestShownLine));
   }

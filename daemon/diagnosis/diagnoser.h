@@ -13,15 +13,15 @@
 namespace tether::diagnosis {
 
 // A piece of output, cut anywhere. On a terminal, all is stdout.
-struct Words {
+struct OutputPiece {
   bool is_stderr = false;
   core::WallTime at;
   std::string_view data;
 };
 
 struct Ending {
-  std::vector<Words> words;     // The last of its output, in order.
-  std::string_view error_file;  // The content of TORCHELASTIC_ERROR_FILE.
+  std::vector<OutputPiece> output;  // The last of its output, in order.
+  std::string_view error_file;      // The content of TORCHELASTIC_ERROR_FILE.
   std::optional<int> exit_code;
   std::optional<int> signal;
   bool was_told = false;  // To stop.
@@ -36,7 +36,7 @@ class Diagnoser {
   explicit Diagnoser(const std::vector<std::string>& victim_patterns);
 
   core::Symptom diagnose(const Ending& ending) const;
-  // For a failure that a task has put into words itself.
+  // For a failure that a task reports itself, as with `tether fail`.
   core::Symptom diagnose_reported(std::string_view message) const;
 
  private:

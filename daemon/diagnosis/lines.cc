@@ -40,13 +40,13 @@ void finish(Line& open, std::vector<Line>& lines) {
 
 }  // namespace
 
-std::vector<Line> split_lines(const std::vector<Words>& words) {
+std::vector<Line> split_lines(const std::vector<OutputPiece>& output) {
   std::size_t left = 0;
-  for (const Words& piece : words) left += piece.data.size();
+  for (const OutputPiece& piece : output) left += piece.data.size();
 
   std::vector<Line> lines;
   std::array<Line, 2> open{Line{.is_stderr = false}, Line{.is_stderr = true}};
-  for (const Words& piece : words) {
+  for (const OutputPiece& piece : output) {
     std::string_view data = piece.data;
     if (left > kMostBytes) data.remove_prefix(std::min(data.size(), left - kMostBytes));
     left -= piece.data.size();

@@ -15,7 +15,7 @@ struct Line {
 };
 
 // The last lines of the output, in the order in which they were completed.
-std::vector<Line> split_lines(const std::vector<Words>& words);
+std::vector<Line> split_lines(const std::vector<OutputPiece>& output);
 
 std::string_view trim(std::string_view text);
 

@@ -26,18 +26,20 @@ std::string sample(const std::string& name) {
   return common::read_file(SAMPLES "/" + name + ".txt").value();
 }
 
-Words err(std::string_view data, core::Duration at = {}) { return {true, kStart + at, data}; }
-Words out(std::string_view data, core::Duration at = {}) { return {false, kStart + at, data}; }
+OutputPiece err(std::string_view data, core::Duration at = {}) { return {true, kStart + at, data}; }
+OutputPiece out(std::string_view data, core::Duration at = {}) {
+  return {false, kStart + at, data};
+}
 
 Symptom diagnose(const Ending& ending) { return Diagnoser{{}}.diagnose(ending); }
 
-Symptom exited(std::vector<Words> words, int code = 1, core::Duration at = 100ms) {
-  return diagnose({.words = std::move(words), .exit_code = code, .at = kStart + at});
+Symptom exited(std::vector<OutputPiece> output, int code = 1, core::Duration at = 100ms) {
+  return diagnose({.output = std::move(output), .exit_code = code, .at = kStart + at});
 }
 
-Symptom told(std::vector<Words> words, core::Duration at) {
+Symptom told(std::vector<OutputPiece> output, core::Duration at) {
   return diagnose(
-      {.words = std::move(words), .signal = SIGTERM, .was_told = true, .at = kStart + at});
+      {.output = std::move(output), .signal = SIGTERM, .was_told = true, .at = kStart + at});
 }
 
 struct Case {
@@ -98,11 +100,11 @@ TEST(Diagnoser, ReadsATerminalsOutputCutAnywhere) {
   for (const Case& wanted : kCases) {
     std::string text = "50%\r\x1b[1m60%\x1b[0m\r\n";
     for (const char c : sample(wanted.sample)) text += c == '\n' ? "\r\n" : std::string(1, c);
-    std::vector<Words> words;
-    for (std::size_t at = 0; at < text.size(); at += words.back().data.size()) {
-      words.push_back(out(std::string_view{text}.substr(at, 1 + random() % 20)));
+    std::vector<OutputPiece> output;
+    for (std::size_t at = 0; at < text.size(); at += output.back().data.size()) {
+      output.push_back(out(std::string_view{text}.substr(at, 1 + random() % 20)));
     }
-    expect(exited(words), wanted);
+    expect(exited(output), wanted);
   }
 }
 
@@ -152,7 +154,7 @@ TEST(Diagnoser, AVictimThatAbortsOnItsWayOutIsStillAVictim) {
       "terminate called without an active exception\nFatal Python error: Aborted\n\n"
       "Thread 0x7f (most recent call first):\n  <no Python frame>\n\nExtension modules: torch._C "
       "(total: 1)\n";
-  EXPECT_EQ(diagnose({.words = {err(text)}, .signal = SIGABRT, .at = kStart}).victim,
+  EXPECT_EQ(diagnose({.output = {err(text)}, .signal = SIGABRT, .at = kStart}).victim,
             Victim::cut_off);
 }
 
@@ -163,7 +165,7 @@ TEST(Diagnoser, SigpipeMakesAVictimEvenThroughAShell) {
 }
 
 TEST(Diagnoser, ABareSigkillSaysNothing) {
-  const Symptom symptom = diagnose({.words = {err("step 41\n")}, .signal = SIGKILL, .at = kStart});
+  const Symptom symptom = diagnose({.output = {err("step 41\n")}, .signal = SIGKILL, .at = kStart});
   EXPECT_EQ(symptom.message, "");
   EXPECT_FALSE(symptom.out_of_memory);
   EXPECT_THAT(symptom.last_lines, ElementsAre("step 41"));
@@ -230,7 +232,7 @@ TEST(Diagnoser, PassesOverAnErrorFileThatIsDamaged) {
   for (const std::string& content : {std::string{R"({"message": {"mess)"}, std::string{"[1]"},
                                      std::string{R"({"message": 7})"}, std::string(60000, '[')}) {
     EXPECT_EQ(
-        diagnose({.words = {err("bad row")}, .error_file = content, .exit_code = 1, .at = kStart})
+        diagnose({.output = {err("bad row")}, .error_file = content, .exit_code = 1, .at = kStart})
             .message,
         "bad row");
   }
@@ -239,7 +241,7 @@ TEST(Diagnoser, PassesOverAnErrorFileThatIsDamaged) {
 TEST(Diagnoser, AUsersPatternMakesAVictim) {
   const Diagnoser diagnoser{{R"(shard \d+ went away)"}};
   EXPECT_EQ(
-      diagnoser.diagnose({.words = {out("shard 3 went away\n")}, .exit_code = 1, .at = kStart})
+      diagnoser.diagnose({.output = {out("shard 3 went away\n")}, .exit_code = 1, .at = kStart})
           .victim,
       Victim::cut_off);
   EXPECT_EQ(diagnoser.diagnose_reported("shard 3 went away").victim, Victim::cut_off);

@@ -81,7 +81,7 @@ core::Symptom symptom_of(const keeper::Report& report, const core::AttemptReport
                            .was_told = event.stopped_at.has_value(),
                            .at = exit.wall - (exit.at - event.stopped_at.value_or(exit.at))};
   for (const keeper::Report::Words& words : report.last_words()) {
-    ending.words.push_back(
+    ending.output.push_back(
         {words.is_stderr(), core::WallTime{Duration{words.wall()}}, words.data()});
   }
   return diagnoser.diagnose(ending);
