@@ -142,8 +142,8 @@ def test_tasks_probes_and_cleanups_run_as_their_owner(tether, host):
         log_dir = "logs"
         [tasks.db]
         kind = "service"
-        command = "sleep 1000"
-        ready = { command = "id -u > probe" }
+        command = "echo up >&2; sleep 1000"
+        ready = { log = "^up$", command = "id -u > probe" }
         [tasks.job]
         command = "id -u; id -g; id -G; touch $TETHER_TMPDIR/mine"
         after = ["db"]
