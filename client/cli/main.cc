@@ -10,8 +10,8 @@
 
 namespace {
 
-// Otherwise the next descriptor to be opened would be taken for stdin, stdout or stderr. Each
-// stand-in is read-only, so that writing still fails as it would have.
+// Opens /dev/null in place of a closed stdin, stdout or stderr, or the next descriptor to be opened
+// would be taken for it. It is read-only, so that a write still fails.
 void fill_closed_stdio() {
   for (const int fd : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(fd, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);

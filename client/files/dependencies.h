@@ -9,11 +9,11 @@
 
 namespace tether::files {
 
-// Names, each of a task that comes after the next; the last is the first again. Empty if there is
-// no cycle. Each name in an `after` must be a task's.
+// The names on a cycle, in which each task waits for the next, with the first repeated at the end.
+// Empty if there is none. Each name in an `after` must be a task's.
 std::vector<std::string> find_cycle(const std::vector<TaskSpec>& tasks);
 
-// Whatever came after a task that is removed comes after what that did.
+// A task that waited for a removed one now waits for what that one waited for.
 void remove_tasks(std::vector<TaskSpec>& tasks, const std::set<std::string>& names);
 
 }  // namespace tether::files

@@ -1,5 +1,7 @@
 #include "client/files/env_file.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 
@@ -11,7 +13,7 @@ namespace {
 
 using common::in_quotes;
 
-// Of all the values of one file, once they are expanded.
+// The most bytes that all the values of one file may have, once they are expanded.
 constexpr std::size_t kMostExpanded = 4 << 20;
 constexpr int kDeepestDefault = 16;
 constexpr std::size_t kMostWarnings = 20;
@@ -118,8 +120,9 @@ class Parser {
     rest_.remove_prefix(end + 1);
     const bool spaced = !take_while(rest_, is_blank).empty();
     if (!rest_.starts_with('\n') && !(spaced && rest_.starts_with('#'))) {
-      fail(text, "text follows the " + mark + " that closes the value on line " +
-                     std::to_string(line_of(rest_)) + "; put all of it in one pair of quotes");
+      fail(text, fmt::format("text follows the {} that closes the value on line {}; put all of it "
+                             "in one pair of quotes",
+                             mark, line_of(rest_)));
     }
     if (quote == '"') return expanded(text, true, 0);
     std::string literal;

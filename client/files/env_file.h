@@ -18,7 +18,7 @@ class Environment {
   // From KEY=VALUE entries.
   explicit Environment(const std::vector<std::string>& inherited);
 
-  // Adds an env file's variables, and to `warnings` what may not be meant. Throws FileError.
+  // Adds an env file's variables, with a warning for each likely mistake. Throws FileError.
   void read(const Source& file, std::vector<std::string>& warnings);
   void set(const std::string& name, const std::string& value) { given_[name] = value; }
 

@@ -1,5 +1,7 @@
 #include "client/files/group_file.h"
 
+#include <fmt/format.h>
+
 #include <filesystem>
 
 #include "client/files/procfile.h"
@@ -17,8 +19,9 @@ unsigned base_port(const Source& file, const Context& context, const Environment
       flag != context.variables.end() ? &flag->second : environment.find("PORT");
   if (text == nullptr || text->empty()) return kDefaultBasePort;
   if (const auto port = parse_number<std::uint16_t>(*text)) return *port;
-  throw FileError(file.path() + ": its ports count from PORT, which is " +
-                  common::in_quotes(*text) + "; set it to a number up to 65535, or unset it");
+  throw FileError(fmt::format(
+      "{}: its ports count from PORT, which is {}; set it to a number up to 65535, or unset it",
+      file.path(), common::in_quotes(*text)));
 }
 
 GroupFile read_procfile(const Source& file, const std::string& folder, const Context& context) {

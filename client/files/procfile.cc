@@ -1,5 +1,7 @@
 #include "client/files/procfile.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
 #include <map>
@@ -60,13 +62,14 @@ std::vector<TaskSpec> parse_procfile(const Source& file, unsigned base_port) {
     if (line.empty() || line.starts_with('#')) continue;
     TaskSpec task = entry(file, number, line);
     if (const auto [first, is_new] = lines.emplace(task.name, number); !is_new) {
-      file.fail(number, in_quotes(task.name) + " is on line " + std::to_string(first->second) +
-                            " already; rename or remove one of them");
+      file.fail(number, fmt::format("{} is on line {} already; rename or remove one of them",
+                                    in_quotes(task.name), first->second));
     }
     const std::size_t port = base_port + kPortStep * tasks.size();
     if (port > kHighestPort) {
-      file.fail(number, task.name + ": its PORT would be " + std::to_string(port) +
-                            ", and the highest is 65535; set a lower PORT");
+      file.fail(number,
+                fmt::format("{}: its PORT would be {}, and the highest is 65535; set a lower PORT",
+                            task.name, port));
     }
     task.env = {{"PORT", std::to_string(port)}, {"PS", task.name + ".1"}};
     tasks.push_back(std::move(task));

@@ -37,7 +37,7 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
     }
   }
   const int error = errno;
-  throw FileError("cannot read " + name + ": " + common::error_text(error));
+  throw FileError(fmt::format("cannot read {}: {}", name, common::error_text(error)));
 }
 
 std::string_view without_bom(const std::string& path, std::string_view bytes) {

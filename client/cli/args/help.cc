@@ -1,26 +1,28 @@
 #include "client/cli/args/help.h"
 
+#include <fmt/format.h>
+
 #include "client/cli/output/table.h"
 
 namespace tether::cli {
 namespace {
 
 std::string section(const std::string& title, const Table& table) {
-  return "\n" + title + ":\n" + table.render();
+  return fmt::format("\n{}:\n{}", title, table.render());
 }
 
 void add_options(Table& table, const std::vector<Option>& options) {
   for (const Option& option : options) {
     const std::string letter =
         option.letter != 0 ? std::string{'-', option.letter, ',', ' '} : "    ";
-    table.add({"", letter + "--" + option.name + " " + option.value, option.help});
+    table.add({"", fmt::format("{}--{} {}", letter, option.name, option.value), option.help});
   }
 }
 
 std::string examples_section(const std::vector<Example>& examples) {
   std::string text = "\nExamples:\n";
   for (const Example& example : examples) {
-    text += "  # " + example.purpose + "\n  " + example.line + "\n";
+    text += fmt::format("  # {}\n  {}\n", example.purpose, example.line);
   }
   return text;
 }
@@ -61,7 +63,7 @@ std::string synopsis(const Command& command) {
 }
 
 std::string help(const Command& command) {
-  std::string text = "Usage: " + synopsis(command) + "\n\n" + command.summary + ".\n";
+  std::string text = fmt::format("Usage: {}\n\n{}.\n", synopsis(command), command.summary);
   if (!command.details.empty()) text += "\n" + command.details + "\n";
   Table options;
   add_options(options, command.options);

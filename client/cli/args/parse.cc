@@ -1,5 +1,7 @@
 #include "client/cli/args/parse.h"
 
+#include <fmt/format.h>
+
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
@@ -29,7 +31,8 @@ std::vector<Option> options_of(const Command& command) {
 }
 
 // Takes the next word of a command's name.
-void narrow(const std::vector<Command>& commands, Selection& selection, const std::string& word) {
+void take_name_word(const std::vector<Command>& commands, Selection& selection,
+                    const std::string& word) {
   const std::string before = selection.family.empty() ? "" : selection.family + " ";
   std::vector<std::string> candidates;
   for (const Command& command : commands) {
@@ -59,8 +62,8 @@ void declare(CLI::App& app, const Option& option) {
   }
 }
 
-// The words that CLI11 had no use for, in order. It would take "[a,b]" apart if it were told that
-// they are a list of operands.
+// The words that are not options, in order. They are not declared to CLI11 as operands, because it
+// would then split a word such as "[a,b]".
 std::vector<std::string> plain_words(const CLI::App& app, const Command& command) {
   std::vector<std::string> plain;
   bool options_ended = false;
@@ -76,7 +79,7 @@ std::vector<std::string> plain_words(const CLI::App& app, const Command& command
   return plain;
 }
 
-// CLI11 would take the word after a bare --name= for its value.
+// Refuses `--name=`, since CLI11 would take the word after it for the value.
 void refuse_empty_values(const std::vector<Option>& options, std::span<const std::string> words) {
   for (const std::string& word : words) {
     if (word == "--") return;
@@ -101,7 +104,7 @@ void check_operands(const Command& command, const Arguments& arguments) {
                            ? "; a TARGET is a group's id or name, or GROUP/TASK"
                        : usage.starts_with("GROUP") ? "; a GROUP is an id or a name"
                                                     : "";
-    throw UsageError(command.name + " needs " + usage + hint);
+    throw UsageError(fmt::format("{} needs {}{}", command.name, usage, hint));
   }
   if (arguments.operands.size() > command.operands.most) {
     throw UsageError(in_quotes(arguments.operands[command.operands.most]) +
@@ -136,7 +139,7 @@ Selection select_command(const std::vector<Command>& commands,
     } else if (looks_like_option(*word)) {
       throw UsageError("the option " + in_quotes(*word) + " cannot stand before a command's name");
     } else {
-      narrow(commands, selection, *word);
+      take_name_word(commands, selection, *word);
     }
   }
   selection.words.insert(selection.words.end(), word, words.end());

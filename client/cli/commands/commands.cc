@@ -1,5 +1,7 @@
 #include "client/cli/commands/commands.h"
 
+#include <fmt/format.h>
+
 #include <unistd.h>
 
 #include "client/cli/args/help.h"
@@ -12,7 +14,7 @@ namespace {
 
 int answer_without_command(const Selection& selection) {
   if (selection.version) {
-    print(std::string{"tether "} + common::version() + "\n");
+    print(fmt::format("tether {}\n", common::version()));
   } else if (selection.help) {
     print(overview(all_commands(), selection.family));
   } else {
@@ -47,8 +49,8 @@ const std::vector<Command>& all_commands() {
   return commands;
 }
 
-// Leaves through _exit, with the client still in being: to take gRPC down would cost more than most
-// commands do, and nothing is buffered.
+// Exits through _exit without destroying the client, because shutting gRPC down takes longer than
+// most commands do. No output is buffered, so none is lost.
 void execute(const std::vector<std::string>& words) {
   const Command* command = nullptr;
   std::optional<Invocation> invocation;
@@ -64,7 +66,7 @@ void execute(const std::vector<std::string>& words) {
   } catch (const UsageError& error) {
     say(error.what());
     write_fully(STDERR_FILENO,
-                "See `tether " + (command ? command->name + " " : "") + "--help`.\n");
+                fmt::format("See `tether {}--help`.\n", command ? command->name + " " : ""));
     exit_code = kExitUsage;
   } catch (const Error& error) {
     say(error.what());

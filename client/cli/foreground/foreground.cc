@@ -3,6 +3,8 @@
 // joined: the process exits under them.
 #include "client/cli/foreground/foreground.h"
 
+#include <fmt/format.h>
+
 #include <poll.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
@@ -33,14 +35,15 @@ namespace {
 using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
-// How long the daemon has to take an interrupt or a pause. To give up is safe: the group is
-// attached, so our death interrupts it.
+// How long the daemon has to accept an interrupt or a pause. It is safe to give up and exit, since
+// the daemon interrupts an attached group when this process dies.
 constexpr auto kAnswerTime = 3s;
-// Once an interrupted group has ended, how long its remaining output may stand still.
+// After an interrupted group has ended, how long a write of its remaining output may block.
 constexpr auto kStalledOutputTime = 1s;
-// A reader such as `head` often leaves just as the group is ending by itself.
+// How long after the output pipe has closed the group is interrupted. A reader such as `head` often
+// exits just as the group is ending by itself.
 constexpr auto kClosedPipeTime = 100ms;
-// After this long, a stop is worth a word.
+// When a stop has taken this long, the user is told that we are waiting for it.
 constexpr auto kSlowStopTime = 1s;
 
 template <typename Work>
@@ -70,8 +73,8 @@ common::Fd take_over_signals() {
   return fd;
 }
 
-// Has `signal` do what it does by default. Returns if that is to stop, once we are continued.
-void suffer(int signal) {
+// Raises `signal` with its default action. If that is to stop, returns once we are continued.
+void take_default_action(int signal) {
   std::signal(signal, SIG_DFL);
   sigset_t only;
   ::sigemptyset(&only);
@@ -89,7 +92,7 @@ int if_pipe(int fd) {
 
 // timeout(1) signals its child and then its whole process group, which is one request, not two.
 bool is_from_timeout(const signalfd_siginfo& info) {
-  return common::read_file("/proc/" + std::to_string(info.ssi_pid) + "/comm") == "timeout\n";
+  return common::read_file(fmt::format("/proc/{}/comm", info.ssi_pid)) == "timeout\n";
 }
 
 class Foreground {
@@ -100,11 +103,11 @@ class Foreground {
   }
 
   [[noreturn]] void run() {
-    if (takes_keys()) terminal_.enter();
-    in_background([this] { attend(); });
+    if (reads_keyboard()) terminal_.enter();
+    in_background([this] { run_group(); });
     for (;;) {
-      await_news();
-      if (finished_) leave(exit_code_);
+      poll_once();
+      if (finished_) exit_with(exit_code_);
       check_stop();
     }
   }
@@ -120,14 +123,14 @@ class Foreground {
   bool has_task(bool (*test)(const TaskSpec&)) const {
     return std::any_of(spec_.tasks.begin(), spec_.tasks.end(), test);
   }
-  bool takes_keys() const {
+  bool reads_keyboard() const {
     return has_task([](const TaskSpec& task) { return task.terminal && task.open_stdin; });
   }
   void wake() const { ::eventfd_write(wake_.get(), 1); }
 
   // ---- The main thread.
 
-  void await_news() {
+  void poll_once() {
     std::array<pollfd, 4> watched{{{.fd = signals_.get(), .events = POLLIN},
                                    {.fd = wake_.get(), .events = POLLIN},
                                    {.fd = pipes_[0]},
@@ -148,7 +151,7 @@ class Foreground {
     if (watched[0].revents != 0 && ::read(signals_.get(), &info, sizeof info) > 0) on_signal(info);
   }
 
-  // Whether `deadline` has passed. If not, await_news() returns when it does.
+  // Whether `deadline` has passed. If not, poll_once() returns when it does.
   bool is_past(Clock::time_point deadline) {
     if (Clock::now() >= deadline) return true;
     next_check_ = std::min(next_check_.value_or(deadline), deadline);
@@ -158,7 +161,7 @@ class Foreground {
   void on_signal(const signalfd_siginfo& info) {
     const int signal = static_cast<int>(info.ssi_signo);
     if (signal == SIGUSR1 || signal == SIGUSR2) {
-      in_order([signal](const Group& group) { group.signal(signal); });
+      queue_call([signal](const Group& group) { group.signal(signal); });
     } else if (signal == SIGTSTP) {
       suspend();
     } else if (signal == SIGWINCH || signal == SIGCONT) {
@@ -177,7 +180,7 @@ class Foreground {
 
   void on_stop_signal(int signal) {
     fatal_signal_ = signal;
-    if (++signals_seen_ > 2) leave(kExitOwnFailure);
+    if (++signals_seen_ > 2) exit_with(kExitOwnFailure);
     stop("tether run got " + common::signal_name(signal), signals_seen_ == 2);
   }
 
@@ -189,8 +192,9 @@ class Foreground {
       stop->taken = true;
       if (!group.wait_for(kSlowStopTime)) {
         if (!force && !options_.quiet && signals_seen_ == 1) {
-          in_background([id = std::to_string(group.id())] {
-            say("waiting for group " + id + " to stop; a second Ctrl-C or signal kills it");
+          in_background([id = group.id()] {
+            say(fmt::format("waiting for group {} to stop; a second Ctrl-C or signal kills it",
+                            id));
           });
         }
         group.wait();
@@ -217,60 +221,63 @@ class Foreground {
       in_background([] {
         say("the daemon does not answer; it will interrupt the group when it is back");
       }).wait_for(kStalledOutputTime);
-      leave(kExitOwnFailure);
+      exit_with(kExitOwnFailure);
     }
-    // Only a signal is reason to abandon output that a reader still wants.
+    // Output that is still unwritten is abandoned only if a signal asked us to stop.
     if (stop_->ended && signals_seen_ > 0 &&
         (signals_seen_ > 1 ? is_past(stop_->asked_at + kStalledOutputTime)
                            : is_past(progress_at_.load() + kStalledOutputTime))) {
       in_background([this] { stop_private_daemon(); }).wait_for(kAnswerTime);
-      leave(kExitOwnFailure);
+      exit_with(kExitOwnFailure);
     }
   }
 
   void suspend() {
-    in_order([](const Group& group) { group.pause(); }).wait_for(kAnswerTime);
+    queue_call([](const Group& group) { group.pause(); }).wait_for(kAnswerTime);
     terminal_.leave();
-    suffer(SIGTSTP);
-    // If we were continued in order to die, perhaps in the background, the keys are not ours.
+    take_default_action(SIGTSTP);
+    // A shell continues a stopped job to deliver SIGTERM or SIGHUP. We may then be in the
+    // background,
+    // and must not change the terminal's mode.
     sigset_t pending;
     ::sigpending(&pending);
     const bool dying =
         ::sigismember(&pending, SIGTERM) == 1 || ::sigismember(&pending, SIGHUP) == 1;
-    if (takes_keys() && !dying) terminal_.enter();
-    in_order([](const Group& group) { group.resume(); });
+    if (reads_keyboard() && !dying) terminal_.enter();
+    queue_call([](const Group& group) { group.resume(); });
   }
 
   void follow_size() {
     if (const std::optional<TerminalSize> size = terminal_size();
         size && has_task([](const TaskSpec& task) { return task.terminal.has_value(); })) {
-      in_order([size = *size](const Group& group) { group.resize_terminal(size); });
+      queue_call([size = *size](const Group& group) { group.resize_terminal(size); });
     }
   }
 
-  // Makes a call after those asked for before. The group may be stopping, and refuse: no matter.
+  // Makes a call in the background, after those that were queued before. An error is ignored, since
+  // a group that is stopping refuses such calls.
   template <typename Call>
-  std::shared_future<void> in_order(Call call) {
+  std::shared_future<void> queue_call(Call call) {
     return last_call_ = in_background([this, call, before = last_call_]() mutable {
              if (before.valid()) std::exchange(before, {}).wait();
              call(group_.get());
            });
   }
 
-  [[noreturn]] void leave(int exit_code) {
+  [[noreturn]] void exit_with(int exit_code) {
     terminal_.close();
     // A closed pipe is no failure if the group ended by itself with nothing more to say.
     const bool by_pipe = write_error_ == EPIPE || (stopped_for_pipe_ && !ended_by_itself_);
     if (const int signal = fatal_signal_ != 0 ? fatal_signal_ : by_pipe ? SIGPIPE : 0) {
-      suffer(signal);
-      exit_code = 128 + signal;  // The first process of a container does not die so.
+      take_default_action(signal);
+      exit_code = 128 + signal;  // Reached as pid 1, which a default action does not kill.
     }
     ::_exit(exit_code);
   }
 
   // ---- The other threads.
 
-  void attend() {
+  void run_group() {
     try {
       exit_code_ = report(follow(submit()));
     } catch (const std::exception& error) {
@@ -300,7 +307,7 @@ class Foreground {
     const bool is_batch = has_task([](const TaskSpec& task) { return !task.items.empty(); });
     OutputRelay relay{{.raw = options_.raw,
                        .notices = !options_.quiet && !options_.json,
-                       .progress_line = is_batch && !options_.quiet && !takes_keys(),
+                       .progress_line = is_batch && !options_.quiet && !reads_keyboard(),
                        .on_progress = [this] { progress_at_ = Clock::now(); },
                        .on_write_error =
                            [this](int error) {
@@ -345,7 +352,7 @@ class Foreground {
   std::promise<Group> submitted_;
   const std::shared_future<Group> group_ = submitted_.get_future();
 
-  // The main thread's own.
+  // Only the main thread uses these.
   std::array<int, 2> pipes_{if_pipe(STDOUT_FILENO), if_pipe(STDERR_FILENO)};
   std::optional<Clock::time_point> pipe_closed_at_;
   std::optional<Clock::time_point> next_check_;
@@ -353,10 +360,10 @@ class Foreground {
   std::shared_future<void> last_call_;
   int fatal_signal_ = 0;
 
-  // The own of the thread that attends the group.
+  // Only the thread of run_group() uses this.
   bool output_lost_ = false;
 
-  // Shared.
+  // Several threads use these.
   std::atomic<int> signals_seen_ = 0;
   std::atomic<bool> stopped_for_pipe_ = false;
   std::atomic<int> write_error_ = 0;

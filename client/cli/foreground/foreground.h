@@ -1,4 +1,5 @@
-// Stands in for a group as if it were this process: its output, input, signals and exit.
+// Makes a group behave as if it were this process: its output, input, signals and exit are passed
+// on.
 #pragma once
 
 #include <string>
@@ -12,7 +13,7 @@ struct ForegroundOptions {
   bool raw = false;
   bool quiet = false;
   bool json = false;
-  bool stop_daemon = false;  // It is a private one.
+  bool stop_daemon = false;  // The daemon is private, so stop it at the end.
 };
 
 // Submits the group and exits as it ends. The process must have no other thread yet, so `client`

@@ -1,5 +1,7 @@
 #include "client/cli/foreground/locked_command.h"
 
+#include <fmt/format.h>
+
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -25,11 +27,11 @@ constexpr std::array kPassedSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, S
 constexpr int kExitCannotExecute = 126;
 constexpr int kExitNotFound = 127;
 constexpr int kExitBySignal = 128;
-// How long a keeper may take from one process of a task to the next.
+// A keeper signals a task's processes one by one. This is how long we wait for our own copy.
 constexpr timespec kKeeperLag{.tv_nsec = 200'000'000};
 
-// From the member to the stand-in. The answer, at the very end, is the command's wait status.
-struct Order {
+// From the member to the watcher. The answer, at the very end, is the command's wait status.
+struct WatcherRequest {
   std::uint64_t fence = 0;  // Start the command.
   int signal = 0;           // Or else, the member has got this signal,
   pid_t sender = 0;         // from this process,
@@ -49,7 +51,7 @@ std::optional<Message> receive(int channel) {
   return size == sizeof message ? std::optional{message} : std::nullopt;
 }
 
-sigset_t only(int signal) {
+sigset_t set_of(int signal) {
   sigset_t signals;
   ::sigemptyset(&signals);
   ::sigaddset(&signals, signal);
@@ -60,25 +62,25 @@ sigset_t only(int signal) {
 // keepers. They serve others too, so they are neither awaited nor killed.
 bool belongs_to_daemon(pid_t pid) {
   using namespace std::string_view_literals;
-  const std::string line =
-      common::read_file("/proc/" + std::to_string(pid) + "/cmdline").value_or("");
+  const std::string line = common::read_file(fmt::format("/proc/{}/cmdline", pid)).value_or("");
   const std::string_view program{line.c_str()};
   return program.ends_with("/tether-keeper") ||
          (program.ends_with("/tetherd") && line.find("\0--on-demand\0"sv) != std::string::npos);
 }
 
 // Every process of the command is one of these or below one, since we are their subreaper.
-std::vector<pid_t> own_children(const std::vector<pid_t>& strangers = {}) {
+std::vector<pid_t> own_children(const std::vector<pid_t>& spared = {}) {
   std::vector<pid_t> children = os::children_of(::getpid());
   std::erase_if(children, [&](pid_t child) {
-    return std::ranges::count(strangers, child) > 0 || belongs_to_daemon(child);
+    return std::ranges::count(spared, child) > 0 || belongs_to_daemon(child);
   });
   return children;
 }
 
-// A child's pid is ours until we reap it. What is below it becomes our child when it dies.
-void kill_all(const std::vector<pid_t>& strangers = {}) {
-  for (std::vector<pid_t> children; !(children = own_children(strangers)).empty();) {
+// A child's pid cannot be reused until we reap it, so it is safe to signal. Its own children become
+// ours when it dies, and the next round kills them.
+void kill_all(const std::vector<pid_t>& spared = {}) {
+  for (std::vector<pid_t> children; !(children = own_children(spared)).empty();) {
     for (const pid_t child : children) ::kill(child, SIGKILL);
     for (const pid_t child : children) TEMP_FAILURE_RETRY(::waitpid(child, nullptr, 0));
   }
@@ -97,32 +99,32 @@ void signal_all(int signal) {
   }
 }
 
-// What the caller gave us, and the command is to get.
-struct Inheritance {
+// The signal mask and the SIGCHLD handler that we started with, which the command must get too.
+struct SignalSetup {
   sigset_t mask{};
   sighandler_t on_child = SIG_DFL;
 };
 
-// The life of the stand-in. It has all signals blocked.
-class Watch {
+// The main loop of the watcher process, which has all signals blocked.
+class Watcher {
  public:
-  Watch(int channel, const std::vector<std::string>& command, const Inheritance& inheritance)
-      : channel_(channel), command_(command), inheritance_(inheritance) {}
+  Watcher(int channel, const std::vector<std::string>& command, const SignalSetup& caller_signals)
+      : channel_(channel), command_(command), caller_signals_(caller_signals) {}
 
   void run() {
-    const sigset_t on_child = only(SIGCHLD);
-    const common::Fd deaths{::signalfd(-1, &on_child, SFD_CLOEXEC | SFD_NONBLOCK)};
-    if (!deaths) common::throw_errno("cannot watch for signals");
+    const sigset_t on_child = set_of(SIGCHLD);
+    const common::Fd child_exits{::signalfd(-1, &on_child, SFD_CLOEXEC | SFD_NONBLOCK)};
+    if (!child_exits) common::throw_errno("cannot watch for signals");
     while (!status_ || !own_children().empty()) {
       std::array<pollfd, 2> watched{
-          {{.fd = channel_, .events = POLLIN}, {.fd = deaths.get(), .events = POLLIN}}};
+          {{.fd = channel_, .events = POLLIN}, {.fd = child_exits.get(), .events = POLLIN}}};
       ::poll(watched.data(), watched.size(), -1);
       if (watched[0].revents != 0) {
-        const std::optional<Order> order = receive<Order>(channel_);
-        if (!order) return kill_all();
-        order->signal != 0 ? pass_signal(*order) : start(order->fence);
+        const std::optional<WatcherRequest> request = receive<WatcherRequest>(channel_);
+        if (!request) return kill_all();
+        request->signal != 0 ? pass_signal(*request) : start(request->fence);
       }
-      for (signalfd_siginfo info; ::read(deaths.get(), &info, sizeof info) > 0;) {
+      for (signalfd_siginfo info; ::read(child_exits.get(), &info, sizeof info) > 0;) {
       }
       reap();
     }
@@ -143,8 +145,8 @@ class Watch {
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(kExitOwnFailure);
     ::setenv("TETHER_FENCE", std::to_string(fence).c_str(), 1);
-    std::signal(SIGCHLD, inheritance_.on_child);
-    ::sigprocmask(SIG_SETMASK, &inheritance_.mask, nullptr);
+    std::signal(SIGCHLD, caller_signals_.on_child);
+    ::sigprocmask(SIG_SETMASK, &caller_signals_.mask, nullptr);
     ::execvp(command_[0].c_str(), os::c_strings(command_).data());
     const int error = errno;
     say("cannot run " + common::in_quotes(command_[0]) + ": " + common::error_text(error));
@@ -158,32 +160,34 @@ class Watch {
     }
   }
 
-  // To many programs a second signal means "at once", so none is sent that has come by another way.
-  void pass_signal(const Order& order) {
+  // Many programs take a second signal to mean "quit at once". So a signal is not passed on if the
+  // command has already got it from the terminal or from a keeper.
+  void pass_signal(const WatcherRequest& request) {
     if (first_ == 0) {
-      status_ = W_EXITCODE(0, order.signal);
+      status_ = W_EXITCODE(0, request.signal);
       return;
     }
-    if (order.from_terminal && !status_) return;
-    const sigset_t same = only(order.signal);
-    if (belongs_to_daemon(order.sender) && ::sigtimedwait(&same, nullptr, &kKeeperLag) > 0) return;
-    if (order.signal != SIGUSR1 && order.signal != SIGUSR2) return signal_all(order.signal);
-    if (!status_) ::kill(first_, order.signal);
+    if (request.from_terminal && !status_) return;
+    const sigset_t same = set_of(request.signal);
+    if (belongs_to_daemon(request.sender) && ::sigtimedwait(&same, nullptr, &kKeeperLag) > 0)
+      return;
+    if (request.signal != SIGUSR1 && request.signal != SIGUSR2) return signal_all(request.signal);
+    if (!status_) ::kill(first_, request.signal);
   }
 
   const int channel_;
   const std::vector<std::string>& command_;
-  const Inheritance inheritance_;
+  const SignalSetup caller_signals_;
   pid_t first_ = 0;
   std::optional<int> status_;
 };
 
-[[noreturn]] void stand_in(int channel, const std::vector<std::string>& command,
-                           const Inheritance& inheritance) {
+[[noreturn]] void run_watcher(int channel, const std::vector<std::string>& command,
+                              const SignalSetup& caller_signals) {
   ::prctl(PR_SET_NAME, "tether-lock");
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   try {
-    Watch{channel, command, inheritance}.run();
+    Watcher{channel, command, caller_signals}.run();
   } catch (const std::exception& error) {
     say(error.what());
     kill_all();
@@ -204,7 +208,7 @@ void on_signal(int signal, siginfo_t* info, void* /*context*/) {
   const bool from_terminal =
       info->si_code == SI_KERNEL && (signal != SIGHUP || ::getsid(0) != ::getpid());
   send(signal_channel,
-       Order{.signal = signal, .sender = info->si_pid, .from_terminal = from_terminal});
+       WatcherRequest{.signal = signal, .sender = info->si_pid, .from_terminal = from_terminal});
   errno = error;
 }
 
@@ -223,7 +227,7 @@ void pass_signals_to(int channel) {
 }  // namespace
 
 LockedCommand::LockedCommand(const std::vector<std::string>& command)
-    : strangers_(os::children_of(::getpid())) {
+    : inherited_children_(os::children_of(::getpid())) {
   std::array<int, 2> ends{};
   if (::socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends.data()) != 0) {
     common::throw_errno("cannot make a socket");
@@ -231,16 +235,16 @@ LockedCommand::LockedCommand(const std::vector<std::string>& command)
   channel_.reset(ends[0]);
   const common::Fd theirs{ends[1]};
 
-  Inheritance inheritance{.on_child = std::signal(SIGCHLD, SIG_DFL)};
+  SignalSetup caller_signals{.on_child = std::signal(SIGCHLD, SIG_DFL)};
   sigset_t all;
   ::sigfillset(&all);
-  ::sigprocmask(SIG_BLOCK, &all, &inheritance.mask);
+  ::sigprocmask(SIG_BLOCK, &all, &caller_signals.mask);
   pid_ = ::fork();
   if (pid_ == 0) {
     channel_.reset();
-    stand_in(theirs.get(), command, inheritance);
+    run_watcher(theirs.get(), command, caller_signals);
   }
-  ::sigprocmask(SIG_SETMASK, &inheritance.mask, nullptr);
+  ::sigprocmask(SIG_SETMASK, &caller_signals.mask, nullptr);
   if (pid_ < 0) common::throw_errno("cannot fork");
 }
 
@@ -257,10 +261,10 @@ std::optional<int> LockedCommand::run(std::uint64_t fence, const std::stop_token
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   pass_signals_to(channel_.get());
   const std::stop_callback give_up{lost, [this] { ::shutdown(channel_.get(), SHUT_WR); }};
-  send(channel_.get(), Order{.fence = fence});
+  send(channel_.get(), WatcherRequest{.fence = fence});
   const std::optional<int> status = receive<int>(channel_.get());
   await_exit();
-  if (!status) kill_all(strangers_);
+  if (!status) kill_all(inherited_children_);
   return status;
 }
 

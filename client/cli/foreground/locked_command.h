@@ -1,6 +1,6 @@
-// The second process of `tether lock`, which runs the command.
+// Runs the command of `tether lock` below a second process, the watcher.
 //
-//   tether lock (the member) ─▶ stand-in ─▶ CMD ─▶ its descendants
+//   tether lock (the member) ─▶ watcher ─▶ CMD ─▶ its descendants
 //
 // Both are subreapers, and the daemon frees the lock only when both are dead. Whichever outlives
 // the other kills all of the command's processes first, so the command never goes on unlocked.
@@ -26,10 +26,11 @@ class LockedCommand {
   LockedCommand& operator=(const LockedCommand&) = delete;
   ~LockedCommand();
 
+  // The watcher's.
   pid_t pid() const { return pid_; }
 
   // Starts the command, passes signals on to it, and returns its wait status once all its processes
-  // are gone. Empty if they had to be killed: on `lost`, or because the stand-in was.
+  // are gone. Empty if they had to be killed: on `lost`, or because the watcher was killed.
   std::optional<int> run(std::uint64_t fence, const std::stop_token& lost);
 
   // The exit code for a wait status. If the command died by a signal that this process got too,
@@ -39,7 +40,7 @@ class LockedCommand {
  private:
   void await_exit();
 
-  std::vector<pid_t> strangers_;  // The children that this process had before it became tether.
+  std::vector<pid_t> inherited_children_;  // From before this process called exec.
   common::Fd channel_;
   pid_t pid_ = 0;
 };

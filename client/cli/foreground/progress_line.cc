@@ -1,5 +1,7 @@
 #include "client/cli/foreground/progress_line.h"
 
+#include <fmt/format.h>
+
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -25,8 +27,8 @@ bool is_in_background() {
   return foreground > 0 && foreground != ::getpgrp();
 }
 
-// A line that wraps could not be erased.
-std::size_t room() {
+// One less than the width of the terminal, because a line that wraps could not be erased.
+std::size_t usable_width() {
   winsize size{};
   return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col - 1 : 79;
 }
@@ -43,20 +45,20 @@ void Progress::update(const TaskCounts& counts, Clock::time_point now) {
 std::string Progress::text(Clock::time_point now) const {
   if (counts_.total == 0) return "";
   const unsigned done = ended(counts_) - counts_.skipped;
-  std::string text = std::to_string(done) + "/" + std::to_string(counts_.total) + " done (" +
-                     std::to_string(std::uint64_t{done} * 100 / counts_.total) + "%)";
-  if (counts_.failed > 0) text += ", " + std::to_string(counts_.failed) + " failed";
-  if (counts_.running > 0) text += ", " + std::to_string(counts_.running) + " running";
+  std::string text = fmt::format("{}/{} done ({}%)", done, counts_.total,
+                                 std::uint64_t{done} * 100 / counts_.total);
+  if (counts_.failed > 0) text += fmt::format(", {} failed", counts_.failed);
+  if (counts_.running > 0) text += fmt::format(", {} running", counts_.running);
   const unsigned to_do = counts_.pending + counts_.running;
   if (!began_ || done == 0 || to_do == 0 || last_end_ <= *began_) return text;
 
-  // It counts down between two ends, until the next one is overdue.
+  // The estimate falls with the clock, but by no more than the mean time between two ends.
   const std::chrono::duration<double> each = (last_end_ - *began_) / done;
   const auto left = each * to_do - std::min<std::chrono::duration<double>>(now - last_end_, each);
   const auto bounded =
       std::clamp<std::chrono::duration<double>>(left, 1s, common::kLongestDuration);
-  return text + ", " + common::format_duration(std::chrono::ceil<std::chrono::seconds>(bounded)) +
-         " left";
+  return fmt::format("{}, {} left", text,
+                     common::format_duration(std::chrono::ceil<std::chrono::seconds>(bounded)));
 }
 
 bool ProgressLine::is_possible() {
@@ -71,7 +73,7 @@ bool ProgressLine::is_possible() {
 ProgressLine::ProgressLine()
     : ticker_([this](const std::stop_token& stop) {
         std::unique_lock lock{mutex_};
-        while (!never_.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) draw();
+        while (!sleep_.wait_for(lock, stop, kTick, [&] { return stop.stop_requested(); })) draw();
       }) {}
 
 ProgressLine::~ProgressLine() { hide(); }
@@ -101,7 +103,7 @@ void ProgressLine::draw() {
   }
   std::string text = progress_.text(Progress::Clock::now());
   if (text.empty()) return;
-  text = ("tether: " + text).substr(0, room());
+  text = ("tether: " + text).substr(0, usable_width());
   if (text != shown_) show_transient(shown_ = text);
 }
 

@@ -12,7 +12,7 @@
 
 namespace tether::cli {
 
-// Turns counts, as they come, into words.
+// Describes how far a batch has got, and estimates the time that is left.
 class Progress {
  public:
   using Clock = std::chrono::steady_clock;
@@ -46,7 +46,7 @@ class ProgressLine {
   void draw();
 
   std::mutex mutex_;
-  std::condition_variable_any never_;
+  std::condition_variable_any sleep_;  // Never notified: only a stop request ends the wait early.
   Progress progress_;
   bool allowed_ = true;
   std::string shown_;

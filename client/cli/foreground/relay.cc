@@ -1,5 +1,7 @@
 #include "client/cli/foreground/relay.h"
 
+#include <fmt/format.h>
+
 #include <poll.h>
 #include <unistd.h>
 
@@ -68,7 +70,7 @@ void OutputRelay::write(OutputStream stream, std::string_view data) {
       broken = lost_output_ = true;
       options_.on_write_error(error);
       if (error != EPIPE) {
-        tell("cannot write to " + std::string{name_of(stream)} + ": " + common::error_text(error));
+        tell(fmt::format("cannot write to {}: {}", name_of(stream), common::error_text(error)));
       }
     }
     options_.on_progress();
@@ -88,7 +90,8 @@ void relay_input(const Group& group) {
   std::string buffer(kPieceSize, '\0');
   std::uint64_t offset = 0;
   for (;;) {
-    // In the background, to read a terminal stops us; so read only when there is something.
+    // Reading a terminal from the background stops the process, so we read only when there is
+    // input.
     pollfd readable{.fd = STDIN_FILENO, .events = POLLIN};
     ::poll(&readable, 1, -1);
     const ssize_t got = ::read(STDIN_FILENO, buffer.data(), buffer.size());

@@ -15,7 +15,7 @@ namespace tether::cli {
 
 struct RelayOptions {
   bool raw = false;
-  bool notices = false;                     // Say what the daemon has to tell.
+  bool notices = false;                     // Print the daemon's notices.
   bool progress_line = false;               // Where there is a terminal for it.
   std::function<void()> on_progress;        // Some output has been written, or thrown away.
   std::function<void(int)> on_write_error;  // With errno, once for each stream.
@@ -28,7 +28,7 @@ class OutputRelay {
   // Returns when the group has ended, as Group::read_logs does.
   std::optional<GroupStatus> follow(const Group& group);
 
-  // If so, it has been said.
+  // Whether some output was lost. The user has then been told.
   bool lost_output() const { return lost_output_; }
 
  private:

@@ -1,48 +1,48 @@
 #include "client/cli/output/describe.h"
 
-#include <array>
-#include <ctime>
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+
+#include <span>
 
 #include "client/cli/output/console.h"
+#include "common/text.h"
 
 namespace tether::cli {
 namespace {
 
 constexpr std::size_t kEvidenceInSummary = 3;
 
-std::string formatted(Time time, const char* format,
-                      std::tm* (*split)(const std::time_t*, std::tm*)) {
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm parts{};
-  split(&seconds, &parts);
-  std::array<char, 64> text;
-  return {text.data(), std::strftime(text.data(), text.size(), format, &parts)};
-}
-
 }  // namespace
 
 std::string utc_time(Time time) {
   const auto milliseconds = time.time_since_epoch() / std::chrono::milliseconds{1} % 1000;
-  return formatted(time, "%Y-%m-%dT%H:%M:%S.", ::gmtime_r) +
-         std::to_string(1000 + milliseconds).substr(1) + "Z";
+  return fmt::format("{:%FT%T}.{:03}Z", fmt::gmtime(std::chrono::system_clock::to_time_t(time)),
+                     milliseconds);
 }
 
-std::string local_time(Time time) { return formatted(time, "%Y-%m-%d %H:%M:%S", ::localtime_r); }
+std::string local_time(Time time) {
+  return fmt::format("{:%F %T}", fmt::localtime(std::chrono::system_clock::to_time_t(time)));
+}
 
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
-  return std::to_string(count) + " " + std::string{count == 1 ? one : many};
+  return fmt::format("{} {}", count, count == 1 ? one : many);
 }
 
 std::string name_list(const std::vector<std::string>& names, std::size_t most) {
-  const std::size_t named = names.size() > most ? most - 1 : names.size();
-  std::string list;
-  for (std::size_t i = 0; i < named; ++i) list += (i > 0 ? ", " : "") + names[i];
-  return named < names.size() ? list + " and " + std::to_string(names.size() - named) + " more"
-                              : list;
+  if (names.size() <= most) return fmt::to_string(fmt::join(names, ", "));
+  const auto named = std::span{names}.first(most - 1);
+  return fmt::format("{} and {} more", fmt::join(named, ", "), names.size() - named.size());
 }
 
 std::string group_label(const GroupStatus& group) {
-  return "group " + std::to_string(group.id) + (group.name.empty() ? "" : " (" + group.name + ")");
+  return group.name.empty() ? fmt::format("group {}", group.id)
+                            : fmt::format("group {} ({})", group.id, group.name);
+}
+
+std::string outcome_line(const GroupStatus& group) {
+  return fmt::format("{}: {}{}", common::printable(group_label(group)), to_string(group.state),
+                     group.exit_code ? fmt::format(", exit code {}", *group.exit_code) : "");
 }
 
 std::string cause_line(const Cause& cause) {
@@ -59,14 +59,14 @@ std::string counts_line(const TaskCounts& counts) {
       {counts.interrupted, " interrupted"}, {counts.skipped, " skipped"}};
   std::string line;
   for (const auto& [count, state] : parts) {
-    if (count > 0) line += (line.empty() ? "" : ", ") + std::to_string(count) + state;
+    if (count > 0) line += fmt::format("{}{}{}", line.empty() ? "" : ", ", count, state);
   }
   return line;
 }
 
 std::string dropped_line(const LogChunk& chunk) {
-  return chunk.task + ": " + counted(chunk.dropped, "byte", "bytes") +
-         " of output dropped here (rotated away, or lost to a full disk)";
+  return fmt::format("{}: {} of output dropped here (rotated away, or lost to a full disk)",
+                     chunk.task, counted(chunk.dropped, "byte", "bytes"));
 }
 
 void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
@@ -75,10 +75,10 @@ void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
   if (quiet && kind != CauseKind::spawn && kind != CauseKind::lost && kind != CauseKind::cleanup) {
     return;
   }
-  say(group_label(group) +
-      (group.state == GroupState::failed ? " failed: " : " was interrupted: ") +
-      cause_line(*group.cause));
-  // With one task, its own output is the whole story, unless it hung.
+  say(fmt::format("{} {}: {}", group_label(group),
+                  group.state == GroupState::failed ? "failed" : "was interrupted",
+                  cause_line(*group.cause)));
+  // A single task's own output already explains its failure, unless it hung or another node failed.
   if (quiet || group.state != GroupState::failed ||
       (group.counts.total <= 1 && group.stored_stacks == 0 && group.cause->host.empty()))
     return;
@@ -88,7 +88,7 @@ void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
   if (group.counts.total > 1) {
     say(counted(group.counts.total, "task", "tasks") + ": " + counts_line(group.counts));
   }
-  if (is_kept) say("for more: tether why " + std::to_string(group.id));
+  if (is_kept) say(fmt::format("for more: tether why {}", group.id));
 }
 
 }  // namespace tether::cli

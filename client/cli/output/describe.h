@@ -1,4 +1,4 @@
-// Facts put into words.
+// Short descriptions of times, groups and causes, for people.
 #pragma once
 
 #include <cstdint>
@@ -26,6 +26,9 @@ std::string name_list(const std::vector<std::string>& names, std::size_t most);
 // "group 7", or "group 7 (train)".
 std::string group_label(const GroupStatus& group);
 
+// "group 7: failed, exit code 1", safe to print.
+std::string outcome_line(const GroupStatus& group);
+
 // "rank.2: exited with code 1".
 std::string cause_line(const Cause& cause);
 
@@ -35,9 +38,10 @@ std::string counts_line(const TaskCounts& counts);
 // Tells of the output that is missing before `chunk`.
 std::string dropped_line(const LogChunk& chunk);
 
-// Says on stderr why a group that has ended did not succeed. If `quiet`, only where tether is alone
-// in knowing: a task could not start, was lost, or left something behind. Unless it `is_kept`
-// for `tether why`, all the evidence is given.
+// Says on stderr why a group that has ended did not succeed. If `quiet`, it says only what the
+// tasks' own output cannot: that one could not start, was lost, or left something behind.
+// `is_kept` means that `tether why` can show the group later; if not, all the evidence is given
+// now.
 void say_outcome(const GroupStatus& group, bool quiet, bool is_kept = true);
 
 }  // namespace tether::cli

@@ -11,19 +11,17 @@ namespace tether::cli {
 namespace {
 
 constexpr std::size_t kBufferSize = 64 << 10;
-// A longer line is no progress bar, and to draw it anew for each piece would take ever longer.
+// A longer line is not treated as a progress bar: to redraw it for each piece takes quadratic time.
 constexpr std::size_t kLongestRedrawn = 4096;
 constexpr std::string_view kEraseToEnd = "\x1b[K";
 constexpr std::array kStreams{OutputStream::out, OutputStream::err};
 // Red is left to errors.
 constexpr std::array kColours{"\x1b[36m", "\x1b[33m", "\x1b[32m", "\x1b[35m", "\x1b[34m"};
 
-bool is_continuation(char c) { return (static_cast<unsigned char>(c) & 0xC0) == 0x80; }
-
 // The last place up to `limit` that is not inside a UTF-8 character.
 std::size_t cut_point(std::string_view text, std::size_t limit) {
   for (std::size_t back = 0; back <= 3 && back < limit; ++back) {
-    if (!is_continuation(text[limit - back])) return limit - back;
+    if (!common::is_utf8_continuation(text[limit - back])) return limit - back;
   }
   return limit;
 }

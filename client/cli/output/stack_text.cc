@@ -1,5 +1,7 @@
 #include "client/cli/output/stack_text.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <span>
 
@@ -29,17 +31,17 @@ std::string frame_lines(std::size_t indent, std::span<const Frame> frames, std::
   std::string text;
   for (const Frame& frame : frames.first(std::min(most, frames.size()))) {
     const std::string place =
-        short_path(frame) + (frame.line != 0 ? ":" + std::to_string(frame.line) : "");
-    text += line(indent, frame.function + (place.empty() ? "" : " (" + place + ")"));
+        frame.line != 0 ? fmt::format("{}:{}", short_path(frame), frame.line) : short_path(frame);
+    text += line(indent,
+                 place.empty() ? frame.function : fmt::format("{} ({})", frame.function, place));
   }
-  return frames.size() > most
-             ? text + line(indent, "… " + std::to_string(frames.size() - most) + " more")
-             : text;
+  return frames.size() > most ? text + line(indent, fmt::format("… {} more", frames.size() - most))
+                              : text;
 }
 
 std::string heading(const StackGroup& group, std::size_t most_names) {
-  return name_list(group.tasks, most_names) + ": " + group.summary +
-         (group.odd ? "  <- differs from the rest" : "");
+  return fmt::format("{}: {}{}", name_list(group.tasks, most_names), group.summary,
+                     group.odd ? "  <- differs from the rest" : "");
 }
 
 std::string thread_lines(const ThreadStack& thread, bool all_frames) {
@@ -47,7 +49,8 @@ std::string thread_lines(const ThreadStack& thread, bool all_frames) {
   ids.reserve(thread.ids.size());
   for (const int id : thread.ids) ids.push_back(std::to_string(id));
   std::string title = ids.size() > 1 ? "threads " : ids.empty() ? "thread" : "thread ";
-  title += name_list(ids, 4) + " " + common::in_quotes(thread.name) + ", state " + thread.state;
+  title += fmt::format("{} {}, state {}", name_list(ids, 4), common::in_quotes(thread.name),
+                       thread.state);
   if (!thread.wait_channel.empty()) title += " in " + thread.wait_channel;
   if (thread.python_frames.empty())
     return line(4, title) + frame_lines(6, thread.native_frames, SIZE_MAX);
@@ -59,7 +62,7 @@ std::string thread_lines(const ThreadStack& thread, bool all_frames) {
 }
 
 // The main thread that the group's summary is most likely about.
-const ThreadStack* telling_thread(const StackGroup& group) {
+const ThreadStack* summarised_thread(const StackGroup& group) {
   const ThreadStack* found = nullptr;
   for (const ProcessStack& process : group.processes) {
     if (process.threads.empty()) continue;
@@ -81,7 +84,7 @@ std::string stacks_in_full(const Stacks& stacks, bool all_frames) {
     text += (text.empty() ? "" : "\n") + line(0, heading(group, SIZE_MAX));
     for (const ProcessStack& process : group.processes) {
       const std::string owner = group.tasks.size() > 1 ? " of " + group.tasks[0] : "";
-      text += line(2, "process " + std::to_string(process.pid) + owner + ": " + process.command);
+      text += line(2, fmt::format("process {}{}: {}", process.pid, owner, process.command));
       if (!process.note.empty()) text += line(4, process.note);
       for (const ThreadStack& thread : process.threads) text += thread_lines(thread, all_frames);
     }
@@ -96,7 +99,7 @@ std::string stacks_in_brief(const Stacks& stacks) {
   std::string text;
   for (std::size_t i = 0; i < std::min(stacks.groups.size(), kBriefGroups); ++i) {
     text += line(2, heading(stacks.groups[i], 6));
-    const ThreadStack* thread = i == 0 ? telling_thread(stacks.groups[i]) : nullptr;
+    const ThreadStack* thread = i == 0 ? summarised_thread(stacks.groups[i]) : nullptr;
     if (thread == nullptr) continue;
     text += frame_lines(
         4, thread->python_frames.empty() ? thread->native_frames : thread->python_frames,

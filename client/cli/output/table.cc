@@ -19,27 +19,24 @@ struct Span {
   std::size_t columns = 0;
 };
 
-// The character that valid UTF-8 `text` begins with.
-Span first_character(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  if (first < 0x80) return {1, 1};
-  const std::size_t bytes = first < 0xE0 ? 2 : first < 0xF0 ? 3 : 4;
-  wchar_t character = first & (0x7F >> bytes);
-  for (std::size_t i = 1; i < bytes; ++i) character = character << 6 | (text[i] & 0x3F);
+// The size and width of the first character of `text`.
+Span first_span(std::string_view text) {
+  const common::Character character = common::first_character(text);
+  if (character.code < 0x80) return {1, 1};
 
   // We print UTF-8 whatever the caller's locale is, so widths must come from a UTF-8 one.
   static const locale_t utf8 = ::newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
   const locale_t before = ::uselocale(utf8);
-  const int columns = ::wcwidth(character);
+  const int columns = ::wcwidth(static_cast<wchar_t>(character.code));
   ::uselocale(before);
-  return {bytes, columns < 0 ? 1 : static_cast<std::size_t>(columns)};
+  return {character.size, columns < 0 ? 1 : static_cast<std::size_t>(columns)};
 }
 
 // As much of `text` as fits.
 Span measure(std::string_view text, std::size_t most_columns = SIZE_MAX) {
   Span span;
   while (span.bytes < text.size()) {
-    const Span next = first_character(text.substr(span.bytes));
+    const Span next = first_span(text.substr(span.bytes));
     if (span.columns + next.columns > most_columns) break;
     span = {span.bytes + next.bytes, span.columns + next.columns};
   }

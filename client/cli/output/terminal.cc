@@ -55,7 +55,8 @@ std::optional<TerminalSize> terminal_size() {
 
 void RawTerminal::enter() {
   const std::lock_guard lock{mutex_};
-  // In the background this stops us until we are in front, and the shell's own mode is gone.
+  // In the background, tcdrain stops us until we are in the foreground. By then the shell has
+  // undone its own terminal mode, so we do not save that by mistake.
   if (closed_ || is_raw || ::tcdrain(STDIN_FILENO) != 0) return;
   if (::tcgetattr(STDIN_FILENO, &saved_mode) != 0) return;
   restore_on_fatal_signals();

@@ -1,8 +1,8 @@
 #include "client/cli/output/timeline.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <array>
-#include <cstdio>
 
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
@@ -21,7 +21,7 @@ struct Row {
   bool is_routine = false;
 };
 
-// Another event says the same.
+// Whether another event says the same.
 bool is_redundant(const Event& event) {
   return event.type == "group_submitted" || event.type == "task_stopping" ||
          (event.type == "task_ended" && event.state == "failed");
@@ -37,16 +37,16 @@ std::string what_happened(const Event& event) {
   std::string what = event.type.ends_with("_ended") ? event.state : event.type;
   if (what.starts_with("group_") || what.starts_with("task_")) what.erase(0, what.find('_') + 1);
   std::ranges::replace(what, '_', ' ');
-  // A pid would keep starts from sharing a line, and the cause is shown already.
-  const bool has_news = !event.message.empty() && !is_routine(event) && event.type != "group_ended";
-  return has_news ? what + ": " + common::shorten(event.message, 90) : what;
+  // The message of a routine event has a pid, which would keep tasks from sharing a row. That of
+  // the
+  // group's end is the cause, which `why` shows above.
+  const bool shows_message =
+      !event.message.empty() && !is_routine(event) && event.type != "group_ended";
+  return shows_message ? what + ": " + common::shorten(event.message, 90) : what;
 }
 
 std::string offset(Duration since_start) {
-  std::array<char, 32> text{};
-  std::snprintf(text.data(), text.size(), "%+.3fs",
-                std::chrono::duration<double>{since_start}.count());
-  return text.data();
+  return fmt::format("{:+.3f}s", std::chrono::duration<double>{since_start}.count());
 }
 
 }  // namespace
@@ -73,7 +73,7 @@ std::string timeline(const std::vector<Event>& events, Time start) {
         rows.erase(rows.begin() + kMostRows / 2, rows.begin() + kMostRows / 2 + left_out - 1);
     *gap = {.time = gap->time,
             .tasks = {"…"},
-            .what = std::to_string(left_out) + " more; see `tether events`"};
+            .what = fmt::format("{} more; see `tether events`", left_out)};
   }
   Table table;
   for (const Row& row : rows) {

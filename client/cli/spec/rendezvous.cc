@@ -1,5 +1,7 @@
 #include "client/cli/spec/rendezvous.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstdlib>
@@ -34,7 +36,8 @@ void take_from_slurm(Rendezvous& rendezvous) {
   std::string& url = rendezvous.url;
   if (std::count(url.begin(), url.end(), '/') == 2) url += '/';
   if (url.ends_with('/'))
-    url += "slurm-" + from_environment("SLURM_JOB_ID") + "." + from_environment("SLURM_STEP_ID");
+    url += fmt::format("slurm-{}.{}", from_environment("SLURM_JOB_ID"),
+                       from_environment("SLURM_STEP_ID"));
 }
 
 std::string pem_named_by(const char* variable) {
@@ -42,8 +45,8 @@ std::string pem_named_by(const char* variable) {
   if (path.empty()) return "";
   const std::optional<std::string> text = common::read_file(path);
   if (!text || text->find("-----BEGIN ") == std::string::npos) {
-    throw UsageError(std::string{variable} + ": cannot read " + common::in_quotes(path) + ": " +
-                     (text ? "it is not in PEM form" : common::error_text(errno)));
+    throw UsageError(fmt::format("{}: cannot read {}: {}", variable, common::in_quotes(path),
+                                 text ? "it is not in PEM form" : common::error_text(errno)));
   }
   return *text;
 }

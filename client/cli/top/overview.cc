@@ -1,5 +1,7 @@
 #include "client/cli/top/overview.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cmath>
 
@@ -19,7 +21,7 @@ constexpr std::size_t kMostTasksShown = 100;
 constexpr std::size_t kEndedGroupsShown = 5;
 
 std::string percent(std::optional<double> share) {
-  return share ? std::to_string(std::lround(*share * 100)) + "%" : "-";
+  return share ? fmt::format("{}%", std::lround(*share * 100)) : "-";
 }
 
 std::string size_or_dash(std::optional<std::uint64_t> bytes) {
@@ -31,8 +33,8 @@ std::string whole_seconds(std::optional<Duration> duration) {
   return common::format_duration(std::chrono::floor<std::chrono::seconds>(*duration));
 }
 
-std::string gist(const GroupStatus& group) {
-  if (group.restricted) return "(" + (group.user.empty() ? "root" : group.user) + "'s)";
+std::string group_summary(const GroupStatus& group) {
+  if (group.restricted) return fmt::format("({}'s)", group.user.empty() ? "root" : group.user);
   if (group.cause) return cause_line(*group.cause);
   if (!group.waiting_for.empty()) return "waits for " + group.waiting_for;
   return group.batch ? counts_line(group.counts) : common::command_line(group.command);
@@ -103,7 +105,7 @@ void Overview::add_rows(const GroupStatus& group, const Readings& earlier) {
   }
   cells_[group_row] = {
       id + " " + group.name,    std::string{to_string(group.state)}, percent(all_cpu),
-      size_or_dash(all_memory), whole_seconds(least_silence),        gist(group)};
+      size_or_dash(all_memory), whole_seconds(least_silence),        group_summary(group)};
 }
 
 std::string Overview::headline() const {
@@ -113,8 +115,7 @@ std::string Overview::headline() const {
   }
   std::string line;
   for (const auto& [state, count] : counts) {
-    line +=
-        (line.empty() ? "" : ", ") + std::to_string(count) + " " + std::string{to_string(state)};
+    line += fmt::format("{}{} {}", line.empty() ? "" : ", ", count, to_string(state));
   }
   return line.empty() ? "no live group" : line;
 }

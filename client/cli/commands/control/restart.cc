@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 
@@ -9,7 +10,7 @@ int restart(Invocation& invocation) {
   const Group group = target.restart({.failed_only = invocation.has("failed")});
   invocation.confirm(group);
   if (!invocation.json() && group.id() != target.group().id()) {
-    print(std::to_string(group.id()) + "\n");
+    print(fmt::format("{}\n", group.id()));
   }
   return 0;
 }

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <charconv>
 
 #include "client/cli/commands/commands.h"
@@ -29,13 +30,13 @@ int add(Invocation& invocation) {
   std::optional<std::string> owner = invocation.text("group");
   const std::optional<detail::TaskIdentity> task = own_task(invocation);
   if (!owner && !task) throw UsageError("outside a task, resource add needs --group");
-  // A task outlasts its daemon, and must not fail for coming between two.
+  // A task runs on while the daemon restarts, so it waits for the next daemon and does not fail.
   const Client& client =
       invocation.client(task ? ClientOptions{.patience = Patience::always} : ClientOptions{});
   const Target target = client.target(owner ? *owner : task->target());
   const ResourceStatus added = target.add_resource(cleanup);
   print(invocation.json() ? resource_json({target.group().id(), added})
-                          : std::to_string(added.id) + "\n");
+                          : fmt::format("{}\n", added.id));
   return 0;
 }
 

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <utility>
 
 #include "client/cli/commands/commands.h"
@@ -10,9 +11,9 @@ namespace tether::cli {
 namespace {
 
 std::string event_line(const Event& event) {
-  std::string line = std::to_string(event.seq) + "  " + local_time(event.time) + "  " +
-                     std::to_string(event.group) + (event.task.empty() ? "" : "/" + event.task) +
-                     "  " + event.type + "  " + event.state;
+  std::string line =
+      fmt::format("{}  {}  {}{}  {}  {}", event.seq, local_time(event.time), event.group,
+                  event.task.empty() ? "" : "/" + event.task, event.type, event.state);
   if (!event.message.empty()) line += ": " + event.message;
   return common::printable(line) + "\n";
 }
@@ -23,8 +24,8 @@ int events(Invocation& invocation) {
   bool first = true;
   const auto show = [&](const EventBatch& batch) {
     if (std::exchange(first, false) && since && batch.oldest_seq > *since + 1) {
-      say("the history begins at event " + std::to_string(batch.oldest_seq) + "; those from " +
-          std::to_string(*since + 1) + " up to it have been forgotten");
+      say(fmt::format("the history begins at event {}; those from {} up to it have been forgotten",
+                      batch.oldest_seq, *since + 1));
     }
     std::string text;
     for (const Event& event : batch.events)

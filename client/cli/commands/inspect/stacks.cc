@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
@@ -16,13 +17,13 @@ int show_stored(Invocation& invocation) {
     return 0;
   }
   if (stored.empty()) {
-    say("group " + std::to_string(group.id()) +
-        " has no stored stacks: it has had no stall or timeout");
+    say(fmt::format("group {} has no stored stacks: it has had no stall or timeout", group.id()));
     return kExitFailed;
   }
   for (const Stacks& stacks : stored) {
-    print((&stacks == stored.data() ? "" : "\n") + local_time(stacks.time) + ": " +
-          common::printable(stacks.reason) + "\n" + stacks_in_full(stacks, invocation.has("full")));
+    print(fmt::format("{}{}: {}\n{}", &stacks == stored.data() ? "" : "\n", local_time(stacks.time),
+                      common::printable(stacks.reason),
+                      stacks_in_full(stacks, invocation.has("full"))));
   }
   return 0;
 }

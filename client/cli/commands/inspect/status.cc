@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <algorithm>
 
 #include "client/cli/commands/commands.h"
@@ -45,14 +46,12 @@ std::string age(std::optional<Time> time) {
 }
 
 std::string joined(const std::vector<std::string>& devices) {
-  std::string list;
-  for (const std::string& device : devices) list += (list.empty() ? "" : ",") + device;
-  return list;
+  return fmt::to_string(fmt::join(devices, ","));
 }
 
 std::string group_note(const GroupStatus& group) {
-  if (!group.waiting_for.empty()) return "(waits for " + group.waiting_for + ") ";
-  return group.gpus.empty() ? "" : "(GPU " + joined(group.gpus) + ") ";
+  if (!group.waiting_for.empty()) return fmt::format("(waits for {}) ", group.waiting_for);
+  return group.gpus.empty() ? "" : fmt::format("(GPU {}) ", joined(group.gpus));
 }
 
 std::string groups_table(const std::vector<GroupStatus>& groups) {
@@ -68,25 +67,23 @@ std::string groups_table(const std::vector<GroupStatus>& groups) {
   return table.render(stdout_width());
 }
 
-// Never cut to fit: the end of a cause may be the part that matters.
-std::string facts(const GroupStatus& group) {
-  std::string text =
-      common::printable(group_label(group)) + ": " + std::string{to_string(group.state)};
-  if (group.exit_code) text += ", exit code " + std::to_string(*group.exit_code);
+// This table is not cut to the terminal's width, since the end of a cause may be what matters.
+std::string group_details(const GroupStatus& group) {
   Table table;
   table.add({"", "command", common::command_line(group.command)});
-  if (group.parent) table.add({"", "run from", "group " + std::to_string(*group.parent)});
+  if (group.parent) table.add({"", "run from", fmt::format("group {}", *group.parent)});
   if (!group.queue.empty()) table.add({"", "queue", group.queue});
   if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
   if (!group.gpus.empty()) table.add({"", "GPUs", joined(group.gpus)});
   for (const Attempt& attempt : group.earlier_attempts) {
-    table.add({"", "attempt " + std::to_string(attempt.attempt),
+    table.add({"", fmt::format("attempt {}", attempt.attempt),
                attempt.cause ? cause_line(*attempt.cause) : "restarted on request"});
   }
   if (group.started_at) {
-    table.add({"", "started",
-               local_time(*group.started_at) + (group.ended_at ? ", ran for " : ", up for ") +
-                   run_time(group.started_at, group.ended_at)});
+    table.add(
+        {"", "started",
+         fmt::format("{}, {} for {}", local_time(*group.started_at), group.ended_at ? "ran" : "up",
+                     run_time(group.started_at, group.ended_at))});
   }
   if (group.cause) {
     table.add({"", "cause", cause_line(*group.cause)});
@@ -95,11 +92,11 @@ std::string facts(const GroupStatus& group) {
   table.add({"", "tasks", counts_line(group.counts)});
   for (const MemberStatus& member : group.members) {
     table.add({"", "member",
-               member.name + " (pid " + std::to_string(member.pid) + ", " +
-                   (member.task.empty() ? "from outside" : "in " + member.task) + ")"});
+               fmt::format("{} (pid {}, {})", member.name, member.pid,
+                           member.task.empty() ? "from outside" : "in " + member.task)});
   }
   if (group.resource_peak > 1) {
-    table.add({"", "resources", "at most " + std::to_string(group.resource_peak) + " at once"});
+    table.add({"", "resources", fmt::format("at most {} at once", group.resource_peak)});
   }
   if (group.stragglers > 0) {
     table.add({"", "ended", counted(group.stragglers, "straggler", "stragglers")});
@@ -108,7 +105,7 @@ std::string facts(const GroupStatus& group) {
     table.add({"", "dropped",
                common::format_size(group.dropped_bytes) + " of output: the disk was full"});
   }
-  return text + "\n" + table.render();
+  return fmt::format("{}\n{}", outcome_line(group), table.render());
 }
 
 std::string task_note(const TaskStatus& task) {
@@ -117,7 +114,7 @@ std::string task_note(const TaskStatus& task) {
   if (task.victim) add("a victim");
   if (!task.waiting_for.empty()) add("waits for " + task.waiting_for);
   if (task.state == TaskState::running && task.pid && !task.ready) add("not ready yet");
-  if (task.attempt > 1) add("attempt " + std::to_string(task.attempt));
+  if (task.attempt > 1) add(fmt::format("attempt {}", task.attempt));
   if (!task.gpus.empty()) add("GPU " + joined(task.gpus));
   if (task.status) add(*task.status);
   if (task.item) add(common::in_quotes(*task.item));
@@ -161,7 +158,7 @@ std::string resources_table(const std::vector<ResourceStatus>& resources) {
 }
 
 std::string group_page(const GroupStatus& group) {
-  const std::string page = facts(group) + "\n" + tasks_table(group.tasks);
+  const std::string page = group_details(group) + "\n" + tasks_table(group.tasks);
   return group.resources.empty() ? page : page + "\n" + resources_table(group.resources);
 }
 
@@ -186,7 +183,7 @@ Command status_command() {
       .summary = "Show the live and recent groups, or one group's tasks",
       .operands = {"[GROUP]", 0, 1},
       .options = {{"all", 'a', "",
-                   "List all ended groups, not just the latest " + std::to_string(kRecentGroups)}},
+                   fmt::format("List all ended groups, not just the latest {}", kRecentGroups)}},
       .examples = {{"tether status", "See what runs"},
                    {"tether status train --json | jq .cause", "See why a group ended"}},
       .run = status};

@@ -151,7 +151,7 @@ class Top {
 };
 
 int top(Invocation& invocation) {
-  // A view that was left open must not undo a `daemon stop`.
+  // A `top` that was left open must not start the daemon again after `daemon stop`.
   const Client& client = invocation.client({.start_daemon = false});
   if (!invocation.json() && ::isatty(STDIN_FILENO) == 1 && ::isatty(STDOUT_FILENO) == 1) {
     Top{client}.run();

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <algorithm>
 #include <deque>
 #include <sstream>
@@ -17,23 +18,20 @@ namespace {
 constexpr unsigned kLastLines = 10;
 constexpr std::size_t kLastBytes = 64 << 10;
 constexpr std::size_t kLongestLine = 200;
-constexpr std::size_t kMostOfASort = 3;
+constexpr std::size_t kMostRowsPerLabel = 3;
 
 std::string headline(const GroupStatus& group) {
-  std::string text =
-      common::printable(group_label(group)) + ": " + std::string{to_string(group.state)};
-  if (group.exit_code) text += ", exit code " + std::to_string(*group.exit_code);
-  if (group.attempt > 1) text += ", in attempt " + std::to_string(group.attempt);
-  return text + "\n";
+  return fmt::format("{}{}\n", outcome_line(group),
+                     group.attempt > 1 ? fmt::format(", in attempt {}", group.attempt) : "");
 }
 
-// The rows of one label, of which there may be thousands.
+// Adds the first few of `rows` under one label, and says how many more there are.
 void add_rows(Table& table, const std::string& label, const std::vector<std::string>& rows) {
-  for (std::size_t i = 0; i < std::min(rows.size(), kMostOfASort); ++i) {
+  for (std::size_t i = 0; i < std::min(rows.size(), kMostRowsPerLabel); ++i) {
     table.add({"", i == 0 ? label : "", common::shorten(rows[i], kLongestLine)});
   }
-  if (rows.size() > kMostOfASort)
-    table.add({"", "", "… " + std::to_string(rows.size() - kMostOfASort) + " more"});
+  if (rows.size() > kMostRowsPerLabel)
+    table.add({"", "", fmt::format("… {} more", rows.size() - kMostRowsPerLabel)});
 }
 
 void add_other_tasks(Table& table, const GroupStatus& group) {
@@ -44,8 +42,8 @@ void add_other_tasks(Table& table, const GroupStatus& group) {
   for (const TaskStatus& task : group.tasks) {
     for (const Attempt& attempt : task.earlier_attempts) {
       if (attempt.cause)
-        retries.push_back(task.name + ", attempt " + std::to_string(attempt.attempt) + ": " +
-                          attempt.cause->message);
+        retries.push_back(
+            fmt::format("{}, attempt {}: {}", task.name, attempt.attempt, attempt.cause->message));
     }
     if (group.cause && task.name == group.cause->task) continue;
     if (task.victim) {
@@ -61,7 +59,7 @@ void add_other_tasks(Table& table, const GroupStatus& group) {
   add_rows(table, "retried", retries);
 }
 
-std::string verdict(const GroupStatus& group) {
+std::string cause_table(const GroupStatus& group) {
   Table table;
   if (group.cause) {
     const std::string kind{to_string(group.cause->kind)};
@@ -82,8 +80,9 @@ std::string verdict(const GroupStatus& group) {
   std::vector<std::string> rows;
   for (auto attempt = group.earlier_attempts.rbegin(); attempt != group.earlier_attempts.rend();
        ++attempt) {
-    rows.push_back("attempt " + std::to_string(attempt->attempt) + ": " +
-                   (attempt->cause ? cause_line(*attempt->cause) : "restarted on request"));
+    rows.push_back(
+        fmt::format("attempt {}: {}", attempt->attempt,
+                    attempt->cause ? cause_line(*attempt->cause) : "restarted on request"));
   }
   add_rows(table, "earlier", rows);
   rows.clear();
@@ -95,7 +94,7 @@ std::string verdict(const GroupStatus& group) {
   return table.render();
 }
 
-// As a terminal would have left it, less the colours.
+// The line as a terminal would show it in the end, without its colours.
 std::string as_shown(std::string line) {
   while (line.ends_with('\r')) line.pop_back();
   line.erase(0, line.rfind('\r') + 1);
@@ -119,25 +118,23 @@ std::string last_lines(const Target& task) {
     if (line = as_shown(line); !line.empty()) lines.push_back("  " + line + "\n");
     if (lines.size() > kLastLines) lines.pop_front();
   }
-  std::string text;
-  for (const std::string& line : lines) text += line;
-  return text;
+  return fmt::to_string(fmt::join(lines, ""));
 }
 
 std::string section(const std::string& title, const std::string& body) {
-  return body.empty() ? "" : "\n" + common::printable(title) + "\n" + body;
+  return body.empty() ? "" : fmt::format("\n{}\n{}", common::printable(title), body);
 }
 
 std::string page(const Group& group, const GroupStatus& status, const std::vector<Stacks>& stacks) {
-  std::string text = headline(status) + verdict(status);
+  std::string text = headline(status) + cause_table(status);
   // A member from outside may be the cause, and has no log.
   if (status.cause && std::ranges::count(status.tasks, status.cause->task, &TaskStatus::name) > 0) {
     text +=
         section("Last lines of " + status.cause->task, last_lines(group.task(status.cause->task)));
   }
   if (!stacks.empty()) {
-    text += section("Stacks at " + local_time(stacks.back().time) + " (in full: tether stacks " +
-                        std::to_string(status.id) + " --stored)",
+    text += section(fmt::format("Stacks at {} (in full: tether stacks {} --stored)",
+                                local_time(stacks.back().time), status.id),
                     stacks_in_brief(stacks.back()));
   }
   std::vector<Event> events;

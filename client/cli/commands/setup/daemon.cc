@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
@@ -16,8 +17,8 @@ void show(const Invocation& invocation, const DaemonStatus& daemon) {
   table.add({"version", daemon.version});
   table.add({"started", local_time(daemon.started_at) + (daemon.on_demand ? ", on demand" : "")});
   table.add({"live groups", std::to_string(daemon.live_groups)});
-  table.add({"users", daemon.multi_user ? "several; you are " + daemon.caller +
-                                              (daemon.caller_is_admin ? ", an admin" : "")
+  table.add({"users", daemon.multi_user ? fmt::format("several; you are {}{}", daemon.caller,
+                                                      daemon.caller_is_admin ? ", an admin" : "")
                                         : "only its own"});
   table.add({"limits", daemon.no_limits.empty() ? "memory, CPUs and processes"
                                                 : "none: " + daemon.no_limits});

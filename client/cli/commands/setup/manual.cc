@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "client/cli/args/help.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
@@ -55,14 +56,15 @@ std::string roff(const std::vector<Option>& options) {
   std::string text;
   for (const Option& option : options) {
     const std::string letter = option.letter != 0 ? std::string{'-', option.letter, ',', ' '} : "";
-    text += ".TP\n.B " + roff(letter + "--" + option.name + " " + option.value) + roff(option.help);
+    text += ".TP\n.B " + roff(fmt::format("{}--{} {}", letter, option.name, option.value)) +
+            roff(option.help);
   }
   return text;
 }
 
 int manual(Invocation& /*invocation*/) {
-  std::string text = std::string{".TH TETHER 1 \"\" \"tether "} + common::version() + "\"\n" +
-                     kManualHead + roff(global_options()) + ".SH COMMANDS\n";
+  std::string text = fmt::format(".TH TETHER 1 \"\" \"tether {}\"\n{}{}.SH COMMANDS\n",
+                                 common::version(), kManualHead, roff(global_options()));
   for (const Command& command : all_commands()) {
     if (command.hidden) continue;
     text += ".SS " + roff(synopsis(command)) + roff(command.summary + ".");

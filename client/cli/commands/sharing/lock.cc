@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "client/cli/commands/commands.h"
@@ -20,22 +21,22 @@ int lock(Invocation& invocation) {
   const LockMode mode = invocation.has("read") ? LockMode::read : LockMode::write;
   const std::optional<Duration> timeout = invocation.duration("timeout");
 
-  LockedCommand stand_in{invocation.program};
+  LockedCommand command{invocation.program};
   Member member = Member::without_group(
       invocation.client(),
       {.name = common::shorten(common::printable(common::command_line(invocation.program)),
                                kLongestHolderName),
-       .stand_in_pid = stand_in.pid()});
+       .stand_in_pid = command.pid()});
   const std::optional<Lock> held =
       timeout ? member.try_lock(name, mode, *timeout) : member.lock(name, mode);
   if (!held) {
-    say("the lock on " + common::in_quotes(name) + " is not free after " +
-        common::format_duration(*timeout) + "; `tether locks` shows who has it");
+    say(fmt::format("the lock on {} is not free after {}; `tether locks` shows who has it",
+                    common::in_quotes(name), common::format_duration(*timeout)));
     return kExitTimeout;
   }
   if (invocation.json()) print(grant_json(name, mode, held->fence()), OutputStream::err);
 
-  const std::optional<int> status = stand_in.run(held->fence(), member.stop_token());
+  const std::optional<int> status = command.run(held->fence(), member.stop_token());
   const std::optional<Cause> lost = member.cause();
   member.leave();
   if (status) return LockedCommand::pass_on(*status);

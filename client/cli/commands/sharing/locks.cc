@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/json.h"
@@ -9,7 +10,7 @@ namespace {
 
 std::string place(const LockStatus& lock) {
   if (!lock.group) return "-";
-  return std::to_string(*lock.group) + (lock.member.task.empty() ? "" : "/" + lock.member.task);
+  return fmt::format("{}{}{}", *lock.group, lock.member.task.empty() ? "" : "/", lock.member.task);
 }
 
 std::string locks_table(const std::vector<LockStatus>& locks) {

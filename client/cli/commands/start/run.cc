@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <sys/prctl.h>
 
 #include <algorithm>
@@ -29,7 +30,7 @@ int run(Invocation& invocation) {
   if (invocation.has("private") && invocation.has("address")) {
     throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
   }
-  // Before anything is made that a failure here would leave behind.
+  // This comes first, so that an error in the options leaves no private daemon behind.
   GroupSpec spec = resolve_group(invocation).spec;
   if (spec.tasks.empty()) return 0;
   if (invocation.has("stdin") &&
@@ -42,8 +43,8 @@ int run(Invocation& invocation) {
   // Slurm may know a step's processes only by their descent, so the daemon must stay below us.
   if (is_slurm_node) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (spec.rendezvous && !invocation.has("quiet") && !invocation.json()) {
-    say("meeting as one of " + counted(spec.rendezvous->nodes, "node", "nodes") + " at " +
-        spec.rendezvous->url);
+    say(fmt::format("meeting as one of {} at {}", counted(spec.rendezvous->nodes, "node", "nodes"),
+                    spec.rendezvous->url));
   }
   const Client& client =
       invocation.client({.private_daemon = is_private, .patience = Patience::after_first_answer});

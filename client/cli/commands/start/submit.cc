@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/json.h"
@@ -10,7 +11,7 @@ int submit(Invocation& invocation) {
   const GroupSpec spec = resolve_group(invocation).spec;
   if (spec.tasks.empty()) return 0;
   const GroupId id = invocation.client().submit(spec).id();
-  print(invocation.json() ? id_json(id) : std::to_string(id) + "\n");
+  print(invocation.json() ? id_json(id) : fmt::format("{}\n", id));
   return 0;
 }
 
