@@ -42,7 +42,9 @@ def test_a_killed_run_interrupts_its_group(tether):
 
 @pytest.mark.parametrize("name", ["USR1", "USR2"])
 def test_user_signals_are_passed_on(tether, name):
-    run = tether.start("run", "--", *sh(f"trap 'echo heard; exit' {name}; {announce()}; {gate()}"))
+    run = tether.start(
+        "run", "--", *sh(f"trap 'echo heard; exit 0' {name}; {announce()}; {gate()}")
+    )
     tether.announced()
     run.signal(signal.Signals[f"SIG{name}"])
     assert run.finish().out == "heard\n"
