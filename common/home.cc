@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <cerrno>
 #include <climits>
 #include <cstdint>
 #include <filesystem>
@@ -118,6 +119,11 @@ void prepare_home(const Home& home) {
   if (home.socket_folder.starts_with(short_sockets_root()))
     make_own_folder(short_sockets_root(), false);
   make_own_folder(home.socket_folder, false);
+}
+
+bool is_claimed(const Home& home) {
+  const Fd folder{::open(home.folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)};
+  return folder && ::flock(folder.get(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 std::string namespace_tag() {

@@ -44,6 +44,9 @@ Home default_home();
 // belongs to someone else.
 void prepare_home(const Home& home);
 
+// Whether a daemon on this host holds the home, even if its socket is missing.
+bool is_claimed(const Home& home);
+
 // Tells the caller's mount, pid, network and user namespaces from any others. A daemon writes it on
 // the second line of its pid file.
 std::string namespace_tag();

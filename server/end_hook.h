@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <set>
 
 #include "daemon/runtime/lifetime.h"
@@ -8,27 +9,34 @@
 namespace tether::server {
 
 // Runs the configuration's `on_end` command once for each group that ends, under a keeper. Until
-// that is over the group's description waits in a folder, where the next daemon would find it.
+// the command has run, the group has a folder in on_end/, from which the next daemon would learn of
+// it. The files are written and removed off the loop.
 class EndHook {
  public:
   // Make it before the supervisor recovers.
   EndHook(runtime::Supervisor& supervisor, std::vector<std::string> command);
 
   void set_command(std::vector<std::string> command) { command_ = std::move(command); }
-  // Commands run from now on, and a daemon that is to go waits a moment for them.
+  // Commands run from now on, and a daemon that is stopping waits a moment for them.
   void start(runtime::Lifetime& lifetime);
 
  private:
-  void describe(const core::Group& group);
-  void launch_due();
+  void on_group_end(core::GroupId id);
+  void advance();
+  void describe(core::GroupId id);
+  void launch(core::GroupId id);
   core::Program program_for(core::GroupId id) const;
   void on_report(const core::AttemptReport& report);
+  void remove_folder(core::GroupId id, runtime::Action done);
 
   runtime::Supervisor& supervisor_;
   std::vector<std::string> command_;
   runtime::Lifetime* lifetime_ = nullptr;
-  std::set<core::GroupId> due_;
-  std::set<core::GroupId> running_;
+  // A group passes through these in order. The holds keep it in the history until it is described.
+  std::map<core::GroupId, runtime::Hold> unstored_;
+  std::map<core::GroupId, runtime::Hold> describing_;
+  std::set<core::GroupId> ready_;
+  std::size_t running_ = 0;
   std::vector<runtime::Hold> watches_;
   runtime::Hold unfinished_;
 };

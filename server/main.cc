@@ -19,13 +19,14 @@ using runtime::LogLevel;
 
 // A private home is a folder that a client made for this daemon. Only what a daemon puts in a home
 // is removed, in case the folder is not that after all.
-void remove_private_home(const common::Home& home) {
-  const runtime::Layout layout{home};
+void remove_private_home(const runtime::Layout& layout) {
+  const common::Home& home = layout.home;
+  if (!layout.folder->is_in_place()) return;
   for (const std::string& path :
        {layout.groups_root(), layout.scratch_root(), layout.sockets_root(), layout.database(),
         layout.database() + "-wal", home.log_file(), home.pid_file(),
         home.folder + "/start.lock"}) {
-    os::remove_tree(path);
+    os::remove_tree(layout.pinned(path));
   }
   ::rmdir(home.socket_folder.c_str());
   ::rmdir(home.folder.c_str());
@@ -36,6 +37,11 @@ void remove_private_home(const common::Home& home) {
 void check_wanted(const Options& options) {
   if (options.replaces && ::access(options.home.socket().c_str(), F_OK) != 0) {
     throw AlreadyRunning{"the daemon in " + options.home.folder + " has been stopped"};
+  }
+  // The socket of a home with a long path is outside it, and stays when the home is removed.
+  if (options.revived && ::access(options.home.pid_file().c_str(), F_OK) != 0 &&
+      ::access(runtime::Layout{options.home}.database().c_str(), F_OK) != 0) {
+    throw AlreadyRunning{"the home " + options.home.folder + " has been removed"};
   }
 }
 
@@ -54,13 +60,16 @@ int run(const Options& options) {
   common::Fd starter = options.on_demand && !options.revived ? detach() : common::Fd{};
   common::Fd signals = reset_process();
   check_wanted(options);  // Before a private home that is gone would be made again.
-  const common::Fd claim = claim_home(options.home);
+  common::prepare_home(options.home);
+  const runtime::Layout layout{options.home,
+                               std::make_shared<runtime::HomeFolder>(options.home.folder)};
+  const common::Fd claim = claim_home(layout);
   check_wanted(options);
-  runtime::open_log(options.home.log_file(), config.log_level, !options.on_demand);
-  const bool has_live_groups =
-      Service{options, config, std::move(signals)}.run(std::move(starter), std::move(activated));
+  runtime::open_log(layout.pinned(options.home.log_file()), config.log_level, !options.on_demand);
+  const bool has_live_groups = Service{options, layout, config, std::move(signals)}.run(
+      std::move(starter), std::move(activated));
   log(LogLevel::info, has_live_groups ? "stopped; tasks run on for the next daemon" : "stopped");
-  if (!options.owner.empty() && !has_live_groups) remove_private_home(options.home);
+  if (!options.owner.empty() && !has_live_groups) remove_private_home(layout);
   return 0;
 }
 

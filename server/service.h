@@ -1,6 +1,8 @@
 #pragma once
 
 #include "daemon/cluster/cluster.h"
+#include "daemon/runtime/home/home_watch.h"
+#include "daemon/runtime/unknown_tasks.h"
 #include "server/end_hook.h"
 #include "server/metrics/metrics.h"
 #include "server/metrics/metrics_server.h"
@@ -16,15 +18,22 @@ namespace tether::server {
 class Service {
  public:
   // `signals` is a signalfd.
-  Service(const Options& options, const runtime::Config& config, common::Fd signals);
+  Service(const Options& options, const runtime::Layout& layout, const runtime::Config& config,
+          common::Fd signals);
 
   // `starter` and `activated` may be empty. Returns whether any group is still live.
   bool run(common::Fd starter, common::Fd activated);
 
  private:
   void serve();
+  void adopt(common::Fd client);
+  void stop_listening();
+  void restore_socket();
+  void on_home_lost();
+  void leave_lost_home();
   void take_signals();
   void reload();
+  void apply(const runtime::Config& config, const Access& access);
 
   const Options& options_;
   const runtime::Config& config_;  // As it was at the start.
@@ -36,6 +45,9 @@ class Service {
   runtime::Supervisor supervisor_;
   runtime::Lifetime::Options life_;
   std::optional<runtime::Lifetime> lifetime_;
+  std::optional<runtime::AttemptPruner> pruner_;
+  std::vector<runtime::UnknownTask> unknown_tasks_;
+  std::shared_ptr<runtime::Hold> stopping_unknown_;
   std::optional<cluster::Cluster> cluster_;
   EndHook end_hook_;
   Metrics metrics_;
@@ -43,6 +55,11 @@ class Service {
   std::optional<Daemon> daemon_;
   std::optional<Transport> transport_;
   std::optional<Listener> listener_;
+  std::optional<runtime::HomeWatch> home_watch_;
+  runtime::Timer leaving_{loop_};
+  // These may wait for a directory service. Each is started when it is first needed.
+  std::optional<runtime::Workers> name_lookups_;
+  std::optional<runtime::Workers> reloads_;
 };
 
 }  // namespace tether::server

@@ -1,6 +1,7 @@
 #include "server/startup.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
@@ -52,6 +53,22 @@ void point_at_null(int fd) {
   ::_exit(1);
 }
 
+// Throws AlreadyRunning if another process has the lock. False, with errno set, on other failures.
+bool lock(int fd, const common::Home& home) {
+  // A daemon that was just killed takes a moment to let go.
+  for (auto pause = 1ms; ::flock(fd, LOCK_EX | LOCK_NB) != 0; pause *= 2) {
+    if (errno != EWOULDBLOCK) return false;
+    if (pause > 64ms) {
+      const std::string text = common::read_file(home.pid_file()).value_or("");
+      const std::string pid = text.substr(0, text.find('\n'));
+      throw AlreadyRunning{fmt::format("another daemon{} is already running in {}",
+                                       pid.empty() ? "" : " (pid " + pid + ")", home.folder)};
+    }
+    std::this_thread::sleep_for(pause);
+  }
+  return true;
+}
+
 }  // namespace
 
 common::Fd reset_process() {
@@ -96,23 +113,16 @@ void announce_ready(common::Fd starter) {
   common::write_all(starter.get(), "1");
 }
 
-common::Fd claim_home(const common::Home& home) {
-  common::prepare_home(home);
-  const std::string path = home.pid_file();
-  common::Fd file{::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
+common::Fd claim_home(const runtime::Layout& layout) {
+  const std::string path = layout.home.pid_file();
+  // The folder's lock lasts even if all files in it are removed. Not every file system can lock a
+  // folder, and NFS does so only on this host, so the pid file is locked too.
+  lock(layout.folder->fd(), layout.home);
+  common::Fd file{::open(layout.pinned(path).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
   if (!file) common::throw_errno("cannot open " + path);
-  // A daemon that was just killed takes a moment to let go.
-  for (auto pause = 1ms; ::flock(file.get(), LOCK_EX | LOCK_NB) != 0; pause *= 2) {
-    if (errno != EWOULDBLOCK) common::throw_errno("cannot lock " + path);
-    if (pause > 64ms) {
-      const std::string text = common::read_file(path).value_or("");
-      throw AlreadyRunning{"another daemon (pid " + text.substr(0, text.find('\n')) +
-                           ") is already running in " + home.folder};
-    }
-    std::this_thread::sleep_for(pause);
-  }
-  // Over the old text, not after emptying the file, which would need room on the disk.
-  const std::string text = std::to_string(::getpid()) + "\n" + common::namespace_tag() + "\n";
+  if (!lock(file.get(), layout.home)) common::throw_errno("cannot lock " + path);
+  // The old text is overwritten, because writing to an emptied file would need room on the disk.
+  const std::string text = fmt::format("{}\n{}\n", ::getpid(), common::namespace_tag());
   if (common::write_all(file.get(), text)) {
     [[maybe_unused]] const int cut = ::ftruncate(file.get(), static_cast<off_t>(text.size()));
   }

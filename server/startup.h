@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "common/fd.h"
-#include "common/home.h"
+#include "daemon/runtime/home/layout.h"
 
 namespace tether::server {
 
@@ -25,8 +25,8 @@ class AlreadyRunning : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-// Makes the home this process's until the result is closed. Throws AlreadyRunning.
-common::Fd claim_home(const common::Home& home);
+// Locks the home's folder, and its pid file until the result is closed. Throws AlreadyRunning.
+common::Fd claim_home(const runtime::Layout& layout);
 
 // Starts a warden that will run `command`. Returns the pipe to it.
 common::Fd start_warden(std::vector<std::string> command);

@@ -60,7 +60,8 @@ std::optional<RunningDaemon> find_daemon(Connection& connection, int& error) {
   const auto deadline = detail::Clock::now() + kAnswerTime;
   for (; detail::Clock::now() < deadline; std::this_thread::sleep_for(kRetryPause)) {
     const std::shared_ptr<Link> link = connection.link(error);
-    if (!link && error == EAGAIN) continue;
+    if (!link && (error == EAGAIN || (error == ENOENT && connection.endpoint().is_claimed())))
+      continue;
     if (!link) return std::nullopt;
     grpc::ClientContext context;
     context.set_deadline(std::chrono::system_clock::now() + kAnswerTime);

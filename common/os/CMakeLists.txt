@@ -1,2 +1,3 @@
-add_library(tether_os STATIC cgroup.cc clock.cc process.cc remove_tree.cc socket.cc user.cc)
+add_library(tether_os STATIC
+            cgroup.cc clock.cc file_id.cc process.cc remove_tree.cc socket.cc user.cc)
 target_link_libraries(tether_os PUBLIC tether_common)

@@ -1,6 +1,5 @@
 #include "daemon/keeper/claim.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/file.h>
 #include <sys/socket.h>
@@ -11,12 +10,14 @@
 #include <thread>
 
 #include "common/os/clock.h"
+#include "common/os/file_id.h"
 #include "common/os/socket.h"
-#include "daemon/keeper/channel.h"
+#include "daemon/keeper/formats/channel.h"
+#include "daemon/keeper/formats/record.h"
 #include "daemon/keeper/keeper.h"
 #include "daemon/keeper/orphan_cleanup.h"
 #include "daemon/keeper/output_tail.h"
-#include "daemon/keeper/record.h"
+#include "daemon/keeper/record_folder.h"
 
 namespace tether::keeper {
 namespace {
@@ -47,21 +48,12 @@ void answer(Channel& daemon, Report report) {
   }
 }
 
-common::Fd open_record(const std::string& path) {
-  const auto open = [&] { return ::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600); };
-  common::Fd record{open()};
-  if (!record && errno == ENOENT && common::make_folders(path.substr(0, path.rfind('/')), 0700)) {
-    record.reset(open());
-  }
-  return record;
-}
-
 // False if the connection has gone to the keeper that holds the lock, or the daemon has gone.
 bool take_lock(const Launch& launch, const Channel& daemon, const common::Fd& record) {
   // The holder may have no socket yet, or none any more.
   for (int pause = 1; ::flock(record.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
        pause = std::min(2 * pause, 500)) {
-    const std::optional<Report> holder = read_record(launch.record_path());
+    const std::optional<Report> holder = read_record(record_name(launch));
     const common::Fd socket{::socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
     if ((holder &&
          os::send_message(socket.get(), kAttachMessage, daemon.fd(), holder->socket_path())) ||
@@ -88,22 +80,47 @@ Report new_claim(const Launch& launch) {
 }
 
 Report conclude(const Launch& launch, const common::Fd& record) {
-  Report report = read_record(launch.record_path()).value_or(Report{});
+  Report report = read_record(record_name(launch)).value_or(Report{});
   if (!report.gone()) {
-    bury(launch.record_path(), report);
+    clean_up_orphans(record_name(launch), report);
     write_record(record.get(), report);
   }
-  add_last_words(launch, report);
+  add_output_tail(launch, report);
   return report;
 }
 
-// Leaves `daemon` open only if another launch may come.
+// Answers a launch whose home cannot be entered, for the reason in errno. A clean-up of something
+// outside the home still runs, with no record, log, socket or scratch folder.
+void serve_without_home(Launch launch, Channel daemon) {
+  const int error = errno;
+  launch.clear_record_path();
+  launch.clear_socket_path();
+  launch.clear_scratch_folder();
+  Report claim = new_claim(launch);
+  const std::string& home = launch.home().folder();
+  if (!os::means_missing(error)) {
+    claim.set_unavailable("cannot enter " + home + ": " + common::error_text(error));
+  } else if (!launch.may_start()) {
+    claim.set_lost(true);
+  } else if (!launch.home_optional()) {
+    claim.mutable_spawn_error()->set_message("the daemon's home " + home +
+                                             " has been removed or replaced");
+  } else {
+    Keeper{std::move(launch), std::move(daemon), {}, std::move(claim)}.run();
+    return;
+  }
+  claim.set_gone(true);
+  answer(daemon, claim);
+}
+
+// Leaves `connection` open only if another launch may come.
 void serve_one(Channel& connection) {
   Channel daemon = std::exchange(connection, {});
   Launch launch;
   if (!receive(daemon, launch)) return;
+  if (!enter_home(launch)) return serve_without_home(std::move(launch), std::move(daemon));
 
-  common::Fd record = open_record(launch.record_path());
+  common::Fd record = open_record(launch);
   if (record) {
     if (!take_lock(launch, daemon, record)) return;
     struct stat info {};
@@ -131,6 +148,7 @@ void serve_one(Channel& connection) {
     claim.set_gone(true);
   }
   if (claim.gone()) return answer(daemon, claim);
+  if (!record) launch.clear_record_path();
   connection =
       Keeper{std::move(launch), std::move(daemon), std::move(record), std::move(claim)}.run();
 }
@@ -151,7 +169,10 @@ void serve_launch(common::Fd connection) {
   do {
     serve_one(daemon);
   } while (await_next(daemon));
-  // To exit costs as much as all else that a keeper does in a stop, and nobody waits for it.
+  // Leaving the home lets its file system be unmounted at once.
+  [[maybe_unused]] const int left = ::chdir("/");
+  // Exiting takes as much CPU time as the rest of a stop, so it waits until the other keepers of a
+  // stopping group have reported.
   daemon = {};
   std::this_thread::sleep_for(std::chrono::milliseconds{10});
 }

@@ -4,13 +4,13 @@
 
 namespace tether::keeper {
 
-// The life of a process that the spawner has forked for one Launch. The attempt's record decides
-// what it becomes:
+// Serves a Launch, in a process that the spawner has forked for it. What it does depends on the
+// attempt's record:
 //
-//   empty             the attempt's keeper
-//   locked            a messenger, that hands the connection to the keeper there is
-//   says "gone"       a reader of that record
-//   anything else     the undertaker of a keeper that was killed
+//   empty             It becomes the attempt's keeper.
+//   locked            It hands the connection to the keeper that holds the lock.
+//   says "gone"       It answers with the record.
+//   anything else     The keeper was killed, so it kills the processes that are left.
 //
 // So the daemon does the same thing to start a task and to find it again, and to do so twice is
 // safe.

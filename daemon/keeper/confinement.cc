@@ -39,7 +39,8 @@ common::Fd Confinement::make(const Launch::Cgroup& limits) const {
   };
   if (limits.memory() > 0) {
     set("memory.max", std::to_string(limits.memory()));
-    // Or it would crawl on in swap. A kernel without swap has no such file.
+    // Otherwise the task would swap at the limit, and not be killed. A kernel without swap has no
+    // such file.
     cgroup_.write("memory.swap.max", "0");
   }
   if (limits.cpus() > 0) {

@@ -2,7 +2,7 @@
 
 #include "common/fd.h"
 #include "common/os/cgroup.h"
-#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/formats/keeper.pb.h"
 
 namespace tether::keeper {
 

@@ -6,7 +6,7 @@
 #include <stdexcept>
 #include <string>
 
-#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/formats/keeper.pb.h"
 
 namespace tether::keeper {
 

@@ -9,15 +9,17 @@
 
 #include <algorithm>
 #include <array>
+#include <cerrno>
 #include <csignal>
 
 #include "common/os/clock.h"
 #include "common/os/socket.h"
 #include "common/text.h"
+#include "daemon/keeper/formats/record.h"
 #include "daemon/keeper/notices.h"
 #include "daemon/keeper/output_tail.h"
 #include "daemon/keeper/owner.h"
-#include "daemon/keeper/record.h"
+#include "daemon/keeper/record_folder.h"
 
 namespace tether::keeper {
 namespace {
@@ -29,9 +31,11 @@ constexpr std::uint64_t kLargestWindow = 4 << 20;
 // Signs of life that nobody is waiting for are reported at most this often.
 constexpr auto kNewsInterval = 1s;
 constexpr auto kFirstReportDelay = 3ms;
+// How often a keeper that has no daemon checks that the next daemon could find it.
+constexpr auto kFileCheckInterval = 2s;
 constexpr int kMostSurvivorsNamed = 8;
 
-// The task can send to the socket too, but cannot make a connection that is the daemon's user's.
+// The task can send to the socket too. Only a connection that the daemon's user has made is taken.
 bool is_from_daemon(const os::Message& message) {
   if (message.data != kAttachMessage || message.passed.size() != 1) return false;
   const std::optional<os::Credentials> maker = os::peer_of(message.passed[0].get());
@@ -49,7 +53,7 @@ Keeper::Keeper(Launch launch, Channel daemon, common::Fd record, Report claim)
       daemon_(std::move(daemon)),
       record_(std::move(record)),
       report_(std::move(claim)),
-      log_(launch_.record_path(), launch_.log_limit(), report_, [this] { return save(); }),
+      log_(record_name(launch_), launch_.log_limit(), report_, [this] { return save(); }),
       tree_({report_.keeper().pid(), report_.keeper().start_ticks()}) {
   if (launch_.hold_output()) log_.keep_from(delivered_ = 0);
 }
@@ -77,9 +81,9 @@ void Keeper::start() {
   ::sigaddset(&child, SIGCHLD);
   child_signals_.reset(::signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!child_signals_) fail_spawn("cannot watch its processes");
-  socket_ = os::bind_socket(launch_.socket_path(), SOCK_DGRAM);
-  if (!(socket_ && give_to_owner(launch_, launch_.socket_path())) && !launch_.record_optional())
+  if (!make_socket() && !launch_.record_optional()) {
     fail_spawn("cannot make " + launch_.socket_path());
+  }
   if (!make_scratch_folder(launch_)) {
     fail_spawn("cannot make the folder " + launch_.scratch_folder());
   }
@@ -98,6 +102,15 @@ void Keeper::start() {
   save();
 }
 
+bool Keeper::make_socket() {
+  const std::string& path = launch_.socket_path();
+  common::Fd socket = path.empty() ? common::Fd{} : os::bind_socket(path, SOCK_DGRAM);
+  if (!socket) return false;
+  socket_ = std::move(socket);
+  socket_file_ = os::file_id(path).value_or(os::FileId{});
+  return give_to_owner(launch_, path);
+}
+
 void Keeper::wait_and_serve() {
   enum Source { children, daemon, socket, out, err, in };
   const bool held = report_.held();
@@ -108,7 +121,9 @@ void Keeper::wait_and_serve() {
                              {held ? -1 : io_->output_fd(Stream::out), POLLIN},
                              {held ? -1 : io_->output_fd(Stream::err), POLLIN},
                              {io_->input_fd(), POLLOUT}}};
-  const Time wake = std::min(stop_ ? next_stop_step_ : Time::max(), next_report());
+  const bool checks_files = record_ && !daemon_.is_open();
+  const Time wake = std::min({stop_ ? next_stop_step_ : Time::max(), next_report(),
+                              checks_files ? next_file_check_ : Time::max()});
   const Time left = std::max(wake - os::monotonic_now(), Time{});
   const timespec timeout{left / 1s, (left % 1s).count()};
   ::ppoll(fds.data(), fds.size(), wake == Time::max() ? nullptr : &timeout, nullptr);
@@ -126,14 +141,31 @@ void Keeper::wait_and_serve() {
   if (no_children_) return;
   if (fds[daemon].revents != 0) read_commands();
 
-  if (report_.has_exit() && !daemon_.is_open() && !stop_) {
-    Command::Stop order;
-    order.set_signal(launch_.stop_signal());
-    order.set_kill_at(os::monotonic_now().count() + launch_.grace());
-    stop(order);
-  }
+  if (report_.has_exit() && !daemon_.is_open()) stop_without_daemon();
+  if (checks_files && os::monotonic_now() >= next_file_check_) check_files();
   if (stop_ && (fds[children].revents != 0 || os::monotonic_now() >= next_stop_step_)) {
     continue_stopping();
+  }
+}
+
+void Keeper::stop_without_daemon() {
+  if (stop_) return;
+  Command::Stop order;
+  order.set_signal(launch_.stop_signal());
+  order.set_kill_at(os::monotonic_now().count() + launch_.grace());
+  stop(order);
+}
+
+// The next daemon finds a task through its record and this socket. The socket can be made again,
+// but without the record nobody could ever stop the task. This polls, because a user may have only
+// 128 inotify instances.
+void Keeper::check_files() {
+  next_file_check_ = os::monotonic_now() + kFileCheckInterval;
+  const std::optional<os::FileId> record = os::file_id(record_.get());
+  if (record ? os::is_gone_from(launch_.record_path(), *record) : os::means_missing(errno)) {
+    stop_without_daemon();
+  } else if (os::is_gone_from(launch_.socket_path(), socket_file_)) {
+    make_socket();
   }
 }
 
@@ -146,7 +178,9 @@ void Keeper::finish() {
   report_.set_gone(true);
   report_.clear_survivors();
   save();
-  if (socket_) ::unlink(launch_.socket_path().c_str());
+  if (socket_ && os::file_id(launch_.socket_path()) == socket_file_) {
+    ::unlink(launch_.socket_path().c_str());
+  }
   // If this does not get through, the daemon asks again and is answered from the record.
   report_due_ = true;
   reports_from_ = {};
@@ -235,7 +269,7 @@ void Keeper::reap() {
   no_children_ = pid < 0;
   if (!first_exited) return;
   io_->drain();
-  add_last_words(launch_, report_);
+  add_output_tail(launch_, report_);
   if (!no_children_) {
     confinement_.account(report_);
     save();

@@ -5,16 +5,17 @@
 #include <optional>
 
 #include "common/fd.h"
-#include "daemon/keeper/channel.h"
+#include "common/os/file_id.h"
 #include "daemon/keeper/confinement.h"
-#include "daemon/keeper/keeper.pb.h"
-#include "daemon/keeper/log_writer.h"
+#include "daemon/keeper/formats/channel.h"
+#include "daemon/keeper/formats/keeper.pb.h"
+#include "daemon/keeper/formats/log_writer.h"
 #include "daemon/keeper/task_io.h"
 #include "daemon/keeper/tree.h"
 
 namespace tether::keeper {
 
-// What a later daemon's stand-in sends to a keeper's socket, along with the new connection.
+// Sent to a keeper's socket along with a new connection to the daemon.
 inline constexpr std::string_view kAttachMessage = "TETHER_ATTACH=1";
 
 // Runs one attempt that the calling process has claimed. It decides nothing: it does what the
@@ -35,6 +36,10 @@ class Keeper {
   void wait_and_serve();
   void finish();
 
+  bool make_socket();
+  void stop_without_daemon();
+  void check_files();
+
   void read_commands();
   void obey(const Command& command);
   void read_socket();
@@ -54,6 +59,7 @@ class Keeper {
   Channel daemon_;
   common::Fd record_;
   common::Fd socket_;
+  os::FileId socket_file_;
   common::Fd child_signals_;
   Report report_;
   LogWriter log_;
@@ -65,6 +71,7 @@ class Keeper {
   bool has_signs_of_life_ = false;  // That the daemon has not been told of.
   Time next_news_{};
   Time reports_from_{};
+  Time next_file_check_{};
   bool no_children_ = false;
   bool paused_ = false;
   std::optional<std::uint64_t> watched_output_ = 0;

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <string_view>
 
-#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/formats/keeper.pb.h"
 
 namespace tether::keeper {
 

@@ -10,7 +10,7 @@
 #include "common/os/process.h"
 #include "daemon/keeper/confinement.h"
 #include "daemon/keeper/exec.h"
-#include "daemon/keeper/log_reader.h"
+#include "daemon/keeper/formats/log_reader.h"
 
 namespace tether::keeper {
 namespace {
@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 os::ProcessId to_id(const ProcessId& id) { return {id.pid(), id.start_ticks()}; }
 
 // The keeper's spawner adopts its processes and kills them, and only then reaps the keeper.
-bool spawner_is_at_work(const Report& record) {
+bool spawner_is_cleaning_up(const Report& record) {
   const std::optional<os::Process> keeper = os::find_process(to_id(record.keeper()));
   return keeper && keeper->parent == record.spawner_pid();
 }
@@ -45,14 +45,14 @@ bool kill_strays(const Report& record) {
 
 }  // namespace
 
-void bury(const std::string& record_path, Report& record) {
-  // After a restart of the machine, the pids in the record are strangers'.
+void clean_up_orphans(const std::string& record_path, Report& record) {
+  // After a restart of the machine, the pids in the record belong to other processes.
   if (record.boot_id() == os::boot_id()) {
     const Confinement confinement{record.cgroup()};
     confinement.kill_all();
     const auto give_up = os::monotonic_now() + 30s;
     for (auto pause = 1ms;
-         (spawner_is_at_work(record) || kill_strays(record)) && os::monotonic_now() < give_up;
+         (spawner_is_cleaning_up(record) || kill_strays(record)) && os::monotonic_now() < give_up;
          pause = std::min(2 * pause, 500ms)) {
       std::this_thread::sleep_for(pause);
     }

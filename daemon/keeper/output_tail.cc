@@ -8,8 +8,9 @@
 #include <system_error>
 
 #include "common/fd.h"
-#include "daemon/keeper/log_reader.h"
+#include "daemon/keeper/formats/log_reader.h"
 #include "daemon/keeper/owner.h"
+#include "daemon/keeper/record_folder.h"
 
 namespace tether::keeper {
 namespace {
@@ -31,31 +32,31 @@ std::string read_error_file(const std::string& path) {
 
 }  // namespace
 
-void add_last_words(const Launch& launch, Report& report) {
-  report.clear_last_words();
+void add_output_tail(const Launch& launch, Report& report) {
+  report.clear_output_tail();
   const bool has_failed = report.exit().status() != 0;
   if (has_failed && !launch.error_file().empty()) {
     if (const AsOwner as_owner{launch}) report.set_error_file(read_error_file(launch.error_file()));
   }
-  if (!report.has_exit() || report.output_bytes() == 0 ||
-      (!has_failed && launch.last_words() == LAST_WORDS_ON_FAILURE)) {
+  if (!report.has_exit() || report.output_bytes() == 0 || launch.record_path().empty() ||
+      (!has_failed && launch.output_tail() == OUTPUT_TAIL_ON_FAILURE)) {
     return;
   }
-  const bool only_stderr = launch.last_words() == LAST_WORDS_STDERR;
+  const bool only_stderr = launch.output_tail() == OUTPUT_TAIL_STDERR;
   try {
-    LogReader reader{launch.record_path()};
+    LogReader reader{record_name(launch)};
     reader.seek(report.output_bytes() -
                 std::min(report.output_bytes(), only_stderr ? kLastBytesForStderr : kLastBytes));
     while (const std::optional<Frame> frame = reader.peek(kLargestFrame)) {
       reader.skip_to(frame->end());
       if (only_stderr && frame->stream != Stream::err) continue;
-      Report::Words& words = *report.add_last_words();
-      words.set_is_stderr(frame->stream == Stream::err);
-      words.set_wall(frame->wall.count());
-      words.set_data(frame->data.data(), frame->data.size());
+      Report::Output& piece = *report.add_output_tail();
+      piece.set_is_stderr(frame->stream == Stream::err);
+      piece.set_wall(frame->wall.count());
+      piece.set_data(frame->data.data(), frame->data.size());
     }
   } catch (const std::system_error&) {
-    report.clear_last_words();  // The exit is still worth reporting.
+    report.clear_output_tail();  // The exit is still worth reporting.
   }
 }
 

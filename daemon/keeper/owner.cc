@@ -53,7 +53,7 @@ bool give_to_owner(const Launch& launch, const std::string& path) {
 bool make_scratch_folder(const Launch& launch) {
   const std::string& path = launch.scratch_folder();
   if (path.empty()) return true;
-  // It is in a folder of the owner's, or the owner could not remove it. That one is in ours.
+  // The folder above it must belong to the owner, who could otherwise not remove it.
   const std::string above = path.substr(0, path.rfind('/'));
   if (launch.has_owner() && !(common::make_folders(above, 0700) && give_to_owner(launch, above))) {
     return false;

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/formats/keeper.pb.h"
 
 namespace tether::keeper {
 
@@ -30,10 +30,12 @@ class AsOwner {
   std::vector<gid_t> groups_;
 };
 
-// For good, in a child that shares our memory. These return false, with errno set, on failure.
+// The functions below return false, with errno set, on failure.
+
+// Switches user for good. It is safe in a child of vfork(2).
 bool become_owner(const Launch& launch);
 
-// For what the keeper has made for the task to use.
+// Hands over a file that the keeper has made for the task.
 bool give_to_owner(const Launch& launch, int fd);
 bool give_to_owner(const Launch& launch, const std::string& path);
 

@@ -15,9 +15,9 @@
 #include "common/os/clock.h"
 #include "common/os/process.h"
 #include "common/os/socket.h"
-#include "daemon/keeper/channel.h"
 #include "daemon/keeper/claim.h"
-#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/formats/channel.h"
+#include "daemon/keeper/formats/keeper.pb.h"
 
 namespace tether::keeper {
 namespace {
@@ -45,7 +45,7 @@ void reap(Keepers& keepers) {
     siginfo_t child{};
     if (::waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT | __WALL) != 0) return;
     if (child.si_pid == 0) return;
-    // The keeper stays a zombie meanwhile: that is how its undertaker knows to wait.
+    // The keeper is not reaped yet, because clean_up_orphans() waits for as long as it exists.
     if (child.si_code != CLD_EXITED || child.si_status != 0) {
       const auto give_up = os::monotonic_now() + 5s;
       while (kill_adopted(keepers) && os::monotonic_now() < give_up) {

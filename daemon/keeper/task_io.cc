@@ -52,7 +52,7 @@ TaskIo::TaskIo(const Launch& launch, LogWriter& log, Report& report)
   for (const common::Fd* ours : {&in_, &out_, &err_}) {
     if (*ours) ::fcntl(ours->get(), F_SETFL, O_NONBLOCK);
   }
-  // Or the task could not open /dev/stdout. Its stdin may be /dev/null, which is not ours to give.
+  // The task must own its pipes to open /dev/stdout. Its stdin may be /dev/null, which is skipped.
   for (const common::Fd* ours : {&in_, &child_out_, &child_err_}) {
     if (*ours && (ours != &in_ || !is_terminal_)) give_to_owner(launch, ours->get());
   }

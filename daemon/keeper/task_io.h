@@ -5,8 +5,8 @@
 
 #include "common/fd.h"
 #include "daemon/keeper/exec.h"
-#include "daemon/keeper/keeper.pb.h"
-#include "daemon/keeper/log_writer.h"
+#include "daemon/keeper/formats/keeper.pb.h"
+#include "daemon/keeper/formats/log_writer.h"
 
 namespace tether::keeper {
 

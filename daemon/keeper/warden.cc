@@ -18,8 +18,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A daemon that keeps dying young is given up; any client can still start one. A crash is likely
-// to repeat itself, and SIGKILL is someone else's doing, so they have separate limits.
+// The warden gives up on a daemon that keeps dying soon after it starts; any client can still start
+// one. A crash is likely to repeat itself, and SIGKILL is someone else's doing, so they have
+// separate limits.
 constexpr auto kHealthyLife = 60s;
 constexpr int kMostCrashes = 5;
 constexpr int kMostKills = 500;

@@ -4,9 +4,10 @@ find_package(spdlog REQUIRED)
 find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
 
 add_library(tether_runtime STATIC
-            history.cc journal.cc lifetime.cc ports.cc supervisor.cc
+            attempt_pruner.cc history.cc journal.cc lifetime.cc ports.cc supervisor.cc
+            unknown_tasks.cc
             config/config.cc config/gpus.cc
-            home/log_merge.cc
+            home/home_folder.cc home/home_watch.cc home/layout.cc home/log_merge.cc
             keepers/cgroups.cc keepers/keeper_messages.cc keepers/keepers.cc keepers/spawner_link.cc
             loop/log.cc loop/loop.cc loop/process_watch.cc
             members/guard_table.cc members/member_watch.cc members/owners.cc)

@@ -1,6 +1,7 @@
 #include "daemon/runtime/history.h"
 
 #include "common/os/remove_tree.h"
+#include "daemon/runtime/loop/errand.h"
 #include "daemon/runtime/loop/log.h"
 
 namespace tether::runtime {
@@ -10,21 +11,6 @@ using namespace std::chrono_literals;
 
 // Groups that end close together are pruned together.
 constexpr auto kPruneDelay = 500ms;
-
-// Work that no client asked for.
-class Errand : public Call {
- public:
-  explicit Errand(Action then) : then_(std::move(then)) {}
-
- private:
-  void on_end(const std::optional<core::Refusal>& refusal) override {
-    if (refusal)
-      log(LogLevel::warning, std::string{"cannot prune the history: "} + refusal->what());
-    then_();
-  }
-
-  Action then_;
-};
 
 }  // namespace
 
@@ -38,7 +24,13 @@ History::History(Loop& loop, Journal& journal, Layout layout, store::HistoryLimi
       prune_timer_(loop) {}
 
 store::Reader& History::reader() {
-  if (!reader_) reader_.emplace(layout_.database());
+  if (reader_) return *reader_;
+  // SQLite opens its files by their paths, which may be another daemon's by now.
+  if (layout_.folder->check_lost()) {
+    throw core::Refusal{core::Refusal::Code::not_found, "the daemon's home " + layout_.home.folder +
+                                                            " has been removed or replaced"};
+  }
+  reader_.emplace(layout_.database());
   return *reader_;
 }
 
@@ -57,18 +49,34 @@ void History::load(Call& call, const core::Target& target,
 }
 
 void History::remove(Call& call, core::GroupId id, Action done) {
-  journal_.use_store(
-      call, [id](store::Store& store) { return store.remove(id); },
-      [this, &call, id, done = std::move(done)](bool removed) {
-        if (!removed) throw core::Target{.id = id}.not_found();
-        empty_trash(call, done);
-      });
+  const auto forget = [this, &call, id, done = std::move(done)](bool) {
+    journal_.use_store(
+        call, [id](store::Store& store) { return store.remove(id); },
+        [this, &call, id, done](bool removed) {
+          if (!removed) throw core::Target{.id = id}.not_found();
+          empty_trash(call, done);
+        });
+  };
+  // The commit of a group's end may start a read of it, for `on_end`. That must come first.
+  journal_.when_tried(call.guard([this, &call, forget] {
+    offload(
+        loop_, reading_, call, [] { return true; }, forget);
+  }));
+}
+
+Hold History::spare(core::GroupId id) {
+  return hold_until([this, entry = spared_.insert(id)] {
+    spared_.erase(entry);
+    prune_soon();
+  });
 }
 
 void History::empty_trash(Call& call, const Action& done) {
   const auto delete_logs = [this](const std::vector<core::GroupId>& ids) {
     for (const core::GroupId id : ids) {
-      if (auto error = os::remove_tree(layout_.group_folder(id))) log(LogLevel::warning, *error);
+      if (const auto error = os::remove_tree(layout_.group_folder(id))) {
+        log(LogLevel::warning, layout_.folder->unpinned(*error));
+      }
     }
     return ids;
   };
@@ -102,7 +110,9 @@ void History::prune() {
   pruning_ = true;
   grown_ = false;
   auto again_at = std::make_shared<std::optional<core::WallTime>>();
-  const auto errand = std::make_shared<Errand>([this, again_at] {
+  const auto errand = std::make_shared<Errand>([this, again_at](const auto& refusal) {
+    if (refusal)
+      log(LogLevel::warning, std::string{"cannot prune the history: "} + refusal->what());
     pruning_ = false;
     if (*again_at) {
       // The wall clock may be set meanwhile, so no wait is very long.
@@ -111,9 +121,11 @@ void History::prune() {
     }
     if (grown_) prune_soon();
   });
+  std::set<core::GroupId> spared = in_use_();
+  spared.insert(spared_.begin(), spared_.end());
   journal_.use_store(
       *errand,
-      [limits = limits_, spared = in_use_()](store::Store& store) {
+      [limits = limits_, spared = std::move(spared)](store::Store& store) {
         return store.prune(limits, now().wall, spared);
       },
       [this, &call = *errand, again_at](const store::Store::Pruned& pruned) {

@@ -34,6 +34,9 @@ class History {
   // `done` is called when its logs are gone too.
   void remove(Call& call, core::GroupId id, Action done);
 
+  // The group is not pruned while the result is held, which must not outlive this.
+  Hold spare(core::GroupId id);
+
   void set_limits(const store::HistoryLimits& limits) {
     limits_ = limits;
     prune_soon();
@@ -52,6 +55,7 @@ class History {
   Layout layout_;
   store::HistoryLimits limits_;
   std::function<std::set<core::GroupId>()> in_use_;
+  std::multiset<core::GroupId> spared_;
   Timer prune_timer_;
   bool pruning_ = false;
   bool grown_ = false;

@@ -9,27 +9,27 @@
 
 namespace tether::runtime {
 
-// When the daemon goes, and whether it comes back.
+// Decides when the daemon exits, and whether its warden starts another if it dies.
 class Lifetime {
  public:
   struct Options {
     // For a daemon that a client started.
     std::optional<core::Duration> idle_exit;
     common::Fd warden;
-    // For a private daemon: it goes when this process has.
+    // For a private daemon: it exits when this process has.
     std::optional<core::ProcessId> owner;
   };
 
-  // `on_exit` is called once, when it is time to go.
+  // `on_exit` is called once, when it is time to exit.
   Lifetime(Supervisor& supervisor, Options options, Action on_exit);
 
   // The daemon is not idle while one of these is held.
   Hold hold_busy();
-  // It waits a moment for these before it goes: they are for clients that are reading logs, and
-  // for the last word about a group.
+  // A daemon that is stopping waits up to three seconds while one of these is held, as for a client
+  // that is reading logs or for an `on_end` command.
   Hold hold_reading();
 
-  // Begins to go. `done`, if given, is called just before `on_exit`. Without `keep_tasks` all
+  // Begins to exit. `done`, if given, is called just before `on_exit`. Without `keep_tasks` all
   // groups are interrupted and waited for.
   void stop(bool keep_tasks, Action done = nullptr);
 

@@ -1,5 +1,6 @@
 #include "daemon/runtime/supervisor.h"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -101,12 +102,11 @@ Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
 
 void Supervisor::recover(Action done) {
   core::Snapshot snapshot = store_.snapshot();
-  if (snapshot.boot_id != os::boot_id()) {
-    // The store may have lost its last commits, or be a new one beside old logs.
-    snapshot.counters.group = std::max(snapshot.counters.group, highest_id_on_disk(layout_) + 1);
-  }
+  layout_.folder->depend_on(layout_.database());
+  // The store may have lost its last commits, or be a new one or an older copy beside newer logs.
+  snapshot.counters.group = std::max(snapshot.counters.group, highest_id_on_disk(layout_) + 1);
   if (!snapshot.live_groups.empty()) {
-    log(LogLevel::info, "taking over " + std::to_string(snapshot.live_groups.size()) + " group(s)");
+    log(LogLevel::info, fmt::format("taking over {} group(s)", snapshot.live_groups.size()));
   }
   recovery_ = {.done = std::move(done)};
   std::vector<core::AttemptKey> claimed = claimed_ahead(layout_, snapshot);
@@ -179,7 +179,8 @@ void Supervisor::perform(core::Launch& launch) {
     journal_.when_tried(go_ahead);
   } else {
     file_workers_.post([this, key, shortcut] {
-      const bool removed = ::rmdir(shortcut.c_str()) == 0 || errno == ENOENT;
+      const bool removed = ::rmdir(layout_.pinned(shortcut).c_str()) == 0 || errno == ENOENT ||
+                           layout_.folder->check_lost();
       loop_.post([this, key, removed] {
         if (removed) return keepers_.skip(key);
         journal_.when_tried([this, key] { keepers_.go_ahead(key); });
@@ -251,8 +252,7 @@ void Supervisor::on_tried(core::Changes& batch, const std::optional<core::Refusa
   for (const auto& [id, rows] : batch.groups) {
     if (error && rows.spec) failed.push_back(id);
     if (error || !has_ended(rows.run.state)) continue;
-    log(LogLevel::debug,
-        "group " + std::to_string(number(id)) + " " + std::string{name_of(rows.run.state)});
+    log(LogLevel::debug, fmt::format("group {} {}", number(id), name_of(rows.run.state)));
     const core::Group* group = core_.find(id);
     if (group == nullptr) continue;
     if (!group->spec.hold_output) owners_.forget(id);

@@ -1,5 +1,6 @@
 #include "server/access/access.h"
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -57,6 +58,7 @@ Access::Access(const runtime::Config& config)
   if (group_ && ::geteuid() != 0) {
     throw BadConfig{"users.group: only a daemon that runs as root can serve several users"};
   }
+  if (group_) names_[0] = os::user_name(0);
   if (!config.remote.listen.empty()) load_remote(config.remote);
 }
 
@@ -71,11 +73,13 @@ void Access::load_remote(const runtime::RemoteConfig& remote) {
                       " is neither the daemon's user nor a member of users.group"};
     }
     remote_users_[certified] = *user;
+    if (group_) names_[user->uid] = os::user_name(user->uid);
   }
 }
 
 std::vector<std::string> Access::update(const Access& fresh) {
   limits_ = fresh.limits_;
+  names_.insert(fresh.names_.begin(), fresh.names_.end());
   std::vector<std::string> fixed;
   if (tls_ != fresh.tls_) fixed.emplace_back("[remote]");
   admin_group_ = fresh.admin_group_;
@@ -118,19 +122,23 @@ bool Access::admit(int socket) {
   }
   if (open.size() >= limits_.connections) {
     runtime::log(runtime::LogLevel::debug,
-                 "uid " + std::to_string(user->uid) + " is at its limit, users.connections");
+                 fmt::format("uid {} is at its limit, users.connections", user->uid));
     return false;
   }
   open[socket] = inode_of(socket);
   return true;
 }
 
+std::optional<uid_t> Access::unnamed_user(int socket) const {
+  const std::optional<os::Credentials> peer = group_ ? os::peer_of(socket) : std::nullopt;
+  return peer && !names_.contains(peer->uid) ? std::optional{peer->uid} : std::nullopt;
+}
+
 runtime::Caller Access::caller_for(const os::User& user) {
   if (!group_) return {.uid = user.uid};
-  const auto [name, is_new] = names_.try_emplace(user.uid);
-  if (is_new) name->second = os::user_name(user.uid);
+  const auto name = names_.find(user.uid);
   return {.account = {.id = user.uid,
-                      .name = name->second,
+                      .name = name != names_.end() ? name->second : std::to_string(user.uid),
                       .gid = user.gid,
                       .groups = {user.groups.begin(), user.groups.end()}},
           .is_admin = user.uid == 0 || is_in(user, admin_group_.value_or(-1)),
@@ -165,9 +173,10 @@ runtime::Hold Access::count_call(const runtime::Caller& caller) {
   if (caller.account.is_daemons_own()) return nullptr;
   std::uint64_t& calls = calls_[caller.account.id];
   if (calls >= limits_.calls) {
-    throw Refusal{Refusal::Code::over_limit,
-                  "you have " + std::to_string(calls) +
-                      " calls under way, which is the limit (users.calls in tetherd.toml)"};
+    throw Refusal{
+        Refusal::Code::over_limit,
+        fmt::format("you have {} calls under way, which is the limit (users.calls in tetherd.toml)",
+                    calls)};
   }
   ++calls;
   return runtime::hold_until([&calls] { --calls; });

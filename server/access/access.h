@@ -28,7 +28,7 @@ class Access {
   };
 
   // Throws runtime::BadConfig for a user, group or file that is not there, or that this daemon
-  // cannot serve.
+  // cannot serve. It may wait for a directory service.
   explicit Access(const runtime::Config& config);
 
   // Takes the limits, the admins and the remote users from `fresh`. Returns the keys of the other
@@ -43,6 +43,11 @@ class Access {
 
   // Whether to serve a connection that has just been accepted.
   bool admit(int socket);
+
+  // The user at the other end, if their name has yet to be looked up. That may block, so the caller
+  // does it off the loop, and gives the result to set_name() before the connection is served.
+  std::optional<uid_t> unnamed_user(int socket) const;
+  void set_name(uid_t uid, std::string name) { names_[uid] = std::move(name); }
 
   // Both throw core::Refusal.
   runtime::Caller local_caller(int socket);

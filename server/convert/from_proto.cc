@@ -1,5 +1,6 @@
 #include "server/convert/from_proto.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 
 #include <unistd.h>
@@ -23,9 +24,8 @@ auto to_vector(const Repeated& field) {
 template <typename Enum>
 Enum enum_from(const char* field, int value, int highest) {
   if (value < 0 || value > highest) {
-    throw core::Refusal{
-        core::Refusal::Code::invalid,
-        std::string{field} + ": this daemon knows no value " + std::to_string(value)};
+    throw core::Refusal{core::Refusal::Code::invalid,
+                        fmt::format("{}: this daemon knows no value {}", field, value)};
   }
   return static_cast<Enum>(std::max(value, 1));
 }

@@ -1,5 +1,6 @@
 #include "server/metrics/metrics.h"
 
+#include <fmt/format.h>
 #include <algorithm>
 #include <cctype>
 
@@ -17,12 +18,12 @@ class MetricsPage {
   // A name that ends in "_total" is a counter's.
   void add(const std::string& name, const std::string& help, const std::string& label,
            const Samples& samples) {
-    text += "# HELP tether_" + name + " " + help + "\n# TYPE tether_" + name +
-            (name.ends_with("_total") ? " counter\n" : " gauge\n");
+    text += fmt::format("# HELP tether_{0} {1}\n# TYPE tether_{0} {2}\n", name, help,
+                        name.ends_with("_total") ? "counter" : "gauge");
     for (const auto& [value, count] : samples) {
       text += "tether_" + name;
-      if (!label.empty()) text.append("{").append(label).append("=" + quoted_label(value) + "}");
-      text += " " + std::to_string(count) + "\n";
+      if (!label.empty()) text += fmt::format("{{{}={}}}", label, quoted_label(value));
+      text += fmt::format(" {}\n", count);
     }
   }
   void add(const std::string& name, const std::string& help, std::uint64_t count) {

@@ -1,5 +1,7 @@
 #include "server/metrics/metrics_server.h"
 
+#include <fmt/format.h>
+
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/ip/tcp.hpp>
 #include <boost/asio/steady_timer.hpp>
@@ -15,19 +17,19 @@ using boost::asio::ip::tcp;
 using boost::system::error_code;
 
 // Any local user can connect, and none may use up the daemon's descriptors.
-constexpr long kMostVisitors = 16;
-constexpr auto kVisitTime = std::chrono::seconds{10};
-constexpr std::size_t kLargestWebRequest = 8 << 10;
+constexpr long kMostScrapers = 16;
+constexpr auto kScrapeTime = std::chrono::seconds{10};
+constexpr std::size_t kLargestScrapeRequest = 8 << 10;
 
-struct Visit {
-  explicit Visit(tcp::socket client) : socket(std::move(client)), timer(socket.get_executor()) {}
+struct Scrape {
+  explicit Scrape(tcp::socket client) : socket(std::move(client)), timer(socket.get_executor()) {}
 
   tcp::socket socket;
   boost::asio::steady_timer timer;
-  boost::beast::flat_buffer buffer{kLargestWebRequest};
+  boost::beast::flat_buffer buffer{kLargestScrapeRequest};
   http::request<http::empty_body> request;
   http::response<http::string_body> response;
-  std::shared_ptr<void> seat;
+  std::shared_ptr<void> counted;  // A copy of Impl::open_scrapes_, whose use count is their number.
 };
 
 }  // namespace
@@ -40,7 +42,7 @@ class MetricsServer::Impl {
         path_(std::move(path)),
         render_(std::move(render)),
         acceptor_(*context_, {boost::asio::ip::address_v4::loopback(), port}),
-        address_("127.0.0.1:" + std::to_string(acceptor_.local_endpoint().port())) {
+        address_(fmt::format("127.0.0.1:{}", acceptor_.local_endpoint().port())) {
     accept();
     thread_ = std::thread{[this] { context_->run(); }};
   }
@@ -57,49 +59,50 @@ class MetricsServer::Impl {
     acceptor_.async_accept([this](error_code error, tcp::socket client) {
       // Out of descriptors, most likely. This thread has nothing else to do.
       if (error) std::this_thread::sleep_for(std::chrono::milliseconds{100});
-      if (!error && seats_.use_count() <= kMostVisitors) read(std::move(client));
+      if (!error && open_scrapes_.use_count() <= kMostScrapers) read(std::move(client));
       accept();
     });
   }
 
   void read(tcp::socket client) {
-    const auto visit = std::make_shared<Visit>(std::move(client));
-    visit->seat = seats_;
-    visit->timer.expires_after(kVisitTime);
-    visit->timer.async_wait([weak = std::weak_ptr{visit}](error_code error) {
+    const auto scrape = std::make_shared<Scrape>(std::move(client));
+    scrape->counted = open_scrapes_;
+    scrape->timer.expires_after(kScrapeTime);
+    scrape->timer.async_wait([weak = std::weak_ptr{scrape}](error_code error) {
       if (const auto overdue = weak.lock(); overdue && !error) overdue->socket.close(error);
     });
-    http::async_read(visit->socket, visit->buffer, visit->request,
-                     [this, visit](error_code error, std::size_t) {
-                       if (!error) answer(visit);
+    http::async_read(scrape->socket, scrape->buffer, scrape->request,
+                     [this, scrape](error_code error, std::size_t) {
+                       if (!error) answer(scrape);
                      });
   }
 
-  void answer(const std::shared_ptr<Visit>& visit) {
-    const std::string target{visit->request.target()};
-    if (visit->request.method() != http::verb::get || target.substr(0, target.find('?')) != path_) {
-      return write(visit, http::status::not_found, "try GET " + path_ + "\n");
+  void answer(const std::shared_ptr<Scrape>& scrape) {
+    const std::string target{scrape->request.target()};
+    if (scrape->request.method() != http::verb::get ||
+        target.substr(0, target.find('?')) != path_) {
+      return write(scrape, http::status::not_found, "try GET " + path_ + "\n");
     }
-    // The loop may be destroyed with this still in it, and the visit needs its context to the end.
-    loop_.post([this, both = std::pair{context_, visit}] {
+    // The loop may be destroyed with this still in it, and the scrape needs its context to the end.
+    loop_.post([this, both = std::pair{context_, scrape}] {
       boost::asio::post(*context_, [this, waiting = both.second, text = render_()] {
         write(waiting, http::status::ok, text);
       });
     });
   }
 
-  static void write(const std::shared_ptr<Visit>& visit, http::status status, std::string text) {
-    visit->response = {status, 11, std::move(text)};
-    visit->response.set(http::field::content_type, "text/plain; version=0.0.4; charset=utf-8");
-    visit->response.keep_alive(false);
-    visit->response.prepare_payload();
-    http::async_write(visit->socket, visit->response, [visit](error_code, std::size_t) {});
+  static void write(const std::shared_ptr<Scrape>& scrape, http::status status, std::string text) {
+    scrape->response = {status, 11, std::move(text)};
+    scrape->response.set(http::field::content_type, "text/plain; version=0.0.4; charset=utf-8");
+    scrape->response.keep_alive(false);
+    scrape->response.prepare_payload();
+    http::async_write(scrape->socket, scrape->response, [scrape](error_code, std::size_t) {});
   }
 
   runtime::Loop& loop_;
   std::string path_;
   std::function<std::string()> render_;
-  std::shared_ptr<void> seats_ = std::make_shared<char>();
+  std::shared_ptr<void> open_scrapes_ = std::make_shared<char>();
   std::shared_ptr<boost::asio::io_context> context_ = std::make_shared<boost::asio::io_context>(1);
   tcp::acceptor acceptor_;
   std::string address_;
@@ -111,8 +114,8 @@ MetricsServer::MetricsServer(runtime::Loop& loop, std::uint16_t port, std::strin
   try {
     impl_ = std::make_unique<Impl>(loop, port, std::move(path), std::move(render));
   } catch (const boost::system::system_error& error) {
-    throw std::runtime_error{"cannot listen on 127.0.0.1:" + std::to_string(port) + ": " +
-                             error.code().message()};
+    throw std::runtime_error{
+        fmt::format("cannot listen on 127.0.0.1:{}: {}", port, error.code().message())};
   }
 }
 

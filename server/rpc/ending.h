@@ -20,8 +20,8 @@ class Ending {
     return tasks_.value_or(group.select(""));
   }
 
-  // To ask after every change costs no more in all than to look at each task once.
-  bool has_come(const core::Group& group) {
+  // This may be called after every change: it never looks again at a task that it saw had ended.
+  bool is_reached(const core::Group& group) {
     if (!tasks_) return has_ended(group.run.state);
     while (next_ < tasks_->end && has_ended(group.tasks[next_].state)) ++next_;
     return next_ == tasks_->end;

@@ -3,6 +3,7 @@
 
 #include <memory>
 
+#include "daemon/runtime/attempt_pruner.h"
 #include "daemon/runtime/lifetime.h"
 #include "daemon/runtime/loop/call.h"
 #include "daemon/runtime/supervisor.h"
@@ -34,13 +35,15 @@ inline void require_admin(const runtime::Call& call, const std::string& action) 
     throw core::Refusal{core::Refusal::Code::denied, "only an admin may " + action};
 }
 
-// A request id as the core knows it: no user's can meet another's. Throws core::Refusal.
+// The request id with the caller's account in front, so that two users' ids never collide. Throws
+// core::Refusal.
 std::string own_request_id(const runtime::Call& call, const std::string& request_id);
 
 // What handlers work with.
 struct Daemon {
   runtime::Supervisor& supervisor;
   runtime::Lifetime& lifetime;
+  runtime::AttemptPruner& pruner;
   Access& access;
   core::WallTime started_at;
   std::string remote_address{};

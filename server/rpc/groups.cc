@@ -1,5 +1,6 @@
 // RPCs that change a group.
 
+#include <fmt/format.h>
 #include "daemon/core/resubmission.h"
 #include "server/convert/from_proto.h"
 #include "server/rpc/handlers.h"
@@ -131,9 +132,9 @@ void serve(const Daemon& daemon, RemoveCall& call) {
   const Target target = Target::parse_group(call.request.group());
   supervisor.with_group(call, target, [&](const core::Group& group) {
     if (!has_ended(group.run.state)) {
-      throw Refusal{Refusal::Code::wrong_state, "cannot remove group " +
-                                                    std::to_string(number(group.id())) +
-                                                    ": it has not ended; interrupt it first"};
+      throw Refusal{Refusal::Code::wrong_state,
+                    fmt::format("cannot remove group {}: it has not ended; interrupt it first",
+                                number(group.id()))};
     }
     call.response.set_id(number(group.id()));
     supervisor.history().remove(call, group.id(), [&] { call.finish(); });

@@ -2,7 +2,7 @@
 
 #include "common/os/process.h"
 #include "common/text.h"
-#include "daemon/keeper/log_reader.h"
+#include "daemon/keeper/formats/log_reader.h"
 
 namespace tether::server {
 namespace {

@@ -1,5 +1,7 @@
 // RPCs that deliver output.
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "common/text.h"
@@ -15,6 +17,8 @@ using core::Target;
 
 // Counts alone are sent no more often than this.
 constexpr auto kProgressInterval = std::chrono::milliseconds{100};
+// A large batch is gone through in steps of this many tasks, and the loop turns between them.
+constexpr core::TaskIndex kTasksPerTurn = 2000;
 
 core::AttemptKey key_of(core::GroupId group, const v1::LogCursor& cursor) {
   return {group, core::Role::task, cursor.task_index(), cursor.attempt()};
@@ -65,11 +69,10 @@ class Follower : public std::enable_shared_from_this<Follower> {
         merge_(daemon.supervisor.layout(), filter_of(call.request, id_)) {}
 
   void start(const core::Group& group) {
-    const core::TaskRange tasks = ending_.tasks(group);
-    check_attempt(group, tasks);
-    for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) note(group, task, true);
+    check_attempt(group, ending_.tasks(group));
+    is_owner_ = is_owner(group);
     call_.keep(daemon_.lifetime.hold_reading());
-    if (is_owner(group)) call_.keep(daemon_.supervisor.attend_as_owner(id_));
+    if (is_owner_) call_.keep(daemon_.supervisor.attend_as_owner(id_));
     daemon_.supervisor.watch(call_, id_, [self = shared_from_this()](auto& changed, auto task) {
       if (self->call_.request.follow()) self->on_change(changed, task);
     });
@@ -84,11 +87,28 @@ class Follower : public std::enable_shared_from_this<Follower> {
         notices_.push_back(label(group) + " waits for " + what);
       }
     }
-    is_complete_ = !call_.request.follow();
-    on_change(group, std::nullopt);
+    scan(group, ending_.tasks(group).begin);
   }
 
  private:
+  // Notes what the tasks from `first` on have written so far. Nothing is sent before it is through.
+  void scan(const core::Group& group, core::TaskIndex first) {
+    const core::TaskIndex end = ending_.tasks(group).end;
+    scanned_ = std::min(end, first + kTasksPerTurn);
+    for (core::TaskIndex task = first; task < scanned_; ++task) note(group, task, true);
+    if (scanned_ < end) return daemon_.supervisor.loop().post(later(&Follower::resume_scan));
+    scanned_ = UINT32_MAX;
+    is_complete_ = !call_.request.follow();
+    is_busy_ = false;
+    on_change(group, std::nullopt);
+  }
+
+  void resume_scan() {
+    daemon_.supervisor.with_group(call_, {.id = id_}, [self = shared_from_this()](auto& group) {
+      self->scan(group, self->scanned_);
+    });
+  }
+
   void check_attempt(const core::Group& group, core::TaskRange tasks) const {
     const std::uint32_t wanted = call_.request.attempt();
     if (wanted == 0) return;
@@ -96,7 +116,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
       if (wanted <= group.tasks[task].attempt) return;
     }
     throw core::Refusal{core::Refusal::Code::not_found,
-                        "there is no attempt " + std::to_string(wanted) + " of that"};
+                        fmt::format("there is no attempt {} of that", wanted)};
   }
 
   // The first of a task's attempts that the client is to get.
@@ -116,6 +136,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
   }
 
   void note(const core::Group& group, core::TaskIndex index, bool is_initial) {
+    if (index >= scanned_) return;
     const core::Task& task = group.tasks[index];
     next_attempt_.resize(std::max<std::size_t>(next_attempt_.size(), index + 1), 1);
     std::uint32_t& next = next_attempt_[index];
@@ -179,11 +200,11 @@ class Follower : public std::enable_shared_from_this<Follower> {
     task_count_ = tasks.end - tasks.begin;
     counts_ = group.run.counts;
     if (task && tasks.contains(*task)) note(group, *task, false);
-    // A group that restarts in the step that ends its last task has no word for each task.
+    // A restart of the whole group is reported once, and not for each task.
     if (std::exchange(group_attempt_, group.run.attempt) != group.run.attempt) {
       for (core::TaskIndex each = tasks.begin; each < tasks.end; ++each) note(group, each, false);
     }
-    if (!is_complete_ && ending_.has_come(group)) {
+    if (!is_complete_ && scanned_ == UINT32_MAX && ending_.is_reached(group)) {
       is_complete_ = true;
       frees_owner_ = has_ended(group.run.state) && is_owner(group);
       to_proto(group, final_.emplace());
@@ -204,8 +225,8 @@ class Follower : public std::enable_shared_from_this<Follower> {
     runtime::Supervisor& supervisor = daemon_.supervisor;
     runtime::offload(
         supervisor.loop(), supervisor.file_workers(), call_,
-        [this, news = std::exchange(news_, {})] {
-          for (const auto& [key, extent] : news) merge_.extend(key, extent);
+        [this, news = std::exchange(news_, {})]() mutable {
+          for (const auto& [key, extent] : std::exchange(news, {})) merge_.extend(key, extent);
           return merge_.read();
         },
         [self = shared_from_this()](runtime::LogBatch batch) { self->send(std::move(batch)); });
@@ -229,9 +250,13 @@ class Follower : public std::enable_shared_from_this<Follower> {
     for (const std::string& notice : std::exchange(notices_, {}))
       response.add_notices(common::to_utf8(notice));
     for (runtime::LogChunk& chunk : batch.chunks) {
+      if (is_owner_ && chunk.is_last) daemon_.pruner.note_delivered(chunk.key);
       set_chunk(std::move(chunk), *response.add_chunks());
     }
-    if (is_complete_ && news_.empty() && !has_more_) {
+    if (call_.request.attempt() != 0 && !batch.pruned.empty()) pruned_task_ = batch.pruned.front();
+    // A refusal carries no chunks, so those of the other tasks are sent first.
+    if (is_complete_ && news_.empty() && !has_more_ && (!pruned_task_ || batch.chunks.empty())) {
+      if (pruned_task_) refuse_pruned();
       if (final_) *response.mutable_group() = std::move(*final_);
       if (frees_owner_) daemon_.supervisor.forget_owner(id_);
       daemon_.finish_when_stored(call_);
@@ -242,6 +267,14 @@ class Follower : public std::enable_shared_from_this<Follower> {
     }
   }
 
+  [[noreturn]] void refuse_pruned() const {
+    throw core::Refusal{
+        core::Refusal::Code::not_found,
+        fmt::format("the output of attempt {} of {} has been removed: only a task's "
+                    "first and latest attempts are kept (see limits.log_size)",
+                    call_.request.attempt(), *pruned_task_)};
+  }
+
   const Daemon& daemon_;
   ReadLogsCall& call_;
   core::GroupId id_;
@@ -250,14 +283,17 @@ class Follower : public std::enable_shared_from_this<Follower> {
   std::map<core::AttemptKey, std::uint64_t> resumed_;
   runtime::LogMerge merge_;  // A worker has it while a read is under way.
   std::map<core::AttemptKey, runtime::LogExtent> news_;
-  std::vector<std::uint32_t>
-      next_attempt_;  // For each task, the first whose end is yet to be noted.
+  // For each task, the first attempt whose end has yet to be noted.
+  std::vector<std::uint32_t> next_attempt_;
   std::vector<std::string> notices_;
   core::TaskCounts counts_;
   std::uint32_t told_ended_ = 0;
   runtime::Timer pace_{daemon_.supervisor.loop()};
   std::uint32_t task_count_ = 0;
-  bool is_busy_ = false;
+  core::TaskIndex scanned_ = 0;  // Tasks from here on have yet to be scanned.
+  std::optional<std::string> pruned_task_;
+  bool is_owner_ = false;
+  bool is_busy_ = true;
   bool has_more_ = false;
   bool has_answered_ = false;
   bool is_complete_ = false;  // No more news will come.

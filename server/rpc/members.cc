@@ -1,5 +1,6 @@
 // RPCs of members.
 
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <random>
@@ -20,10 +21,10 @@ core::ProcessId stand_in(const JoinCall& call) {
   const pid_t pid = call.request.stand_in_pid();
   const std::optional<os::Process> process = os::find_process(pid);
   struct stat info {};
-  if (!process || ::stat(("/proc/" + std::to_string(pid)).c_str(), &info) != 0 ||
+  if (!process || ::stat(fmt::format("/proc/{}", pid).c_str(), &info) != 0 ||
       info.st_uid != call.caller.uid) {
     throw Refusal{Refusal::Code::invalid,
-                  "stand_in_pid: the caller's user has no process " + std::to_string(pid)};
+                  fmt::format("stand_in_pid: the caller's user has no process {}", pid)};
   }
   return {pid, process->id.start_ticks};
 }
@@ -34,8 +35,7 @@ core::Member caller_as_member(const Daemon& daemon, const JoinCall& call) {
                       .request_id = own_request_id(call, call.request.request_id())};
   if (member.request_id.empty()) {
     std::random_device random{"/dev/urandom"};
-    member.request_id =
-        own_request_id(call, std::to_string(random()) + "-" + std::to_string(random()));
+    member.request_id = own_request_id(call, fmt::format("{}-{}", random(), random()));
   }
   if (call.caller.is_remote) {
     if (call.request.has_inside()) {
@@ -125,7 +125,7 @@ void open_group(const Daemon& daemon, JoinCall& call) {
         const core::Member* member = daemon.supervisor.core().find_member(opener.request_id);
         if (member == nullptr) {
           throw Refusal{Refusal::Code::wrong_state,
-                        "the member that opened group " + std::to_string(number(id)) + " has left"};
+                        fmt::format("the member that opened group {} has left", number(id))};
         }
         stream(daemon, call, member->id);
       });
@@ -138,7 +138,7 @@ const core::Member& own_member(const Daemon& daemon, const runtime::Caller& call
   const core::Member* member = daemon.supervisor.core().find(core::MemberId{id});
   if (member == nullptr) throw core::no_member(core::MemberId{id});
   if (member->uid != caller.account.id) {
-    throw Refusal{Refusal::Code::denied, "member " + std::to_string(id) + " is another user's"};
+    throw Refusal{Refusal::Code::denied, fmt::format("member {} is another user's", id)};
   }
   return *member;
 }

@@ -92,7 +92,7 @@ void serve(const Daemon& daemon, WaitCall& call) {
   daemon.supervisor.with_group(call, target, [&, target](const core::Group& found) {
     auto check = [&, ending = Ending{found, target.task}](
                      const core::Group& group, std::optional<core::TaskIndex> = {}) mutable {
-      if (call.response.has_group() || !ending.has_come(group)) return;
+      if (call.response.has_group() || !ending.is_reached(group)) return;
       call.response.set_next_page_token(to_proto(group, *call.response.mutable_group()));
       daemon.finish_when_stored(call);
     };

@@ -3,7 +3,7 @@
 #include <google/protobuf/util/json_util.h>
 
 #include "common/text.h"
-#include "daemon/keeper/log_reader.h"
+#include "daemon/keeper/formats/log_reader.h"
 #include "server/convert/to_proto.h"
 #include "server/rpc/handlers.h"
 

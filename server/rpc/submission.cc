@@ -1,5 +1,6 @@
 #include "server/rpc/submission.h"
 
+#include <fmt/format.h>
 #include "daemon/core/validate.h"
 #include "server/convert/from_proto.h"
 
@@ -17,7 +18,7 @@ os::Process process_of(const runtime::Caller& caller) {
 
 std::string own_request_id(const runtime::Call& call, const std::string& request_id) {
   core::validate_text("request_id", request_id, core::kLongestName);
-  return request_id.empty() ? "" : std::to_string(call.caller.account.id) + ":" + request_id;
+  return request_id.empty() ? "" : fmt::format("{}:{}", call.caller.account.id, request_id);
 }
 
 core::Submit submission_of(const runtime::Caller& caller, const v1::GroupSpec& spec) {

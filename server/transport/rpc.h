@@ -59,7 +59,7 @@ class StreamingRpc : public Streaming<Request, Response> {
     responder.Write(this->response,
                     tag_once([this, then = this->guard(std::move(then))](bool ok) mutable {
                       is_writing_ = false;
-                      if (last_word_) return send_last_word();
+                      if (status_) return send_status();
                       if (ok) then();
                     }));
     this->response = {};
@@ -67,18 +67,18 @@ class StreamingRpc : public Streaming<Request, Response> {
 
  private:
   void on_end(const std::optional<core::Refusal>& refusal) override {
-    last_word_ = to_status(refusal);
-    if (!is_writing_) send_last_word();
+    status_ = to_status(refusal);
+    if (!is_writing_) send_status();
   }
 
-  void send_last_word() {
+  void send_status() {
     void* tag = tag_once([self = this->shared_from_this()](bool) {});
-    if (last_word_->ok()) return responder.WriteAndFinish(this->response, {}, *last_word_, tag);
-    responder.Finish(*last_word_, tag);
+    if (status_->ok()) return responder.WriteAndFinish(this->response, {}, *status_, tag);
+    responder.Finish(*status_, tag);
   }
 
   bool is_writing_ = false;
-  std::optional<grpc::Status> last_word_;
+  std::optional<grpc::Status> status_;
 };
 
 }  // namespace tether::server

@@ -1,6 +1,7 @@
 #include "server/transport/transport.h"
 
 #include <absl/synchronization/mutex.h>
+#include <fmt/format.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -149,7 +150,7 @@ class Transport::Impl {
                                "the key does not go with the certificate"};
     }
     if (tls)
-      remote_address = tls->listen.substr(0, tls->listen.rfind(':') + 1) + std::to_string(port);
+      remote_address = fmt::format("{}{}", tls->listen.substr(0, tls->listen.rfind(':') + 1), port);
     if (!server_) throw std::runtime_error{"cannot start the gRPC server"};
     for (int i = 0; i < kCallsAwaited; ++i) await_all();
     poller_ = std::thread{[this] { poll(); }};

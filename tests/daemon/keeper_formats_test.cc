@@ -6,10 +6,10 @@
 #include <csignal>
 #include <fstream>
 
-#include "daemon/keeper/channel.h"
-#include "daemon/keeper/log_reader.h"
-#include "daemon/keeper/log_writer.h"
-#include "daemon/keeper/record.h"
+#include "daemon/keeper/formats/channel.h"
+#include "daemon/keeper/formats/log_reader.h"
+#include "daemon/keeper/formats/log_writer.h"
+#include "daemon/keeper/formats/record.h"
 #include "tests/common/scratch.h"
 
 namespace tether::keeper {

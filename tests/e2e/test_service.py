@@ -1,5 +1,6 @@
 """The daemon under a service manager. `./dev test --vm` has the real one, and cgroups."""
 
+import json
 import re
 import signal
 import socket
@@ -120,3 +121,30 @@ def test_on_end_is_told_of_the_groups_that_a_stop_of_the_daemon_ends(tether):
     tether.submit("--", "sleep", "1000")
     tether("daemon", "stop")
     assert "the daemon was stopped" in tether.await_file("ended")
+
+
+def test_on_end_is_told_of_a_group_that_leaves_the_history_at_once(tether):
+    hook = f"cd {tether.folder}; {gate()}; cat >> ended"
+    tether.configure(f"on_end = '{hook}'\n[history]\nmax_age = \"1ms\"\n")
+    for _ in range(6):
+        tether("run", "--", "true")
+    wait_for(lambda: not tether.groups(), "the history to be pruned")
+    tether.open_gate()
+    wait_for(lambda: not list((tether.home / "on_end").iterdir()), "the commands to end")
+    told = (tether.folder / "ended").read_text().splitlines()
+    assert sorted(json.loads(line)["id"] for line in told) == [1, 2, 3, 4, 5, 6]
+
+
+def test_on_end_commands_that_wait_their_turn_are_run_by_the_next_daemon(tether):
+    tether.configure(f"on_end = 'cd {tether.folder}; {gate()}; cat >> ended'")
+    daemon = tether.start_daemon()
+    for group in range(1, 7):
+        tether("run", "--", "true")
+        tether("rm", group)
+    wait_for((tether.home / "on_end/6/group").exists, "the last group's description")
+    daemon.kill()
+    tether.start_daemon()
+    tether.open_gate()
+    wait_for(lambda: not list((tether.home / "on_end").iterdir()), "the commands to end")
+    told = (tether.folder / "ended").read_text().splitlines()
+    assert sorted(json.loads(line)["id"] for line in told) == [1, 2, 3, 4, 5, 6]

@@ -6,8 +6,8 @@
 #include <array>
 #include <vector>
 
-#include "daemon/keeper/channel.h"
-#include "daemon/keeper/record.h"
+#include "daemon/keeper/formats/channel.h"
+#include "daemon/keeper/formats/record.h"
 #include "tests/fuzz/fuzz.h"
 
 namespace tether::keeper {

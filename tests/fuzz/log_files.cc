@@ -1,8 +1,8 @@
 // An attempt's log. Each "TLOG" in the input begins another segment.
 #include <fstream>
 
-#include "daemon/keeper/log_reader.h"
-#include "daemon/keeper/record.h"
+#include "daemon/keeper/formats/log_reader.h"
+#include "daemon/keeper/formats/record.h"
 #include "tests/common/scratch.h"
 #include "tests/fuzz/fuzz.h"
 

@@ -16,6 +16,7 @@ const Client& Invocation::client(ClientOptions wanted) {
   // What write-report, which always waits, says on stderr is taken for the reason that it failed.
   if (!has("quiet") && wanted.patience != Patience::always) {
     wanted.on_waiting = [](const std::string& problem) { say(problem + "; waiting for one"); };
+    wanted.on_daemon_notice = [](const std::string& notice) { say(notice); };
   }
   return client_.emplace(std::move(wanted));
 }

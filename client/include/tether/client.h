@@ -57,6 +57,9 @@ struct ClientOptions {
   // call's thread, and gets a line that says what is wrong.
   std::function<void(const std::string&)> on_waiting{};
   TlsOptions tls{};
+  // Called with a warning from a daemon that this client has started, such as that it is stopping
+  // tasks which its database does not list.
+  std::function<void(const std::string&)> on_daemon_notice{};
 };
 
 struct SubmitOptions {

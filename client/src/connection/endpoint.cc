@@ -81,7 +81,8 @@ std::string read_startup_errors(int fd) {
 
 // Starts tetherd. Returns nothing if it listens, and the reason if it failed in a way that is worth
 // another try. Throws for any other failure.
-std::string run_daemon(const std::vector<std::string>& arguments) {
+std::string run_daemon(const std::vector<std::string>& arguments,
+                       const std::function<void(const std::string&)>& on_notice) {
   std::array<int, 2> ends{};
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) common::throw_errno("cannot make a pipe");
   const Fd reader{ends[0]};
@@ -97,7 +98,10 @@ std::string run_daemon(const std::vector<std::string>& arguments) {
   // A caller that ignores SIGCHLD, or reaps all its children, leaves us no status. The next
   // attempt to connect tells instead.
   if (TEMP_FAILURE_RETRY(::waitpid(*pid, &status, 0)) < 0) return errors;
-  if (status == 0) return "";
+  if (status == 0) {
+    if (on_notice && !errors.empty()) on_notice(printable(errors));
+    return "";
+  }
   if (WIFEXITED(status) && WEXITSTATUS(status) == common::kExitAlreadyRunning) return errors;
   if (WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) return "tetherd was killed as it started";
   if (!errors.empty()) throw std::runtime_error(errors);
@@ -108,7 +112,8 @@ std::string run_daemon(const std::vector<std::string>& arguments) {
 
 }  // namespace
 
-Endpoint::Endpoint(const ClientOptions& options) : private_(options.private_daemon) {
+Endpoint::Endpoint(const ClientOptions& options)
+    : private_(options.private_daemon), on_notice_(options.on_daemon_notice) {
   if (private_ && !options.address.empty()) {
     throw Error(ErrorCode::invalid_argument, "a private daemon cannot be given an address");
   }
@@ -202,7 +207,7 @@ std::string Endpoint::start(bool only_to_replace) const {
     }
     if (only_to_replace) arguments.emplace_back("--replace");
     if (private_) arguments.insert(arguments.end(), {"--private", std::to_string(::getpid())});
-    return printable(run_daemon(arguments));
+    return printable(run_daemon(arguments, on_notice_));
   } catch (const std::runtime_error& error) {
     if (private_) {  // No daemon will remove the home, so do it here, unless it holds state.
       ::unlink(lock_file.c_str());

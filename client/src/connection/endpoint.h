@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -29,6 +30,8 @@ class Endpoint {
   // If this is set, there is nothing to dial or to start.
   const std::optional<Remote>& remote() const { return remote_; }
   bool can_start() const { return can_start_; }
+  // Whether a daemon holds the home. If it has no socket, it will soon make one or exit.
+  bool is_claimed() const { return home_ && common::is_claimed(*home_); }
 
   // Connects to the socket. Throws for a failure that neither waiting nor a new daemon would fix.
   DialResult dial() const;
@@ -47,6 +50,7 @@ class Endpoint {
   std::optional<common::Home> home_;
   bool can_start_ = false;
   bool private_ = false;
+  std::function<void(const std::string&)> on_notice_;
 };
 
 }  // namespace tether::detail

@@ -1,5 +1,6 @@
 #include "daemon/runtime/config/config.h"
 
+#include <fmt/format.h>
 #include <toml++/toml.h>
 
 #include <algorithm>
@@ -11,7 +12,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "daemon/diagnosis/diagnoser.h"
-#include "daemon/keeper/log_format.h"
+#include "daemon/keeper/formats/log_format.h"
 
 namespace tether::runtime {
 namespace {
@@ -53,7 +54,7 @@ Setter count(std::uint64_t& field, std::int64_t most) {
   return [most, &field](const toml::node& node) {
     const std::int64_t number = node.value_exact<std::int64_t>().value_or(0);
     if (number < 1 || number > most) {
-      throw std::invalid_argument{"must be a whole number from 1 to " + std::to_string(most)};
+      throw std::invalid_argument{fmt::format("must be a whole number from 1 to {}", most)};
     }
     field = static_cast<std::uint64_t>(number);
   };
@@ -188,7 +189,7 @@ Setters setters_for(Config& config) {
 }
 
 std::string place(const std::string& path, const toml::source_region& source) {
-  return path + ":" + std::to_string(source.begin.line) + ": ";
+  return fmt::format("{}:{}: ", path, source.begin.line);
 }
 
 std::string suggestion(const std::string& name, const Setters& setters) {

@@ -1,5 +1,6 @@
 #include "daemon/runtime/config/gpus.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 namespace tether::runtime {
@@ -10,7 +11,7 @@ std::vector<std::string> find_gpus(const std::string& devices) {
   if (::access((devices + "/nvidiactl").c_str(), R_OK | W_OK) != 0) return gpus;
   // To open a device can take seconds. This tells as well what a container or a cgroup hides.
   for (int minor = 0; minor < kMinors; ++minor) {
-    if (::access((devices + "/nvidia" + std::to_string(minor)).c_str(), R_OK | W_OK) == 0) {
+    if (::access(fmt::format("{}/nvidia{}", devices, minor).c_str(), R_OK | W_OK) == 0) {
       gpus.push_back(std::to_string(gpus.size()));
     }
   }

@@ -1,5 +1,7 @@
 #include "daemon/runtime/home/log_merge.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -53,6 +55,10 @@ LogBatch LogMerge::read() {
 
 void LogMerge::open(const core::AttemptKey& key, Source& source, LogBatch& batch) {
   LogExtent& extent = source.extent;
+  if (extent.is_final && key.attempt > 1 && ::access(layout_.record(key).c_str(), F_OK) != 0 &&
+      ::access(layout_.pruning_mark(key).c_str(), F_OK) == 0) {
+    batch.pruned.push_back(extent.task);
+  }
   if (extent.may_have_more || (extent.is_initial && !extent.is_final)) {
     extent.end = std::max(extent.end, source.reader.find_end());
   }
@@ -66,7 +72,7 @@ void LogMerge::open(const core::AttemptKey& key, Source& source, LogBatch& batch
     return;
   }
   source.acknowledged = source.reader.position();
-  // So that a client that resumes does not get a later tail.
+  // An empty chunk gives the client a cursor, so that it resumes here and not at a later tail.
   if (!extent.is_final || (filter_.tail && source.acknowledged > 0)) {
     batch.chunks.push_back({key, extent.task, source.reader.position()});
   }

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "daemon/core/types.h"
-#include "daemon/keeper/log_reader.h"
+#include "daemon/keeper/formats/log_reader.h"
 #include "daemon/runtime/home/layout.h"
 
 namespace tether::runtime {
@@ -21,7 +21,7 @@ struct LogExtent {
   bool is_final = false;
   // It was there when the reading began, so `tail` applies to it, and `end` may be out of date.
   bool is_initial = false;
-  bool may_have_more = false;  // Than `end` says, even if it is final.
+  bool may_have_more = false;  // The log may go on past `end`, even if that is final.
 };
 
 struct LogChunk {
@@ -39,6 +39,7 @@ struct LogBatch {
   std::vector<LogChunk> chunks;
   bool wants_acknowledgement = false;
   std::vector<core::AttemptKey> caught_up;  // These may have more later.
+  std::vector<std::string> pruned;          // Tasks for which a wanted attempt has been removed.
   bool has_more = false;
 };
 

@@ -14,11 +14,11 @@ namespace tether::runtime {
 namespace {
 
 // A cgroup that hands controllers down may hold no process itself, so ours live in this child.
-constexpr std::string_view kShelter = "/tether-keepers";
+constexpr std::string_view kKeepersCgroup = "/tether-keepers";
 
 std::string cgroup_folder(const std::string& setting) {
   std::string own = os::own_cgroup().value_or("/sys/fs/cgroup");
-  if (own.ends_with(kShelter)) own.resize(own.size() - kShelter.size());
+  if (own.ends_with(kKeepersCgroup)) own.resize(own.size() - kKeepersCgroup.size());
   std::string folder = (std::filesystem::path{own} / setting).lexically_normal();
   if (folder.ends_with('/')) folder.pop_back();
   return folder;
@@ -47,13 +47,13 @@ void Cgroups::take_over(const std::string& setting) {
   if (!root.read("cgroup.events")) {
     throw std::runtime_error{root.folder + " is no cgroup that could be delegated"};
   }
-  const os::Cgroup shelter{root.folder + std::string{kShelter}};
-  if (::mkdir(shelter.folder.c_str(), 0755) != 0 && errno != EEXIST) {
+  const os::Cgroup keepers{root.folder + std::string{kKeepersCgroup}};
+  if (::mkdir(keepers.folder.c_str(), 0755) != 0 && errno != EEXIST) {
     common::throw_errno("cannot make a cgroup in " + root.folder);
   }
   root_ = root.folder;
-  std::istringstream residents{root.read("cgroup.procs").value_or("")};
-  for (std::string pid; residents >> pid;) shelter.write("cgroup.procs", pid);
+  std::istringstream processes{root.read("cgroup.procs").value_or("")};
+  for (std::string pid; processes >> pid;) keepers.write("cgroup.procs", pid);
   for (const std::string controller : {"memory", "pids", "cpu"}) {
     if (!root.write("cgroup.subtree_control", "+" + controller)) {
       common::throw_errno("cannot enable the " + controller + " controller in " + root.folder);
@@ -65,9 +65,9 @@ std::string Cgroups::folder_for(const std::string& name) const {
   return root_.empty() ? "" : root_ + "/" + name;
 }
 
-void Cgroups::shelter(int pid) const {
+void Cgroups::move_to_keepers(int pid) const {
   if (root_.empty()) return;
-  if (!os::Cgroup{root_ + std::string{kShelter}}.write("cgroup.procs", std::to_string(pid))) {
+  if (!os::Cgroup{root_ + std::string{kKeepersCgroup}}.write("cgroup.procs", std::to_string(pid))) {
     log(LogLevel::error, "cannot move the keepers into " + root_ + ", so a restart of this " +
                              "service would kill its tasks: " + common::error_text(errno));
   }

@@ -16,7 +16,7 @@ class Cgroups {
   // The folder for the cgroup of that name. Empty if there is no subtree.
   std::string folder_for(const std::string& name) const;
   // Moves a child out of the daemon's own cgroup, which a service manager empties at a restart.
-  void shelter(int pid) const;
+  void move_to_keepers(int pid) const;
 
  private:
   void take_over(const std::string& setting);

@@ -3,8 +3,8 @@
 #include <sys/wait.h>
 
 #include "common/text.h"
-#include "daemon/keeper/channel.h"
 #include "daemon/keeper/exec.h"
+#include "daemon/keeper/formats/channel.h"
 
 namespace tether::runtime {
 namespace {
@@ -27,6 +27,13 @@ void set_surroundings(const core::Surroundings& surroundings, keeper::Launch& me
                                       surroundings.cpu_affinity.end());
 }
 
+void set_home(const Layout& layout, keeper::Launch::Home& message) {
+  message.set_folder(layout.home.folder);
+  message.set_device(layout.folder->id().device);
+  message.set_inode(layout.folder->id().inode);
+  message.set_is_lost(layout.folder->is_lost());
+}
+
 core::Exit to_exit(const keeper::Report::Exit& exit) {
   const int status = exit.status();
   return {.code = WIFEXITED(status) ? std::optional{WEXITSTATUS(status)} : std::nullopt,
@@ -37,7 +44,7 @@ core::Exit to_exit(const keeper::Report::Exit& exit) {
 
 std::string last_line(const keeper::Report& report) {
   std::string text;
-  for (const keeper::Report::Words& words : report.last_words()) text += words.data();
+  for (const keeper::Report::Output& piece : report.output_tail()) text += piece.data();
   text.erase(text.find_last_not_of(" \t\r\n") + 1);
   return common::shorten(text.substr(text.rfind('\n') + 1), 500);
 }
@@ -45,7 +52,7 @@ std::string last_line(const keeper::Report& report) {
 std::vector<std::string> error_lines(const keeper::Report& report) {
   constexpr std::size_t kMostLines = 300;
   std::string text;
-  for (const keeper::Report::Words& words : report.last_words()) text += words.data();
+  for (const keeper::Report::Output& piece : report.output_tail()) text += piece.data();
   std::vector<std::string> lines;
   for (std::size_t at = 0; at < text.size() && lines.size() < kMostLines;) {
     const std::string line = text.substr(at, text.find('\n', at) - at);
@@ -80,9 +87,9 @@ core::Symptom symptom_of(const keeper::Report& report, const core::AttemptReport
                            .signal = exit.signal,
                            .was_told = event.stopped_at.has_value(),
                            .at = exit.wall - (exit.at - event.stopped_at.value_or(exit.at))};
-  for (const keeper::Report::Words& words : report.last_words()) {
+  for (const keeper::Report::Output& piece : report.output_tail()) {
     ending.output.push_back(
-        {words.is_stderr(), core::WallTime{Duration{words.wall()}}, words.data()});
+        {piece.is_stderr(), core::WallTime{Duration{piece.wall()}}, piece.data()});
   }
   return diagnoser.diagnose(ending);
 }
@@ -97,7 +104,7 @@ void add_what_a_task_said(const keeper::Report& report, core::AttemptReport& eve
     event.reported = {diagnoser.diagnose_reported(notices.failure()), *at};
     event.reported->symptom.out_of_memory |= notices.out_of_memory();
   }
-  if (event.exit && (report.exit().status() != 0 || !report.last_words().empty())) {
+  if (event.exit && (report.exit().status() != 0 || !report.output_tail().empty())) {
     event.symptom = symptom_of(report, event, diagnoser);
   }
 }
@@ -108,18 +115,21 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout, cons
                           std::uint64_t log_limit) {
   keeper::Launch message;
   message.set_version(keeper::kProtocolVersion);
-  message.set_record_path(layout.record(launch.key));
+  message.set_record_path(layout.folder->unpinned(layout.record(launch.key)));
+  set_home(layout, *message.mutable_home());
   message.set_socket_path(layout.keeper_socket(launch.key));
   message.set_record_optional(launch.key.role != core::Role::task);
   if (launch.key.role == core::Role::stacks) {
-    message.set_last_words(keeper::LAST_WORDS_STDERR);
+    message.set_output_tail(keeper::OUTPUT_TAIL_STDERR);
   } else if (launch.program && !launch.program->has_peers) {
-    message.set_last_words(keeper::LAST_WORDS_ON_FAILURE);
+    message.set_output_tail(keeper::OUTPUT_TAIL_ON_FAILURE);
   }
   if (!launch.program) return message;
 
   const core::Program& program = *launch.program;
   message.set_may_start(true);
+  message.set_home_optional(launch.key.role == core::Role::cleanup &&
+                            program.shortcut_rmdir.empty());
   message.mutable_argv()->Add(program.argv.begin(), program.argv.end());
   set_surroundings(program.surroundings, message);
   message.add_environment(std::string{keeper::kKeeperVariable} + message.socket_path());

@@ -6,7 +6,7 @@
 #include "daemon/core/effects.h"
 #include "daemon/core/events.h"
 #include "daemon/diagnosis/diagnoser.h"
-#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/formats/keeper.pb.h"
 #include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/keepers/cgroups.h"
 

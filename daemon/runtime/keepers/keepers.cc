@@ -1,9 +1,12 @@
 #include "daemon/runtime/keepers/keepers.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
+#include <csignal>
 #include <system_error>
 
-#include "daemon/keeper/channel.h"
+#include "daemon/keeper/formats/channel.h"
 #include "daemon/runtime/keepers/keeper_messages.h"
 #include "daemon/runtime/loop/log.h"
 
@@ -13,7 +16,7 @@ namespace {
 using namespace std::chrono_literals;
 using keeper::Command;
 
-// So many keepers in a row may vanish before their first word; then something is wrong with them.
+// A launch fails if this many keepers in a row exit before their first report.
 constexpr int kMostSilentTries = 8;
 constexpr auto kSpareTime = 100ms;
 
@@ -68,6 +71,7 @@ struct Keepers::Link {
   bool heard = false;          // On this connection.
   bool maybe_started = false;  // By a keeper on an earlier connection.
   bool has_waited_to_write = false;
+  std::optional<Hold> unknown;  // Set if the core does not know the attempt.
   int failures = 0;
   std::unique_ptr<Line> line;
   Timer retry;
@@ -89,7 +93,7 @@ Keepers::Keepers(Loop& loop, Layout layout, const Cgroups& cgroups,
       diagnoser_(diagnoser),
       on_report_(std::move(on_report)),
       spawner_(loop, cgroups, program_folder + "/tether-keeper", [this] { connect_queued(); }),
-      dismissal_(loop) {}
+      spare_timeout_(loop) {}
 
 Keepers::~Keepers() = default;
 
@@ -120,8 +124,24 @@ void Keepers::stop(const core::Stop& stop) {
   link->launch.program.reset();
   if (!link->sent && !link->launch.recovered) return end(stop.key, {});
   order(stop.key, to_message(stop));
-  // With no program it can only find and stop, so it need not wait for a disk that may be full.
+  // A launch with no program starts nothing, so it need not wait for a commit on a full disk.
   go_ahead(stop.key);
+}
+
+void Keepers::stop_unknown(const core::Stop& order, Hold until_gone) {
+  prepare({.key = order.key, .recovered = true});
+  find(order.key)->unknown = std::move(until_gone);
+  stop(order);
+}
+
+void Keepers::kill_tasks() {
+  std::vector<core::AttemptKey> tasks;
+  for (const auto& [key, link] : links_) {
+    if (key.role == core::Role::task) tasks.push_back(key);
+  }
+  for (const core::AttemptKey& key : tasks) {
+    stop({.key = key, .signal = SIGKILL, .kill_at = now().time});
+  }
 }
 
 void Keepers::signal(const core::SendSignal& signal) {
@@ -225,7 +245,7 @@ bool Keepers::connect(Link& link) {
 
 void Keepers::keep_spare(core::GroupId group, std::unique_ptr<Line> line) {
   spares_.emplace(group, std::move(line));
-  if (!dismissal_.due()) dismissal_.start(kSpareTime, [this] { spares_.clear(); });
+  if (!spare_timeout_.due()) spare_timeout_.start(kSpareTime, [this] { spares_.clear(); });
 }
 
 std::unique_ptr<Keepers::Line> Keepers::take_spare(const core::Launch& launch) {
@@ -262,9 +282,12 @@ void Keepers::receive(const core::AttemptKey& key) {
     link->heard = false;
     // A wait for room to write would outlive the link.
     if (latest->stays() && !link->has_waited_to_write) keep_spare(key.group, std::move(link->line));
+    if (link->unknown) return;
     on_report_(to_event(key, *latest, diagnoser_));
+    gone_.tell({}, key, latest->disk_bytes());
     return link->end_input(true);
   }
+  const bool passes_on = latest && !link->unknown;
   if (latest) {
     link->on_report(*latest);
     link->queries.erase(link->queries.begin(), link->queries.upper_bound(latest->query()));
@@ -275,10 +298,10 @@ void Keepers::receive(const core::AttemptKey& key) {
   } else {
     on_broken(*link, "its keeper exits without a word", true);
   }
-  if (latest) on_report_(to_event(key, *latest, diagnoser_));
+  if (passes_on) on_report_(to_event(key, *latest, diagnoser_));
 }
 
-// The record knows what became of the attempt, so the cure for any break is to launch again.
+// After any break the launch is sent again, since the record says what became of the attempt.
 void Keepers::on_broken(Link& link, const std::string& reason, bool reached_keeper) {
   const core::AttemptKey key = link.launch.key;
   link.line.reset();
@@ -289,7 +312,8 @@ void Keepers::on_broken(Link& link, const std::string& reason, bool reached_keep
     return end(key, {.spawn_failure = core::SpawnFailure{reason}});
   }
   if (link.failures == kMostSilentTries) {
-    log(LogLevel::warning, "cannot reach " + layout_.record(key) + ": " + reason);
+    log(LogLevel::warning,
+        fmt::format("cannot reach {}: {}", layout_.folder->unpinned(layout_.record(key)), reason));
   }
   const core::Duration delay =
       std::min<core::Duration>(1ms * (1 << std::min(link.failures, 12)), 2s);

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <variant>
 
 #include "daemon/core/effects.h"
 #include "daemon/core/events.h"
@@ -13,6 +14,7 @@
 #include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/keepers/spawner_link.h"
 #include "daemon/runtime/loop/call.h"
+#include "daemon/runtime/loop/watchers.h"
 
 namespace tether::keeper {
 class Command;
@@ -32,6 +34,7 @@ class Keepers {
           std::uint64_t log_limit, const diagnosis::Diagnoser& diagnoser, OnReport on_report);
   ~Keepers();
 
+  std::uint64_t log_limit() const { return log_limit_; }
   void set_log_limit(std::uint64_t limit) { log_limit_ = limit; }
 
   // A launch is prepared at once, so that it can take orders, and goes ahead when it is stored.
@@ -41,6 +44,11 @@ class Keepers {
   void skip(const core::AttemptKey& key);
 
   void stop(const core::Stop& stop);
+  // Finds and stops an attempt that the core does not know, and passes none of its reports on.
+  // `until_gone` is held until the attempt has ended.
+  void stop_unknown(const core::Stop& order, Hold until_gone);
+  // Kills every task at once. Clean-ups and the other helpers go on.
+  void kill_tasks();
   void signal(const core::SendSignal& signal);
   void set_paused(const core::AttemptKey& key, bool paused);
   void resize(const core::AttemptKey& key, core::TerminalSize size);
@@ -56,6 +64,11 @@ class Keepers {
   // Calls `done` when the keepers of the group's tasks, or of one, have done all that they were
   // asked and have reported, or after three seconds.
   void catch_up(core::GroupId group, std::optional<core::TaskIndex> task, Action done);
+
+  // `on_gone` is called when a keeper's last report has been passed on, with the size of its log.
+  Hold watch_gone(std::function<void(core::AttemptKey, std::uint64_t disk_bytes)> on_gone) {
+    return gone_.add({}, std::move(on_gone));
+  }
 
   // An ancestor of all that is launched from now on. 0 if there is none.
   int spawner_pid() { return spawner_.pid(); }
@@ -84,9 +97,10 @@ class Keepers {
   SpawnerLink spawner_;
   std::map<core::AttemptKey, std::unique_ptr<Link>> links_;
   std::deque<core::AttemptKey> queued_;  // For the spawner.
-  // Keepers that wait for the next item of their batch, until `dismissal_`.
+  // Keepers that wait for the next item of their batch, until `spare_timeout_`.
   std::multimap<core::GroupId, std::unique_ptr<Line>> spares_;
-  Timer dismissal_;
+  Timer spare_timeout_;
+  Watchers<std::monostate, core::AttemptKey, std::uint64_t> gone_;
   std::uint64_t last_query_ = 0;
 };
 

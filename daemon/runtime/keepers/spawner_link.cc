@@ -1,5 +1,6 @@
 #include "daemon/runtime/keepers/spawner_link.h"
 
+#include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -26,8 +27,8 @@ std::pair<common::Fd, common::Fd> socket_pair(int type) {
   const rlim_t spare = std::min<rlim_t>(64, limit.rlim_cur / 4);
   if (made && static_cast<rlim_t>(ends[0]) + spare < limit.rlim_cur) return pair;
   if (made) errno = EMFILE;
-  common::throw_errno("the daemon is out of file descriptors (its limit is " +
-                      std::to_string(limit.rlim_cur) + ")");
+  common::throw_errno(
+      fmt::format("the daemon is out of file descriptors (its limit is {})", limit.rlim_cur));
 }
 
 }  // namespace
@@ -61,7 +62,7 @@ int SpawnerLink::pid() {
 void SpawnerLink::start() {
   auto [ours, theirs] = socket_pair(SOCK_SEQPACKET);
   pid_ = os::spawn_helper({program_, "spawner"}, theirs.get());
-  cgroups_.shelter(pid_);
+  cgroups_.move_to_keepers(pid_);
   socket_ = std::move(ours);
   watch_.emplace(loop_, socket_.get());
 }

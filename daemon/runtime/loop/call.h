@@ -36,8 +36,8 @@ class Call : public std::enable_shared_from_this<Call> {
     if (!over_) holds_.push_back(std::move(hold));
   }
 
-  // `step`, made fit to be called later: it does nothing if the call is over by then, and refuses
-  // the call if it throws.
+  // Wraps `step` so that it can be called later. The result does nothing if the call is over by
+  // then, and refuses the call if `step` throws.
   template <typename Step>
   auto guard(Step step) {
     return [self = shared_from_this(), step = std::move(step)](auto&&... arguments) mutable {

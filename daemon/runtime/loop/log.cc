@@ -1,5 +1,6 @@
 #include "daemon/runtime/loop/log.h"
 
+#include <fmt/format.h>
 #include <spdlog/logger.h>
 #include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
@@ -35,7 +36,7 @@ bool stderr_is_journal() {
   const char* stream = std::getenv("JOURNAL_STREAM");
   struct stat info {};
   return stream != nullptr && ::fstat(STDERR_FILENO, &info) == 0 &&
-         stream == std::to_string(info.st_dev) + ":" + std::to_string(info.st_ino);
+         stream == fmt::format("{}:{}", info.st_dev, info.st_ino);
 }
 
 }  // namespace

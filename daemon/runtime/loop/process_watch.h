@@ -10,7 +10,7 @@ namespace tether::runtime {
 // result has been let go by then.
 Hold watch_process(Loop& loop, core::ProcessId process, Action on_death);
 
-// What a watch would tell only in a later turn of the loop.
+// Checks at once. A watch would tell only in a later turn of the loop.
 bool has_died(core::ProcessId process);
 
 }  // namespace tether::runtime

@@ -1,6 +1,7 @@
 #include "daemon/runtime/members/guard_table.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -38,17 +39,17 @@ core::Refusal unreadable(const std::string& reason) {
 }  // namespace
 
 common::Fd open_guard_table(core::ProcessId process, int fd) {
-  const std::string link = "/proc/" + std::to_string(process.pid) + "/fd/" + std::to_string(fd);
+  const std::string link = fmt::format("/proc/{}/fd/{}", process.pid, fd);
   // It is not really opened until it is known to be no device, pipe or file of someone else's.
   const common::Fd handle{::open(link.c_str(), O_PATH | O_CLOEXEC)};
   if (!handle) throw unreadable(link + ": " + common::error_text(errno));
   if (!os::find_process(os::ProcessId{process.pid, process.start_ticks})) {
     throw unreadable("the member's process is gone");
   }
-  const std::string own = "/proc/self/fd/" + std::to_string(handle.get());
+  const std::string own = fmt::format("/proc/self/fd/{}", handle.get());
   std::error_code ignored;
   if (std::filesystem::read_symlink(own, ignored) != "/memfd:tether-guards (deleted)") {
-    throw unreadable("descriptor " + std::to_string(fd) + " is no memfd named tether-guards");
+    throw unreadable(fmt::format("descriptor {} is no memfd named tether-guards", fd));
   }
   common::Fd table{::open(own.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)};
   if (!table) throw unreadable(common::error_text(errno));

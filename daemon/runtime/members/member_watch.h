@@ -11,7 +11,7 @@
 
 namespace tether::runtime {
 
-// Keeps an eye on members' processes and stall guards.
+// Watches members' processes and stall guards.
 class MemberWatch {
  public:
   // Never called from inside one of the methods below.

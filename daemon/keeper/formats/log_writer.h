@@ -6,8 +6,8 @@
 #include <string>
 
 #include "common/fd.h"
-#include "daemon/keeper/keeper.pb.h"
-#include "daemon/keeper/log_format.h"
+#include "daemon/keeper/formats/keeper.pb.h"
+#include "daemon/keeper/formats/log_format.h"
 
 namespace tether::keeper {
 
@@ -15,7 +15,8 @@ namespace tether::keeper {
 class LogWriter {
  public:
   // Keeps the figures in `report` up to date. Readers learn from the record which segments there
-  // are, so `save_record` is called when those change.
+  // are, so `save_record` is called when those change. With an empty `record_path`, all output
+  // is dropped.
   LogWriter(std::string record_path, std::uint64_t limit, Report& report,
             std::function<bool()> save_record);
 

@@ -1,4 +1,4 @@
-#include "daemon/keeper/log_writer.h"
+#include "daemon/keeper/formats/log_writer.h"
 
 #include <fcntl.h>
 #include <sys/uio.h>
@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <array>
 
-#include "daemon/keeper/little_endian.h"
+#include "daemon/keeper/formats/little_endian.h"
 
 namespace tether::keeper {
 namespace {
@@ -49,6 +49,7 @@ void LogWriter::append(Stream stream, std::chrono::nanoseconds wall, std::string
 }
 
 bool LogWriter::begin_segment() {
+  if (record_path_.empty()) return false;
   trim();
   const std::uint32_t number = report_.next_segment();
   const std::string path = segment_path(record_path_, number);

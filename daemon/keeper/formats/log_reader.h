@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/keeper/log_format.h"
+#include "daemon/keeper/formats/log_format.h"
 
 namespace tether::keeper {
 

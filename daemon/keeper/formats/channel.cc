@@ -1,4 +1,4 @@
-#include "daemon/keeper/channel.h"
+#include "daemon/keeper/formats/channel.h"
 
 #include <google/protobuf/message_lite.h>
 #include <sys/socket.h>
@@ -6,7 +6,7 @@
 #include <array>
 #include <cerrno>
 
-#include "daemon/keeper/little_endian.h"
+#include "daemon/keeper/formats/little_endian.h"
 
 namespace tether::keeper {
 namespace {

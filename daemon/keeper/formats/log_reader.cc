@@ -1,4 +1,4 @@
-#include "daemon/keeper/log_reader.h"
+#include "daemon/keeper/formats/log_reader.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "common/fd.h"
-#include "daemon/keeper/little_endian.h"
-#include "daemon/keeper/record.h"
+#include "daemon/keeper/formats/little_endian.h"
+#include "daemon/keeper/formats/record.h"
 
 namespace tether::keeper {
 namespace {

@@ -1,4 +1,4 @@
-#include "daemon/keeper/record.h"
+#include "daemon/keeper/formats/record.h"
 
 #include <sched.h>
 #include <unistd.h>
@@ -6,7 +6,7 @@
 #include <cerrno>
 
 #include "common/fd.h"
-#include "daemon/keeper/little_endian.h"
+#include "daemon/keeper/formats/little_endian.h"
 
 namespace tether::keeper {
 namespace {
@@ -25,7 +25,7 @@ std::uint32_t checksum(std::string_view bytes) {
 
 std::string encode_record(const Report& report) {
   Report kept = report;
-  kept.clear_last_words();
+  kept.clear_output_tail();
   kept.clear_error_file();
   kept.clear_survivors();
   const std::string payload = kept.SerializeAsString();

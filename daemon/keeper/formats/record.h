@@ -11,7 +11,7 @@
 #include <string>
 #include <string_view>
 
-#include "daemon/keeper/keeper.pb.h"
+#include "daemon/keeper/formats/keeper.pb.h"
 
 namespace tether::keeper {
 
