@@ -93,7 +93,7 @@ def test_only_t_gives_a_task_a_terminal(tether):
 
 
 def test_a_tasks_terminal_follows_the_size_of_ours(tether):
-    script = f"trap 'stty size </dev/tty; exit' WINCH; stty size </dev/tty; {gate()}"
+    script = f"trap 'stty size </dev/tty; exit 0' WINCH; stty size </dev/tty; {gate()}"
     terminal = Terminal(
         tether,
         "bash",
