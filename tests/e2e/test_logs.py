@@ -91,3 +91,12 @@ def test_a_log_dir_that_cannot_be_made_is_named(tether):
     result = tether("run", "--log-dir", "taken/logs", "--", "true", code=None)
     assert result.code != 0
     assert "taken/logs" in result.err
+
+
+def test_the_logs_of_a_batch_too_large_for_one_turn_of_the_loop_are_whole(tether):
+    items = [str(number) for number in range(2100)]
+    (tether.folder / "items").write_text("\n".join(items))
+    group = tether.submit("--each", "items", "-j", 4, "--", "echo")
+    followed = tether("logs", "-f", group, patience=300)
+    for result in (followed, tether("logs", group)):
+        assert sorted((line.split()[-1] for line in result.out.splitlines()), key=int) == items

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import grpc
 import pytest
@@ -261,3 +262,29 @@ def test_a_reload_revokes_an_admin_whatever_else_has_changed(tether, host):
     tether.configure(f'[users]\ngroup = "{HOBBY}"\n')
     tether.daemon().signal(signal.SIGHUP)
     wait_for(lambda: not host("admin", "daemon", "status", "--json").json["caller_is_admin"], "it")
+
+
+def test_a_directory_service_that_hangs_holds_up_only_the_user_who_is_looked_up(tether):
+    need_root()
+    tether.copy_programs()
+    tether.scratch.chmod(0o755)
+    tether.configure(f'[users]\ngroup = "{USERS}"\n')
+    daemon = tether.start_daemon(via=["unshare", "--mount", "--propagation", "private"])
+    # In the daemon's own mount namespace, opening /etc/passwd now waits for a writer.
+    pipe = tether.scratch / "passwd"
+    os.mkfifo(pipe)
+    inside = ["nsenter", "--target", daemon.pid, "--mount"]
+    tether.spawn(*inside, "mount", "--bind", pipe, "/etc/passwd").finish()
+
+    def is_looking_up():
+        threads = Path(f"/proc/{daemon.pid}/task").iterdir()
+        return any((thread / "wchan").read_text() == "wait_for_partner" for thread in threads)
+
+    become = ["setpriv", "--reuid", IDS["owner"], "--regid", IDS["owner"], "--groups", USERS]
+    address = {"TETHER_ADDRESS": f"unix:{tether.home}/tether.sock"}
+    waiting = tether.start("status", via=become, env=address, cwd="/")
+    wait_for(is_looking_up, "the look-up to begin")
+    assert tether("run", "--", "echo", "served").out == "served\n"
+    assert waiting.running
+    pipe.open("w").close()
+    waiting.finish()
