@@ -1,4 +1,4 @@
-// tetherd: claims its home, and serves until it is time to go.
+// tetherd: claims its home, and serves until it is time to exit.
 
 #include <unistd.h>
 
@@ -32,8 +32,8 @@ void remove_private_home(const runtime::Layout& layout) {
   ::rmdir(home.folder.c_str());
 }
 
-// The warden and each client may all start a replacement. One that comes late must not undo the
-// `daemon stop` that the first has obeyed.
+// When a daemon dies, its warden and its clients may each start a replacement. If the first of
+// those has been stopped by `daemon stop` meanwhile, a later one must not start.
 void check_wanted(const Options& options) {
   if (options.replaces && ::access(options.home.socket().c_str(), F_OK) != 0) {
     throw AlreadyRunning{"the daemon in " + options.home.folder + " has been stopped"};
@@ -59,7 +59,7 @@ int run(const Options& options) {
   common::Fd activated = activated_socket();
   common::Fd starter = options.on_demand && !options.revived ? detach() : common::Fd{};
   common::Fd signals = reset_process();
-  check_wanted(options);  // Before a private home that is gone would be made again.
+  check_wanted(options);  // Checked first, so that a home that is gone is not made again.
   common::prepare_home(options.home);
   const runtime::Layout layout{options.home,
                                std::make_shared<runtime::HomeFolder>(options.home.folder)};

@@ -27,7 +27,8 @@ class ServiceManager {
   core::Duration watchdog_period_{};
 };
 
-// Keeps a daemon that a client started from speaking for whichever service that client is part of.
+// Clears systemd's variables. A daemon that a client starts inherits those of the client's service,
+// and must not send notifications in its name.
 void forget_service_manager();
 
 }  // namespace tether::server

@@ -64,6 +64,14 @@ bool take_lock(const Launch& launch, const Channel& daemon, const common::Fd& re
   return true;
 }
 
+// A task from an earlier home at the same path may still be in a cgroup of this name, and its
+// keeper is about to kill all that is in there.
+void choose_free_cgroup(Launch& launch) {
+  if (launch.has_cgroup() && ::access(launch.cgroup().folder().c_str(), F_OK) == 0) {
+    launch.mutable_cgroup()->mutable_folder()->append("." + std::to_string(::getpid()));
+  }
+}
+
 Report new_claim(const Launch& launch) {
   Report claim;
   claim.set_version(kProtocolVersion);
@@ -133,6 +141,7 @@ void serve_one(Channel& connection) {
   }
 
   const int open_error = errno;
+  choose_free_cgroup(launch);
   Report claim = new_claim(launch);
   errno = open_error;
   if ((!record || !write_record(record.get(), claim)) && !launch.record_optional()) {

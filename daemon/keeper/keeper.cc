@@ -134,8 +134,9 @@ void Keeper::wait_and_serve() {
     io_->write_input();
     report_due_ = report_due_ || io_->input_fd() < 0;
   }
-  // An exit is taken before a command, so that a task that failed by itself is not said to have
-  // been stopped. So are heartbeats, so that a query is answered with the latest.
+  // Exits are handled before commands, so that a task that failed by itself is not said to have
+  // been stopped. Heartbeats also come before commands, so that a query is answered with the
+  // latest.
   if (fds[children].revents != 0) reap();
   if (fds[socket].revents != 0) read_socket();
   if (no_children_) return;
@@ -299,8 +300,8 @@ void Keeper::continue_stopping() {
   const Time now = os::monotonic_now();
   next_stop_step_ = Time{stop_->kill_at()};
   if (const Time overdue = now - Time{stop_->kill_at()}; overdue >= Time{}) {
-    // Each death brings another round. The timer is for a process that was missed while its parent
-    // cannot die, and slows down for one that nothing will end.
+    // Each exit of a child starts another round of SIGKILL. This timer starts one too, in case a
+    // process was missed and its parent cannot die. It slows down while a process survives.
     next_stop_step_ = now + std::clamp<Time>(overdue, 10ms, 10s);
     report_.clear_survivors();
     for (const os::Process& process : tree_.kill_all()) {

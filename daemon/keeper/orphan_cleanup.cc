@@ -25,8 +25,9 @@ bool spawner_is_cleaning_up(const Report& record) {
   return keeper && keeper->parent == record.spawner_pid();
 }
 
-// If the spawner was killed too, the task's processes have gone to init. They are still known by
-// the first one's identity, by the variable that names their keeper, or by descent from such a one.
+// If the spawner was killed too, the task's processes have gone to init. They can still be found:
+// the first process by its id, others by the variable that names their keeper, and the descendants
+// of both.
 bool kill_strays(const Report& record) {
   std::vector<os::Process> strays =
       os::processes_with_variable(std::string{kKeeperVariable} + record.socket_path(),

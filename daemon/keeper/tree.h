@@ -23,15 +23,15 @@ class Tree {
   void ask_first_to_stop(int signal);
   void ask_all_to_stop(int signal);
 
-  // The same for orphans that have not had it, and for what is below them. Such a one was being
-  // forked while the others were asked. What a living process starts later on is left alone: it
-  // may be how that process cleans up.
+  // The same for orphans that have not had the signal, and for their descendants. Such an orphan
+  // was being forked while the others were signalled. The new children of a living process are left
+  // alone, because they may be part of its clean-up.
   void ask_orphans_to_stop(int signal);
 
   // One round of SIGKILL. Returns those that it found alive.
   std::vector<os::Process> kill_all();
 
-  // Returns when they all stand still, or after two seconds.
+  // Returns when all are stopped, or after two seconds.
   void freeze() const;
   void thaw() const;
 

@@ -12,7 +12,7 @@ namespace {
 using core::Refusal;
 using core::Target;
 
-// Steps a live group, and answers when its keepers have acted.
+// Gives the core an event for a live group, and answers when the group's keepers have acted.
 template <typename Call, typename Event>
 void command(const Daemon& daemon, Call& call, const Target& target, const std::string& action,
              Event event) {

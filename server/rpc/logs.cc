@@ -253,7 +253,10 @@ class Follower : public std::enable_shared_from_this<Follower> {
       if (is_owner_ && chunk.is_last) daemon_.pruner.note_delivered(chunk.key);
       set_chunk(std::move(chunk), *response.add_chunks());
     }
-    if (call_.request.attempt() != 0 && !batch.pruned.empty()) pruned_task_ = batch.pruned.front();
+    if (call_.request.attempt() != 0 && !batch.pruned.empty()) {
+      pruned_task_ = batch.pruned.front();
+      is_complete_ = true;
+    }
     // A refusal carries no chunks, so those of the other tasks are sent first.
     if (is_complete_ && news_.empty() && !has_more_ && (!pruned_task_ || batch.chunks.empty())) {
       if (pruned_task_) refuse_pruned();

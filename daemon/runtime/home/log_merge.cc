@@ -78,7 +78,7 @@ void LogMerge::open(const core::AttemptKey& key, Source& source, LogBatch& batch
   }
 }
 
-// Reads until another source's turn comes. Returns how much room that took.
+// Reads until another source has earlier output. Returns how many bytes of the batch it used.
 std::size_t LogMerge::read_from(const core::AttemptKey& key, Source& source, LogBatch& batch,
                                 std::size_t room) {
   keeper::LogReader& reader = source.reader;

@@ -1,4 +1,4 @@
-// Between the core's effects and events, and what keepers say.
+// Turns the core's effects into messages for keepers, and keepers' reports into the core's events.
 #pragma once
 
 #include <cstdint>

@@ -33,8 +33,8 @@ struct Keepers::Line {
 struct Keepers::Link {
   Link(Loop& loop, core::Launch what) : launch(std::move(what)), retry(loop) {}
 
-  // Says it now if the keeper is listening, and again on each later connection. A later command of
-  // the same kind takes its place.
+  // Sends the command now if the keeper is listening, and again on each later connection. A later
+  // command of the same kind takes its place.
   void order(const Command& command) {
     orders[command.command_case()] = command;
     if (heard) line->channel.send(command);
@@ -68,8 +68,8 @@ struct Keepers::Link {
   core::Launch launch;
   bool stored = false;         // It has been given the go-ahead.
   bool sent = false;           // A keeper may have had the launch.
-  bool heard = false;          // On this connection.
-  bool maybe_started = false;  // By a keeper on an earlier connection.
+  bool heard = false;          // A report has come on this connection.
+  bool maybe_started = false;  // A keeper on an earlier connection may have started it.
   bool has_waited_to_write = false;
   std::optional<Hold> unknown;  // Set if the core does not know the attempt.
   int failures = 0;
@@ -280,7 +280,7 @@ void Keepers::receive(const core::AttemptKey& key) {
     // Those who wait for the link learn of its end after the core has.
     const auto ended = links_.extract(key);
     link->heard = false;
-    // A wait for room to write would outlive the link.
+    // A connection that has waited to write is not reused: that wait refers to this link.
     if (latest->stays() && !link->has_waited_to_write) keep_spare(key.group, std::move(link->line));
     if (link->unknown) return;
     on_report_(to_event(key, *latest, diagnoser_));

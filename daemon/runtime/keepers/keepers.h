@@ -96,7 +96,7 @@ class Keepers {
   OnReport on_report_;
   SpawnerLink spawner_;
   std::map<core::AttemptKey, std::unique_ptr<Link>> links_;
-  std::deque<core::AttemptKey> queued_;  // For the spawner.
+  std::deque<core::AttemptKey> queued_;  // They wait for room on the connection to the spawner.
   // Keepers that wait for the next item of their batch, until `spare_timeout_`.
   std::multimap<core::GroupId, std::unique_ptr<Line>> spares_;
   Timer spare_timeout_;

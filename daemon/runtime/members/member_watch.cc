@@ -29,7 +29,8 @@ void MemberWatch::read_guards(const core::Member& member) {
   } catch (const core::Refusal& refusal) {
     return log(LogLevel::warning, member.label() + ": " + refusal.what());
   }
-  // Read when it is judged, so that a guard that ends in between is not taken for overdue.
+  // The table is read in the same turn as the core checks it. Otherwise a guard that ended in
+  // between would look overdue.
   loop_.post([this, id = member.id] {
     if (const auto found = members_.find(id); found != members_.end()) {
       on_event_(core::GuardsRead{id, runtime::read_guards(found->second.guards)});
