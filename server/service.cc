@@ -101,7 +101,6 @@ void Service::serve() {
                                   if (const auto alive = hold.lock()) alive->reset();
                                 }));
   }
-  cluster_.emplace(supervisor_, *lifetime_);
   end_hook_.start(*lifetime_);
   daemon_.emplace(Daemon{supervisor_, *lifetime_, *pruner_, access_, runtime::now().wall});
   transport_.emplace(*daemon_, config_.request_size);

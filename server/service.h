@@ -48,7 +48,7 @@ class Service {
   std::optional<runtime::AttemptPruner> pruner_;
   std::vector<runtime::UnknownTask> unknown_tasks_;
   std::shared_ptr<runtime::Hold> stopping_unknown_;
-  std::optional<cluster::Cluster> cluster_;
+  cluster::Cluster cluster_{supervisor_, [this] { return lifetime_->hold_reading(); }};
   EndHook end_hook_;
   Metrics metrics_;
   std::optional<MetricsServer> metrics_server_;

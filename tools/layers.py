@@ -26,7 +26,7 @@ Graph = dict[str, dict[str, str]]
 
 
 def include_graph(sources: Sources) -> Graph:
-    """Which folders include which others. Headers from outside the project are left out."""
+    """For each folder, the files of other folders that it includes. System headers are left out."""
     graph: Graph = defaultdict(dict)
     for file, text in sources.items():
         for name in INCLUDE.findall(text) if file.suffix in (".cc", ".h") else ():
@@ -35,8 +35,15 @@ def include_graph(sources: Sources) -> Graph:
             paths = (Path(os.path.normpath(f"{folder}/{source}")) for folder in folders)
             found = next((path for path in paths if path in sources), file)
             if found.parent != file.parent:
-                graph[str(file.parent)].setdefault(str(found.parent), f"{file} includes {name}")
+                graph[str(file.parent)].setdefault(str(found), f"{file} includes {name}")
     return graph
+
+
+def between_folders(includes: Graph) -> Graph:
+    return {
+        folder: {os.path.dirname(used): where for used, where in uses.items()}
+        for folder, uses in includes.items()
+    }
 
 
 def imported_paths(file: Path, tree: ast.AST, top: Path) -> Iterator[tuple[Path, str]]:
@@ -76,15 +83,16 @@ def find_cycle(what: str, graph: Graph) -> Iterator[str]:
 def check_includes(graph: Graph, may_use: Mapping[str, list[str]]) -> Iterator[str]:
     for folder, uses in sorted(graph.items()):
         allowed = [used for row in may_use if fnmatchcase(folder, row) for used in may_use[row]]
-        missing = []
-        for used, where in sorted(uses.items()):
+        missing: dict[str, str] = {}
+        for header, where in sorted(uses.items()):
+            used = os.path.dirname(header)
             if {SIDES[name.split("/")[0]] for name in (folder, used)} == {"client", "daemon"}:
                 yield f"{where}, but client and daemon must include nothing of each other"
-            elif not any(fnmatchcase(used, pattern) for pattern in allowed):
-                missing.append(used)
+            elif header not in allowed and not any(fnmatchcase(used, name) for name in allowed):
+                missing.setdefault(used, where)
         if missing:
             row = ", ".join(f'"{used}"' for used in [*may_use.get(folder, []), *missing])
-            lines = [f"{folder} may not use {', '.join(missing)}:", *map(uses.__getitem__, missing)]
+            lines = [f"{folder} may not use {', '.join(missing)}:", *missing.values()]
             lines += [f"If it should, give it this line under [may_use] in {TABLE}:"]
             yield "\n  ".join([*lines, f'"{folder}" = [{row}]'])
 
@@ -111,11 +119,11 @@ def problems(sources: Sources, table_text: str) -> Iterator[str]:
 
     includes = include_graph(sources)
     yield from check_includes(includes, may_use)
-    yield from find_cycle("folders", includes)
+    yield from find_cycle("folders", between_folders(includes))
     yield from find_cycle("Python modules", import_graph(sources))
     yield from check_sizes(sizes, table.get("most_modules", {}))
     for name in sorted({*may_use, *(used for row in may_use.values() for used in row)}):
-        if not any(fnmatchcase(folder, name) for folder in modules):
+        if Path(name) not in sources and not any(fnmatchcase(folder, name) for folder in modules):
             yield f'remove "{name}" from [may_use] in {TABLE}: no such folder has sources'
 
 

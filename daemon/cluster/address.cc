@@ -4,13 +4,42 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <condition_variable>
 #include <memory>
+#include <mutex>
 #include <sstream>
+#include <thread>
 
 #include "common/fd.h"
 #include "common/text.h"
 
 namespace tether::cluster {
+namespace {
+
+std::string look_up_route(const std::string& endpoint) {
+  const std::size_t colon = endpoint.rfind(':');
+  std::string host = endpoint.substr(0, colon);
+  if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
+  const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
+  addrinfo* found = nullptr;
+  if (::getaddrinfo(host.c_str(), &endpoint[colon + 1], &wanted, &found) != 0) return "";
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list{found, ::freeaddrinfo};
+  for (; found != nullptr; found = found->ai_next) {
+    const common::Fd probe{::socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
+    sockaddr_storage storage{};
+    auto* own = reinterpret_cast<sockaddr*>(&storage);
+    socklen_t size = sizeof storage;
+    std::array<char, NI_MAXHOST> text{};
+    if (::connect(probe.get(), found->ai_addr, found->ai_addrlen) == 0 &&
+        ::getsockname(probe.get(), own, &size) == 0 &&
+        ::getnameinfo(own, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
+      return text.data();
+    }
+  }
+  return "";
+}
+
+}  // namespace
 
 void read_url(const std::string& url, core::Rendezvous& rendezvous) {
   const auto refuse = [&](const std::string& flaw) {
@@ -36,27 +65,24 @@ void read_url(const std::string& url, core::Rendezvous& rendezvous) {
   }
 }
 
-std::string address_towards(const std::string& endpoint) {
-  const std::size_t colon = endpoint.rfind(':');
-  std::string host = endpoint.substr(0, colon);
-  if (host.starts_with('[')) host = host.substr(1, host.size() - 2);
-  const addrinfo wanted{.ai_socktype = SOCK_DGRAM};
-  addrinfo* found = nullptr;
-  if (::getaddrinfo(host.c_str(), &endpoint[colon + 1], &wanted, &found) != 0) return "";
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list{found, ::freeaddrinfo};
-  for (; found != nullptr; found = found->ai_next) {
-    const common::Fd probe{::socket(found->ai_family, SOCK_DGRAM | SOCK_CLOEXEC, 0)};
-    sockaddr_storage storage{};
-    auto* own = reinterpret_cast<sockaddr*>(&storage);
-    socklen_t size = sizeof storage;
-    std::array<char, NI_MAXHOST> text{};
-    if (::connect(probe.get(), found->ai_addr, found->ai_addrlen) == 0 &&
-        ::getsockname(probe.get(), own, &size) == 0 &&
-        ::getnameinfo(own, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST) == 0) {
-      return text.data();
-    }
-  }
-  return "";
+// A lookup cannot be cancelled, and takes as long as the name servers are silent. So it has a
+// thread of its own, which nobody joins.
+std::string address_towards(const std::string& endpoint, const std::stop_token& stop) {
+  struct Lookup {
+    std::mutex mutex;
+    std::condition_variable_any done;
+    std::optional<std::string> address;
+  };
+  const auto lookup = std::make_shared<Lookup>();
+  std::thread{[lookup, endpoint] {
+    std::string address = look_up_route(endpoint);
+    const std::lock_guard lock{lookup->mutex};
+    lookup->address = std::move(address);
+    lookup->done.notify_all();
+  }}.detach();
+  std::unique_lock lock{lookup->mutex};
+  lookup->done.wait(lock, stop, [&] { return lookup->address.has_value(); });
+  return lookup->address.value_or("");
 }
 
 }  // namespace tether::cluster

@@ -1,8 +1,9 @@
 #pragma once
 
+#include <stop_token>
 #include <string>
 
-#include "daemon/core/spec.h"
+#include "daemon/core/model/spec.h"
 
 namespace tether::cluster {
 
@@ -11,7 +12,7 @@ namespace tether::cluster {
 void read_url(const std::string& url, core::Rendezvous& rendezvous);
 
 // The address from which this machine would reach HOST:PORT; empty if that is not known. It sends
-// nothing, but may block to look the name up.
-std::string address_towards(const std::string& endpoint);
+// nothing, but waits for the name to be looked up, unless it is asked to stop.
+std::string address_towards(const std::string& endpoint, const std::stop_token& stop);
 
 }  // namespace tether::cluster

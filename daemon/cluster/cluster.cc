@@ -6,13 +6,13 @@
 namespace tether::cluster {
 namespace {
 
-// How long a group that has ended may take to say so.
-constexpr auto kFarewellTime = std::chrono::seconds{2};
+// How long a group that has ended may take to write that to etcd.
+constexpr auto kFlushTime = std::chrono::seconds{2};
 
-// Its `run` died while no daemon ran, and the core is about to hear so. Were it to go to the
-// meeting until then, it could take a seat in a later run of the job.
+// The group's `tether run` died while no daemon ran, and the core is about to hear so. If the group
+// went to the meeting until then, it could take a place in a later run of the job.
 bool is_abandoned(const core::GroupRun& run) {
-  return !run.roster && run.owner && *run.owner != core::kRemoteOwner &&
+  return !run.node->roster && run.owner && *run.owner != core::kRemoteOwner &&
          runtime::has_died(*run.owner);
 }
 
@@ -22,56 +22,51 @@ struct Cluster::Entry {
   explicit Entry(runtime::Loop& loop) : drop(loop) {}
 
   std::optional<Session> session;
-  int port = 0;
-  int stored_port = 0;
-  runtime::Hold farewell;
+  runtime::Hold flushing;  // Held from Close until the entry is dropped.
   runtime::Timer drop;
 };
 
-Cluster::Cluster(runtime::Supervisor& supervisor, runtime::Lifetime& lifetime)
+Cluster::Cluster(runtime::Supervisor& supervisor, std::function<runtime::Hold()> keep_daemon)
     : supervisor_(supervisor),
-      lifetime_(lifetime),
-      updates_(supervisor.watch_shares([this](core::GroupId id) { update(id); })) {
-  for (const auto& [id, group] : supervisor.core().groups()) {
-    if (group.spec.rendezvous) update(id);
-  }
-}
+      keep_daemon_(std::move(keep_daemon)),
+      requests_(supervisor.watch_etcd_requests(
+          [this](const core::EtcdRequest* request) { perform(*request); })) {}
 
 Cluster::~Cluster() = default;
 
-void Cluster::update(core::GroupId id) {
-  const core::Group* group = supervisor_.core().find(id);
-  const bool is_over = group == nullptr || group->run.outcome;
-  if (!entries_.contains(id)) {
-    if (is_over || !group->run.started_at || is_abandoned(group->run)) return;
-    entries_[id] = std::make_unique<Entry>(supervisor_.loop());
-    entries_[id]->session.emplace(
-        supervisor_.loop(), *group,
-        [this](core::Event event) { supervisor_.step(std::move(event)); },
-        [this, id] { drop_if_written(id); });
-  }
-  Entry& entry = *entries_[id];
-  if (group != nullptr) entry.session->update(*group, entry.stored_port);
-  if (!is_over && !group->run.ports.empty() && entry.port != group->run.ports.back()) {
-    entry.port = group->run.ports.back();
-    supervisor_.journal().when_stored([this, id, port = entry.port] {
-      if (!entries_.contains(id)) return;
-      entries_[id]->stored_port = port;
-      update(id);
-    });
-  }
-  if (!is_over || entry.farewell) return;
-  entry.farewell = lifetime_.hold_reading();
-  entry.drop.start(kFarewellTime, [this, id] { entries_.erase(core::GroupId{id}); });
-  drop_if_written(id);
+void Cluster::open(core::GroupId id, const core::EtcdRequest::Open& request) {
+  if (is_abandoned(supervisor_.core().find(id)->run)) return;
+  Entry& entry = *(entries_[id] = std::make_unique<Entry>(supervisor_.loop()));
+  entry.session.emplace(
+      supervisor_.loop(), id, request,
+      [this](core::EtcdNews news) { supervisor_.step(std::move(news)); },
+      [this, id, &entry] {
+        if (entry.drop.due() && entry.session->is_written()) drop_after(id, {});
+      });
 }
 
-// Its keys stay until its lease ends, for a node whose daemon is just being restarted.
-void Cluster::drop_if_written(core::GroupId id) {
-  Entry& entry = *entries_.at(id);
-  if (entry.farewell && entry.session->is_written()) {
-    entry.drop.start(core::Duration{}, [this, id] { entries_.erase(core::GroupId{id}); });
+void Cluster::perform(const core::EtcdRequest& request) {
+  using Request = core::EtcdRequest;
+  if (const auto* opening = std::get_if<Request::Open>(&request.what)) {
+    return open(request.group, *opening);
   }
+  if (!entries_.contains(request.group)) return;
+  Entry& entry = *entries_.at(request.group);
+  if (const auto* publish = std::get_if<Request::Publish>(&request.what)) {
+    entry.session->publish(publish->node);
+  } else if (const auto* proposal = std::get_if<Request::Propose>(&request.what)) {
+    entry.session->propose(*proposal);
+  } else {
+    const bool must_wait =
+        std::get<Request::Close>(request.what).must_flush && !entry.session->is_written();
+    entry.flushing = keep_daemon_();
+    drop_after(request.group, must_wait ? core::Duration{kFlushTime} : core::Duration{});
+  }
+}
+
+// Never at once, since the session may be the caller.
+void Cluster::drop_after(core::GroupId id, core::Duration delay) {
+  entries_.at(id)->drop.start(delay, [this, id] { entries_.erase(core::GroupId{id}); });
 }
 
 }  // namespace tether::cluster

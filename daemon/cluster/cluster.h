@@ -1,30 +1,32 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 
-#include "daemon/runtime/lifetime.h"
 #include "daemon/runtime/supervisor.h"
 
 namespace tether::cluster {
 
-// Keeps a session with etcd for each running group that has a rendezvous.
+// Carries out the core's requests of etcd, with a session for each group that has a rendezvous.
 class Cluster {
  public:
-  // Make it once the supervisor has recovered.
-  Cluster(runtime::Supervisor& supervisor, runtime::Lifetime& lifetime);
+  // Make it before the supervisor recovers. `keep_daemon` gives a hold that delays the daemon's
+  // exit.
+  Cluster(runtime::Supervisor& supervisor, std::function<runtime::Hold()> keep_daemon);
   ~Cluster();
 
  private:
   struct Entry;
 
-  void update(core::GroupId id);
-  void drop_if_written(core::GroupId id);
+  void open(core::GroupId id, const core::EtcdRequest::Open& request);
+  void perform(const core::EtcdRequest& request);
+  void drop_after(core::GroupId id, core::Duration delay);
 
   runtime::Supervisor& supervisor_;
-  runtime::Lifetime& lifetime_;
+  std::function<runtime::Hold()> keep_daemon_;
   std::map<core::GroupId, std::unique_ptr<Entry>> entries_;
-  runtime::Hold updates_;
+  runtime::Hold requests_;
 };
 
 }  // namespace tether::cluster

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/spec.h"
+#include "daemon/core/model/spec.h"
 
 namespace tether::cluster {
 

@@ -5,7 +5,7 @@
 namespace tether::cluster {
 namespace {
 
-// A node is sure of a lease only from its last renewal, so it rides out an outage of 5/6 of one.
+// An outage may begin just before a renewal, so a node survives one of 5/6 of its lease.
 constexpr int kRenewalsPerLease = 6;
 constexpr auto kRetryPause = std::chrono::milliseconds{250};
 
@@ -24,7 +24,7 @@ class Unlocked {
 }  // namespace
 
 Presence::Presence(runtime::Loop& loop, const core::Rendezvous& rendezvous, core::NodeId id,
-                   std::string folder, std::string key, bool is_seated, Callbacks callbacks)
+                   std::string folder, std::string key, bool is_on_roster, Callbacks callbacks)
     : loop_(loop),
       rendezvous_(rendezvous),
       lease_(static_cast<std::int64_t>(id)),
@@ -32,7 +32,7 @@ Presence::Presence(runtime::Loop& loop, const core::Rendezvous& rendezvous, core
       key_(std::move(key)),
       callbacks_(std::make_shared<Callbacks>(std::move(callbacks))),
       etcd_(rendezvous),
-      is_seated_(is_seated),
+      is_on_roster_(is_on_roster),
       watcher_([this](const std::stop_token& stop) { watch(stop); }),
       writer_([this](const std::stop_token& stop) { write(stop); }) {}
 
@@ -42,9 +42,9 @@ Presence::~Presence() {
   etcd_.close();
 }
 
-void Presence::seat() {
+void Presence::note_on_roster() {
   const std::lock_guard lock{mutex_};
-  is_seated_ = true;
+  is_on_roster_ = true;
 }
 
 void Presence::publish(std::string value) {
@@ -80,16 +80,16 @@ void Presence::write(const std::stop_token& stop) {
 }
 
 void Presence::renew(std::unique_lock<std::mutex>& lock) {
-  const bool is_seated = is_seated_;
+  const bool is_on_roster = is_on_roster_;
   const bool is_first = renew_at_ == std::chrono::steady_clock::time_point{};
   const core::Time asked_at = runtime::now().time;
   bool is_alive = false;
   {
     const Unlocked meanwhile{lock};
-    is_alive = (is_seated || !is_first) && etcd_.keep_alive(lease_);
-    if (!is_alive && !is_seated) etcd_.grant(lease_, rendezvous_.lease);
+    is_alive = (is_on_roster || !is_first) && etcd_.keep_alive(lease_);
+    if (!is_alive && !is_on_roster) etcd_.grant(lease_, rendezvous_.lease);
   }
-  has_lapsed_ = !is_alive && is_seated;
+  has_lapsed_ = !is_alive && is_on_roster;
   if (has_lapsed_) return;
   if (!is_alive) written_.clear();
   renew_at_ = std::chrono::steady_clock::now() + rendezvous_.lease / kRenewalsPerLease;
@@ -125,7 +125,7 @@ void Presence::write_once(std::unique_lock<std::mutex>& lock) {
 
 void Presence::watch(const std::stop_token& stop) {
   tell([address = rendezvous_.address.empty()
-                      ? address_towards(rendezvous_.endpoints[0])
+                      ? address_towards(rendezvous_.endpoints[0], stop)
                       : rendezvous_.address](const Callbacks& to) { to.on_address(address); });
   while (!stop.stop_requested()) {
     try {

@@ -5,7 +5,7 @@
 #include <thread>
 
 #include "daemon/cluster/etcd.h"
-#include "daemon/core/node.h"
+#include "daemon/core/model/node.h"
 #include "daemon/runtime/loop/loop.h"
 
 namespace tether::cluster {
@@ -23,12 +23,12 @@ class Presence {
     runtime::Action on_written;
   };
 
-  // A node that `is_seated` on a roster is not given a new lease when its old one has ended.
+  // A node that `is_on_roster` is not given a new lease when its old one has ended.
   Presence(runtime::Loop& loop, const core::Rendezvous& rendezvous, core::NodeId id,
-           std::string folder, std::string key, bool is_seated, Callbacks callbacks);
+           std::string folder, std::string key, bool is_on_roster, Callbacks callbacks);
   ~Presence();
 
-  void seat();
+  void note_on_roster();
   // Sets the node's key. Values that come quickly may be skipped, but never the last.
   void publish(std::string value);
   // Sets another key, unless another node has.
@@ -54,10 +54,10 @@ class Presence {
 
   mutable std::mutex mutex_;
   std::condition_variable_any changed_;
-  bool is_seated_;
+  bool is_on_roster_;
   bool has_lapsed_ = false;
-  bool has_hidden_renewal_ = false;
-  bool is_behind_ = false;  // Its last write has failed.
+  bool has_hidden_renewal_ = false;  // The last renewal was not told of, since writes were failing.
+  bool is_behind_ = false;           // Its last write has failed.
   std::chrono::steady_clock::time_point renew_at_;
   std::string wanted_;
   std::string written_;

@@ -1,4 +1,5 @@
 // Every decision that the daemon makes, as a state machine with no I/O, clock or thread.
+// docs/design.md has a map of its parts.
 #pragma once
 
 #include <memory>
@@ -6,24 +7,15 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/changes.h"
-#include "daemon/core/effects.h"
-#include "daemon/core/events.h"
-#include "daemon/core/lock_table.h"
-#include "daemon/core/settings.h"
+#include "daemon/core/model/changes.h"
+#include "daemon/core/model/effects.h"
+#include "daemon/core/model/events.h"
+#include "daemon/core/model/settings.h"
+#include "daemon/core/rules/lock_table.h"
 
 namespace tether::core {
 
-struct State;
-
-// What a request came to. The client is told once the changes are committed.
-struct Answer {
-  GroupId group{};
-  std::string task;  // For AddTask.
-  MemberId member{};
-  std::optional<ResourceId> resource;  // None if it was released long ago.
-  std::uint32_t chore = 0;
-};
+class Router;
 
 struct Step {
   std::vector<Effect> effects;
@@ -60,7 +52,7 @@ class Core {
   const Settings& settings() const;
 
  private:
-  std::unique_ptr<State> state_;
+  std::unique_ptr<Router> router_;
 };
 
 }  // namespace tether::core

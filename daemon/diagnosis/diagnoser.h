@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/core/symptom.h"
-#include "daemon/core/types.h"
+#include "daemon/core/model/cause.h"
+#include "daemon/core/model/types.h"
 
 namespace tether::diagnosis {
 

@@ -3,7 +3,7 @@
 
 #include <string_view>
 
-#include "daemon/core/symptom.h"
+#include "daemon/core/model/cause.h"
 
 namespace tether::diagnosis {
 

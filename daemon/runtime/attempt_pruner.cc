@@ -78,8 +78,7 @@ void AttemptPruner::on_stored(const Ended& ended) {
   if (name.role == core::Role::task && group.spec.hold_output && group.run.owner) {
     wanted.delivered = delivered_[name];
   } else if (name.role == core::Role::stacks) {
-    for (const auto& taking : group.run.finished_stacks())
-      wanted.stored_stacks.insert(taking.chore);
+    for (const auto& taking : group.run.stacks->finished()) wanted.stored_stacks.insert(taking.job);
   }
   if (!worker_) worker_.emplace(1);
   worker_->post([this, ended, name, wanted = std::move(wanted)] {

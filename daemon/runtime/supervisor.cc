@@ -34,7 +34,8 @@ std::uint64_t highest_id_on_disk(const Layout& layout) {
 std::vector<core::AttemptKey> claimed_ahead(const Layout& layout, const core::Snapshot& snapshot) {
   std::vector<core::AttemptKey> claimed;
   for (const core::StoredGroup& group : snapshot.live_groups) {
-    for (core::AttemptKey key{group.run.id, core::Role::stacks, 0, group.run.stacks.attempt + 1};
+    for (core::AttemptKey key{group.run.id, core::Role::stacks, 0,
+                              group.run.stacks->job.attempt + 1};
          ::access(layout.record(key).c_str(), F_OK) == 0; ++key.attempt) {
       claimed.push_back(key);
     }
@@ -207,6 +208,12 @@ void Supervisor::perform(const core::WatchOwner& watch) {
 
 void Supervisor::perform(const core::AllocatePorts& request) {
   loop_.post([this, request] { step(allocate_ports(request, core_)); });
+}
+
+void Supervisor::perform(const core::ConfirmPort& confirm) {
+  journal_.when_stored([this, confirm] {
+    loop_.post([this, confirm] { step(core::PortStored{confirm.group, confirm.port}); });
+  });
 }
 
 void Supervisor::perform(const core::Changed& changed) {

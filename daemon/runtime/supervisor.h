@@ -61,8 +61,8 @@ class Supervisor {
   Hold watch_lock(core::LockId id, std::function<void(std::uint64_t fence)> on_lock_settled) {
     return locks_.add(id, std::move(on_lock_settled));
   }
-  Hold watch_shares(std::function<void(core::GroupId)> on_share_changed) {
-    return shares_.add({}, std::move(on_share_changed));
+  Hold watch_etcd_requests(std::function<void(const core::EtcdRequest*)> on_request) {
+    return etcd_requests_.add({}, std::move(on_request));
   }
   bool is_lock_watched(core::LockId id) const { return locks_.has(id); }
   // `on_end` is called when a group has ended, before that is committed.
@@ -107,7 +107,8 @@ class Supervisor {
   void perform(const core::Poll& poll);
   void perform(const core::WatchMember& watch);
   void perform(const core::ReadGuards& read);
-  void perform(const core::ShareChanged& changed) { shares_.tell({}, changed.group); }
+  void perform(const core::EtcdRequest& request) { etcd_requests_.tell({}, &request); }
+  void perform(const core::ConfirmPort& confirm);
   void perform(const core::Changed& changed);
   void perform(const core::Ended& ended);
   void perform(const core::Notice& notice);
@@ -152,7 +153,7 @@ class Supervisor {
   Watchers<core::LockId, std::uint64_t> locks_;
   Watchers<std::monostate, const core::Group*> ends_;
   Watchers<std::monostate, const core::AttemptReport*> hooks_;
-  Watchers<std::monostate, core::GroupId> shares_;
+  Watchers<std::monostate, const core::EtcdRequest*> etcd_requests_;
   Watchers<std::monostate> commits_;
   Watchers<std::monostate> steps_;
   Workers file_workers_{2};

@@ -1,6 +1,4 @@
-// The core's structs as the blobs that the tables hold: MessagePack maps, keyed by field name. A
-// field that a blob lacks takes its default, so fields can be added without a migration. None may
-// be renamed.
+// The core's structs as the blobs that the tables hold: MessagePack maps, with the keys of keys.h.
 #pragma once
 
 #include <optional>

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/changes.h"
+#include "daemon/core/model/changes.h"
 #include "daemon/store/sqlite.h"
 
 namespace tether::store {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 #include "daemon/store/codec.h"
 #include "daemon/store/sqlite.h"
 

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 
 namespace tether::store {
 namespace {

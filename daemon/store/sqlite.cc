@@ -6,7 +6,7 @@
 #include <system_error>
 #include <utility>
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 
 namespace tether::store {
 

@@ -103,7 +103,7 @@ void Store::note_end(const core::GroupRun& run, core::WallTime ended_at) {
   const std::int64_t id = key(run.id);
   if (db.integer("SELECT ended_at IS NULL FROM groups WHERE id = ?", id) == 0) return;
   const std::int64_t bytes =
-      key(run.disk_bytes) + kBytesPerTask * (run.counts.total() - run.counts.skipped) +
+      key(run.totals.disk_bytes) + kBytesPerTask * (run.counts.total() - run.counts.skipped) +
       db.integer("SELECT length(spec) FROM group_specs WHERE group_id = ?", id) +
       db.integer("SELECT sum(length(spec)) FROM task_specs WHERE group_id = ?", id);
   db.execute("UPDATE groups SET ended_at = ?, bytes = ? WHERE id = ?", key(ended_at), bytes, id);

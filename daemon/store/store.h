@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/changes.h"
+#include "daemon/core/model/changes.h"
 #include "daemon/store/reader.h"
 
 namespace tether::store {

@@ -1,7 +1,7 @@
 // From what clients send to the core's types. The core checks the values.
 #pragma once
 
-#include "daemon/core/spec.h"
+#include "daemon/core/model/spec.h"
 #include "tether/v1/spec.pb.h"
 
 namespace tether::server {

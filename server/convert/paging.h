@@ -6,7 +6,7 @@
 #include <string>
 
 #include "common/text.h"
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 
 namespace tether::server {
 

@@ -34,39 +34,39 @@ bool is_troubled(core::TaskState state) {
 }
 
 void set_task(const core::Group& group, core::TaskIndex index, v1::Task& message) {
-  const core::Task& task = group.tasks[index];
+  const core::TaskAttempt& attempt = group.attempt(index);
   message.set_name(group.task_name(index));
   message.set_index(index);
-  message.set_state(static_cast<v1::TaskState>(task.state));
-  message.set_attempt(task.attempt);
-  if (task.pid) message.set_pid(*task.pid);
-  message.set_ready(task.ready);
-  if (task.started_at) to_proto(*task.started_at, *message.mutable_started_at());
-  if (task.exit) {
-    if (task.exit->code) message.set_exit_code(*task.exit->code);
-    if (task.exit->signal) message.set_signal(*task.exit->signal);
-    to_proto(task.exit->wall, *message.mutable_ended_at());
+  message.set_state(static_cast<v1::TaskState>(group.tasks[index].state));
+  message.set_attempt(attempt.number);
+  if (attempt.pid) message.set_pid(*attempt.pid);
+  message.set_ready(attempt.readiness.is_ready);
+  if (attempt.started_at) to_proto(*attempt.started_at, *message.mutable_started_at());
+  if (attempt.exit) {
+    if (attempt.exit->code) message.set_exit_code(*attempt.exit->code);
+    if (attempt.exit->signal) message.set_signal(*attempt.exit->signal);
+    to_proto(attempt.exit->wall, *message.mutable_ended_at());
   }
-  if (task.usage.cpu_time) {
-    message.set_cpu_seconds(std::chrono::duration<double>{*task.usage.cpu_time}.count());
+  if (attempt.usage.cpu_time) {
+    message.set_cpu_seconds(std::chrono::duration<double>{*attempt.usage.cpu_time}.count());
   }
-  if (task.usage.peak_rss) message.set_peak_rss_bytes(*task.usage.peak_rss);
-  message.set_stragglers(task.usage.stragglers);
-  message.set_dropped_bytes(task.usage.dropped_bytes);
-  if (task.failure) to_proto(*task.failure, *message.mutable_failure());
+  if (attempt.usage.peak_rss) message.set_peak_rss_bytes(*attempt.usage.peak_rss);
+  message.set_stragglers(attempt.usage.stragglers);
+  message.set_dropped_bytes(attempt.usage.dropped_bytes);
+  if (attempt.failure) to_proto(*attempt.failure, *message.mutable_failure());
   message.set_kind(static_cast<v1::TaskKind>(group.spec_of(index).kind));
-  message.set_victim(group.is_linked() && task.symptom.victim != core::Victim::no);
-  if (task.status) message.set_status(to_utf8(*task.status));
+  message.set_victim(group.is_linked() && attempt.symptom.victim != core::Victim::no);
+  if (attempt.status) message.set_status(to_utf8(*attempt.status));
   for (const std::string& gpu : group.gpus_of(index)) message.add_gpus(gpu);
-  if (const auto vitals = group.vitals.find(index);
-      vitals != group.vitals.end() && task.pid && !task.exit) {
-    to_proto(runtime::now().time - vitals->second.pulse.last_sign(), *message.mutable_silent_for());
+  if (const core::WatchedTask* watched = group.watched(index);
+      watched != nullptr && attempt.pid && !attempt.exit) {
+    to_proto(runtime::now().time - watched->signs.last_sign(), *message.mutable_silent_for());
   }
   if (group.spec_of(index).is_batch())
     message.set_item(common::shorten(group.item_of(index), 1000));
   message.set_waiting_for(group.waiting_for(index));
-  add_attempts(task.earlier, *message.mutable_earlier_attempts());
-  message.set_last_error(to_utf8(task.symptom.message));
+  add_attempts(group.tasks[index].earlier, *message.mutable_earlier_attempts());
+  message.set_last_error(to_utf8(attempt.symptom.message));
 }
 
 }  // namespace
@@ -125,26 +125,26 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
   message.set_id(number(run.id));
   message.set_name(run.name);
   message.set_state(static_cast<v1::GroupState>(run.state));
-  message.set_attempt(run.attempt);
+  message.set_attempt(run.attempt.number);
   if (const std::optional<int> code = run.exit_code()) message.set_exit_code(*code);
   to_proto(run.created_at, *message.mutable_created_at());
   if (run.started_at) to_proto(*run.started_at, *message.mutable_started_at());
   if (run.ended_at) to_proto(*run.ended_at, *message.mutable_ended_at());
-  if (run.cause) to_proto(*run.cause, *message.mutable_cause());
-  message.set_first_failure(run.first_failure);
+  if (run.attempt.cause) to_proto(*run.attempt.cause, *message.mutable_cause());
+  message.set_first_failure(run.attempt.first_failure);
   to_proto(run.counts, *message.mutable_counts());
-  message.set_stragglers(run.stragglers);
-  message.set_dropped_bytes(run.dropped_bytes);
+  message.set_stragglers(run.totals.stragglers);
+  message.set_dropped_bytes(run.totals.dropped_bytes);
   message.mutable_command()->Add(run.command.begin(), run.command.end());
   if (run.parent) message.set_parent(number(run.parent->group));
   if (run.outcome) message.set_outcome(static_cast<v1::GroupState>(*run.outcome));
-  message.set_resource_peak(run.resource_peak);
-  message.set_queue(run.queue);
-  message.set_priority(run.priority);
+  message.set_resource_peak(*run.resource_peak);
+  message.set_queue(run.placement->queue);
+  message.set_priority(run.placement->priority);
   message.set_waiting_for(run.waiting_for());
-  message.mutable_gpus()->Add(run.gpus.begin(), run.gpus.end());
-  add_attempts(run.earlier, *message.mutable_earlier_attempts());
-  message.set_stored_stacks(static_cast<std::uint32_t>(run.finished_stacks().size()));
+  message.mutable_gpus()->Add(run.placement->gpus.begin(), run.placement->gpus.end());
+  add_attempts(run.restarts.earlier, *message.mutable_earlier_attempts());
+  message.set_stored_stacks(static_cast<std::uint32_t>(run.stacks->finished().size()));
   message.set_batch(run.is_batch);
   message.set_user(to_utf8(run.user));
 }
@@ -152,13 +152,14 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
 std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first,
                      core::TaskIndex count, bool troubled_only) {
   to_proto(group.run, message);
-  for (const auto& [id, resource] : group.resources) to_proto(resource, *message.add_resources());
-  for (const auto& [id, seat] : group.members) {
+  for (const auto& [id, resource] : group.resources->all)
+    to_proto(resource, *message.add_resources());
+  for (const auto& [id, known] : group.members->all) {
     v1::Member& member = *message.add_members();
     member.set_id(number(id));
-    member.set_name(seat.name);
-    member.set_pid(seat.process.pid);
-    if (seat.task) member.set_task(group.task_name(*seat.task));
+    member.set_name(known.name);
+    member.set_pid(known.process.pid);
+    if (known.task) member.set_task(group.task_name(*known.task));
   }
   for (core::TaskIndex task = first; task < group.tasks.size(); ++task) {
     if (troubled_only && !is_troubled(group.tasks[task].state)) continue;

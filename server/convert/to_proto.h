@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "daemon/core/changes.h"
-#include "daemon/core/group.h"
+#include "daemon/core/model/changes.h"
+#include "daemon/core/model/group.h"
 #include "tether/v1/status.pb.h"
 
 namespace tether::server {

@@ -58,7 +58,7 @@ void add_live_groups(MetricsPage& page, const core::Core& core) {
     ++groups[std::string{name_of(group.run.state)}];
     tasks["pending"] += group.run.counts.pending;
     tasks["running"] += group.run.counts.running;
-    taken_gpus += group.run.gpus.size();
+    taken_gpus += group.run.placement->gpus.size();
   }
   page.add("groups", "Groups that have not ended.", "state", groups);
   page.add("tasks", "Tasks that have not ended.", "state", tasks);
@@ -87,9 +87,9 @@ Metrics::Metrics(runtime::Supervisor& supervisor) : supervisor_(supervisor) {
   ends_ = supervisor.watch_ends([this](const core::Group* group) {
     const core::GroupRun& run = group->run;
     ++ended_[std::string{name_of(run.state)}];
-    if (run.cause) ++causes_[kind_name(static_cast<int>(run.cause->kind))];
-    stragglers_ += run.stragglers;
-    dropped_bytes_ += run.dropped_bytes;
+    if (run.attempt.cause) ++causes_[kind_name(static_cast<int>(run.attempt.cause->kind))];
+    stragglers_ += run.totals.stragglers;
+    dropped_bytes_ += run.totals.dropped_bytes;
   });
 }
 

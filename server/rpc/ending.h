@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "daemon/core/group.h"
+#include "daemon/core/model/group.h"
 
 namespace tether::server {
 

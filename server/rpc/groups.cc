@@ -1,7 +1,7 @@
 // RPCs that change a group.
 
 #include <fmt/format.h>
-#include "daemon/core/resubmission.h"
+#include "daemon/core/rules/resubmission.h"
 #include "server/convert/from_proto.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/submission.h"
@@ -108,7 +108,7 @@ void serve(const Daemon& daemon, RestartCall& call) {
   daemon.supervisor.with_group(call, target, [&, target](const core::Group& group) {
     call.response.set_id(number(group.id()));
     const bool is_repeat =
-        !request.request_id().empty() && request.request_id() == group.run.last_restart_request;
+        !request.request_id().empty() && request.request_id() == group.run.restarts.last_request;
     if (is_repeat) return daemon.finish_when_stored(call);
     if (!has_ended(group.run.state)) {
       daemon.supervisor.step(

@@ -32,7 +32,7 @@ void serve(const Daemon& daemon, WriteInputCall& call) {
                      const core::Group& group, std::optional<core::TaskIndex> = {}) {
       if (group.tasks[task].state == core::TaskState::pending || std::exchange(*sent, true)) return;
       // Later, when the launch that this step may have ordered has been prepared.
-      daemon.supervisor.loop().post(call.guard([&, key = group.attempt_of(task)] {
+      daemon.supervisor.loop().post(call.guard([&, key = group.key_of(task)] {
         daemon.supervisor.keepers().write_input(key, call.request.offset(),
                                                 std::move(*call.request.mutable_data()),
                                                 call.request.close(), call.guard([&](bool closed) {
@@ -53,7 +53,7 @@ void serve(const Daemon& daemon, ResizeTerminalCall& call) {
     for (const core::TaskIndex task : group.active) {
       if (!tasks.contains(task)) continue;
       daemon.supervisor.keepers().resize(
-          group.attempt_of(task), {call.request.size().rows(), call.request.size().columns()});
+          group.key_of(task), {call.request.size().rows(), call.request.size().columns()});
     }
     call.finish();
   });

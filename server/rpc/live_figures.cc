@@ -54,10 +54,10 @@ void finish_with_live_figures(const Daemon& daemon, GetGroupCall& call, const co
   std::vector<Sample> wanted;
   for (int place = 0; place < call.response.group().tasks_size(); ++place) {
     const core::TaskIndex index = call.response.group().tasks(place).index();
-    const core::Task& task = group.tasks[index];
-    if (!task.pid) continue;
-    wanted.push_back({place, daemon.supervisor.layout().record(group.attempt_of(index))});
-    if (!task.gone) wanted.back().keeper = {task.keeper.pid, task.keeper.start_ticks};
+    const core::TaskAttempt& attempt = group.attempt(index);
+    if (!attempt.pid) continue;
+    wanted.push_back({place, daemon.supervisor.layout().record(group.key_of(index))});
+    if (!attempt.gone) wanted.back().keeper = {attempt.keeper.pid, attempt.keeper.start_ticks};
   }
   runtime::offload(
       daemon.supervisor.loop(), daemon.supervisor.file_workers(), call,

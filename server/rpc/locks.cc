@@ -2,7 +2,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
-#include "daemon/core/validate.h"
+#include "daemon/core/rules/validate.h"
 #include "server/convert/from_proto.h"
 #include "server/convert/paging.h"
 #include "server/convert/to_proto.h"
@@ -58,7 +58,9 @@ void bound_wait(const Daemon& daemon, AcquireLockCall& call, core::LockId id,
   const auto timer = std::make_shared<runtime::Timer>(supervisor.loop());
   timer->start(*timeout, call.guard([&, id, timeout] {
     if (!is_awaited(supervisor.core(), id)) return;
-    throw timed_out(supervisor.core(), id, call.request.name(), *timeout);
+    call.refuse(timed_out(supervisor.core(), id, call.request.name(), *timeout));
+    // In this same turn of the loop, before the thread's next request can come.
+    supervisor.step(core::ReleaseLock{id});
   }));
   call.keep(timer);
 }

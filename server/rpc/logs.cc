@@ -64,7 +64,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
         call_(call),
         id_(group.id()),
         ending_(group, task),
-        group_attempt_(group.run.attempt),
+        group_attempt_(group.run.attempt.number),
         resumed_(filter_of(call.request, id_).resume),
         merge_(daemon.supervisor.layout(), filter_of(call.request, id_)) {}
 
@@ -113,7 +113,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     const std::uint32_t wanted = call_.request.attempt();
     if (wanted == 0) return;
     for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) {
-      if (wanted <= group.tasks[task].attempt) return;
+      if (wanted <= group.attempt(task).number) return;
     }
     throw core::Refusal{core::Refusal::Code::not_found,
                         fmt::format("there is no attempt {} of that", wanted)};
@@ -126,7 +126,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     if (group.spec.hold_output && is_owner(group)) return 1;
     const auto resumed = resumed_.lower_bound({id_, core::Role::task, task, 0});
     if (resumed != resumed_.end() && resumed->first.index == task) return resumed->first.attempt;
-    return group.tasks[task].attempt;
+    return group.attempt(task).number;
   }
 
   bool is_owner(const core::Group& group) const {
@@ -142,7 +142,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     std::uint32_t& next = next_attempt_[index];
     if (is_initial) next = first_attempt(group, index);
     const std::uint32_t last = call_.request.attempt() != 0 ? call_.request.attempt() : UINT32_MAX;
-    for (; next < task.attempt && next <= last; ++next) {
+    for (; next < task.attempt.number && next <= last; ++next) {
       const auto known = std::find_if(task.earlier.begin(), task.earlier.end(),
                                       [&](const auto& past) { return past.attempt == next; });
       const core::PastAttempt past = known != task.earlier.end() ? *known : core::PastAttempt{};
@@ -153,20 +153,20 @@ class Follower : public std::enable_shared_from_this<Follower> {
                 .is_initial = is_initial,
                 .may_have_more = past.attempt == 0});
     }
-    if (next != task.attempt || next > last ||
-        (task.state == core::TaskState::pending && !task.gone))
+    if (next != task.attempt.number || next > last ||
+        (task.state == core::TaskState::pending && !task.attempt.gone))
       return;
     // A task that is skipped keeps its attempt for when it is restarted.
-    const bool is_final = task.gone || (has_ended(task.state) && task.pid);
+    const bool is_final = task.attempt.gone || (has_ended(task.state) && task.attempt.pid);
     if (!is_final && has_ended(task.state)) return;
     if (is_final) ++next;
     // After a reboot no keeper has told how far it got.
-    const bool may_have_more = is_final && task.pid && !task.exit;
+    const bool may_have_more = is_final && task.attempt.pid && !task.attempt.exit;
     // A keeper tells of the first output unasked.
-    if ((is_final || !is_initial) && !may_have_more && task.usage.output_bytes == 0) return;
-    add_news(group, group.attempt_of(index),
-             {.started_at = task.started_at.value_or(core::WallTime{}),
-              .end = task.usage.output_bytes,
+    if ((is_final || !is_initial) && !may_have_more && task.attempt.usage.output_bytes == 0) return;
+    add_news(group, group.key_of(index),
+             {.started_at = task.attempt.started_at.value_or(core::WallTime{}),
+              .end = task.attempt.usage.output_bytes,
               .is_final = is_final,
               .is_initial = is_initial,
               .may_have_more = may_have_more});
@@ -201,7 +201,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     counts_ = group.run.counts;
     if (task && tasks.contains(*task)) note(group, *task, false);
     // A restart of the whole group is reported once, and not for each task.
-    if (std::exchange(group_attempt_, group.run.attempt) != group.run.attempt) {
+    if (std::exchange(group_attempt_, group.run.attempt.number) != group.run.attempt.number) {
       for (core::TaskIndex each = tasks.begin; each < tasks.end; ++each) note(group, each, false);
     }
     if (!is_complete_ && scanned_ == UINT32_MAX && ending_.is_reached(group)) {

@@ -23,17 +23,12 @@ core::GroupRun seen_by_others(const core::GroupRun& run) {
           .account = run.account,
           .user = run.user,
           .state = run.state,
-          .attempt = run.attempt,
+          .attempt = {.number = run.attempt.number},
           .created_at = run.created_at,
           .started_at = run.started_at,
           .ended_at = run.ended_at,
           .counts = run.counts,
-          .queue = run.queue,
-          .priority = run.priority,
-          .awaited = run.awaited,
-          .wanted_gpus = run.wanted_gpus,
-          .gpus = run.gpus,
-          .queue_is_paused = run.queue_is_paused};
+          .placement = run.placement};
 }
 
 void answer_list(const Daemon& daemon, ListGroupsCall& call, const Runs& runs, std::size_t size) {

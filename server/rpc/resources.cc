@@ -21,7 +21,7 @@ void add(const Daemon& daemon, AddResourceCall& call, core::AddResource request)
     request.surroundings.reset();
   const core::Answer answer = supervisor.step(std::move(request));
   call.response.set_group(number(answer.group));
-  to_proto(supervisor.core().find(answer.group)->resources.at(*answer.resource),
+  to_proto(supervisor.core().find(answer.group)->resources->all.at(*answer.resource),
            *call.response.mutable_resource());
   supervisor.journal().when_stored(call.guard([&] { call.finish(); }));
 }
@@ -53,7 +53,8 @@ void serve(const Daemon& daemon, ReleaseResourceCall& call) {
       daemon.supervisor.step(core::ReleaseResource{id, call.request.keep(), call.request.error()});
   if (!answer.resource) return daemon.finish_when_stored(call);
   const auto check = [&, id](const core::Group& group, std::optional<core::TaskIndex> = {}) {
-    if (const auto resource = group.resources.find(id); resource != group.resources.end()) {
+    if (const auto resource = group.resources->all.find(id);
+        resource != group.resources->all.end()) {
       if (!has_ended(resource->second.state)) return;
       call.response.set_error(common::to_utf8(resource->second.error));
     }

@@ -1,4 +1,4 @@
-// RPCs about stacks. Each taking is a chore, and its result is a line of JSON in that chore's log.
+// RPCs about stacks. Each taking is a job, and its result is a line of JSON in that job's log.
 
 #include <google/protobuf/util/json_util.h>
 
@@ -17,7 +17,7 @@ v1::Stacks read_taking(const runtime::Layout& layout, core::GroupId group,
                        const core::StoredStacks& taking) {
   std::string out;
   std::string err;
-  keeper::LogReader reader{layout.record({group, core::Role::stacks, 0, taking.chore})};
+  keeper::LogReader reader{layout.record({group, core::Role::stacks, 0, taking.job})};
   while (const std::optional<keeper::Frame> frame = reader.peek(keeper::kLargestFrame)) {
     if (frame->end() > kLargestTaking) break;
     (frame->stream == keeper::Stream::out ? out : err) += frame->data;
@@ -37,11 +37,11 @@ v1::Stacks read_taking(const runtime::Layout& layout, core::GroupId group,
   return stacks;
 }
 
-bool is_over(const core::Group& group, std::uint32_t chore) {
-  const core::Chore& latest = group.run.stacks;
-  if (latest.attempt == chore) return !latest.is_running();
+bool is_over(const core::Group& group, std::uint32_t job) {
+  const core::HelperJob& latest = group.run.stacks->job;
+  if (latest.attempt == job) return !latest.is_running();
   // Its tasks may have ended before its turn came.
-  return latest.attempt > chore || group.alarms.empty();
+  return latest.attempt > job || group.watch->waiting_requests.empty();
 }
 
 }  // namespace
@@ -56,10 +56,10 @@ void serve(const Daemon& daemon, TakeStacksCall& call) {
           label(found) + " has ended; `tether why` shows the stacks stored with it"};
     }
     const core::GroupId id = found.id();
-    const core::StoredStacks taking{supervisor.step(core::TakeStacks{id, target.task}).chore,
+    const core::StoredStacks taking{supervisor.step(core::TakeStacks{id, target.task}).stacks_job,
                                     runtime::now().wall};
     supervisor.watch(call, id, [&, id, taking](const core::Group& group, auto) {
-      if (call.response.id() != 0 || !is_over(group, taking.chore)) return;
+      if (call.response.id() != 0 || !is_over(group, taking.job)) return;
       call.response.set_id(number(id));
       runtime::offload(
           supervisor.loop(), supervisor.file_workers(), call,
@@ -77,7 +77,7 @@ void serve(const Daemon& daemon, GetStacksCall& call) {
   const core::Target target = core::Target::parse_group(call.request.group());
   supervisor.with_group(call, target, [&](const core::Group& group) {
     const auto read_all = [&layout = supervisor.layout(), id = group.id(),
-                           takings = group.run.finished_stacks()] {
+                           takings = group.run.stacks->finished()] {
       v1::GetStacksResponse response;
       response.set_id(number(id));
       for (const core::StoredStacks& taking : takings) {

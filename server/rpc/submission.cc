@@ -1,7 +1,7 @@
 #include "server/rpc/submission.h"
 
 #include <fmt/format.h>
-#include "daemon/core/validate.h"
+#include "daemon/core/rules/validate.h"
 #include "server/convert/from_proto.h"
 
 namespace tether::server {

@@ -1,6 +1,6 @@
 // The lock table beside a plain model: a list of locks, of which every pair is compared.
 
-#include "daemon/core/lock_table.h"
+#include "daemon/core/rules/lock_table.h"
 
 #include <gtest/gtest.h>
 #include <rapidcheck.h>

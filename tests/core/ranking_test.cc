@@ -1,4 +1,4 @@
-#include "daemon/core/ranking.h"
+#include "daemon/core/rules/ranking.h"
 
 #include <gmock/gmock.h>
 
@@ -29,20 +29,26 @@ class Ranking : public testing::Test {
     const TaskRange added = group.add_tasks(std::move(spec));
     for (TaskIndex task = added.begin; task < added.end; ++task) {
       group.tasks[task].state = TaskState::running;
-      group.vitals[task] = {};
+      prints(task, 0s);
     }
   }
 
+  void prints(TaskIndex task, Duration at) {
+    GroupWatch watch = *group.watch;
+    watch.tasks[task].signs.output_at = Time{at};
+    group.watch = Owned<Watchdog, GroupWatch>{std::move(watch)};
+  }
+
   void exits(TaskIndex index, int code, Duration at, Symptom symptom = {}) {
-    Task& task = group.tasks[index];
-    task.state = TaskState::stopping;
+    TaskAttempt& task = group.attempt(index);
+    group.tasks[index].state = TaskState::stopping;
     task.exit = Exit{.code = code, .at = Time{at}, .wall = WallTime{at}};
     task.symptom = std::move(symptom);
     if (code == 0) return;
     task.failure =
         Cause{.task = group.task_name(index), .exit_code = code, .message = task.symptom.message};
     task.failed_at = Time{at};
-    if (!group.run.deciding_task) group.run.deciding_task = index;
+    if (!group.run.attempt.deciding_task) group.run.attempt.deciding_task = index;
   }
 
   void falls_victim(TaskIndex index, Duration at, Victim sort = Victim::cut_off) {
@@ -50,8 +56,8 @@ class Ranking : public testing::Test {
   }
 
   void is_stopped(TaskIndex index, Duration at, Symptom symptom = {}) {
-    Task& task = group.tasks[index];
-    task.told_at = Time{at};
+    TaskAttempt& task = group.attempt(index);
+    task.stop.told_at = Time{at};
     task.exit = Exit{.signal = SIGTERM, .at = Time{at + 1s}, .wall = WallTime{at + 1s}};
     task.symptom = std::move(symptom);
   }
@@ -163,13 +169,13 @@ TEST_F(Ranking, SuspectsOnlyTheSilentReplicasOfAVictimThatWasCutOff) {
   add({.name = "db", .kind = TaskKind::service});
   falls_victim(0, 60s);
   falls_victim(1, 60s);
-  group.vitals[2].pulse.output_at = Time{62s};
+  prints(2, 62s);
   EXPECT_THAT(stuck_suspects(group), ElementsAre(3));
 }
 
 TEST_F(Ranking, NamesTheStuckTaskUnlessItWasASlowVictim) {
   falls_victim(0, 60s, Victim::waited);
-  group.run.stuck_task = 3;
+  group.run.attempt.stuck_task = 3;
   is_stopped(3, 65s, error("bad row", 65500ms));
   EXPECT_EQ(cause().task, "rank.3");
   EXPECT_EQ(cause().kind, CauseKind::stall);

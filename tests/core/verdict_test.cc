@@ -1,4 +1,4 @@
-#include "daemon/core/verdict.h"
+#include "daemon/core/rules/verdict.h"
 
 #include <gtest/gtest.h>
 
@@ -12,8 +12,9 @@ class Verdicts : public testing::Test {
  protected:
   Verdicts() {
     group.add_tasks({.name = "rank", .replicas = 1});
-    group.run.roster = {.nodes = {{{}, "a", 0}, {{}, "b", 1}, {{}, "c", 2}}, .world_size = 3};
-    group.peers.assign(3, {.report = {.attempt = 1, .is_done = true, .has_testified = true}});
+    group.run.node = Owned<Nodes, NodeIdentity>{
+        {.roster = Roster{.nodes = {{{}, "a", 0}, {{}, "b", 1}, {{}, "c", 2}}, .world_size = 3}}};
+    peers.assign(3, {.report = {.attempt = 1, .is_done = true, .has_all_evidence = true}});
   }
 
   void fail(std::uint32_t node, std::int64_t revision, Victim victim = Victim::no,
@@ -22,39 +23,45 @@ class Verdicts : public testing::Test {
                       .exit_code = exit.code,
                       .signal = exit.signal,
                       .message = "error"};
-    NodeReport& report = group.peers[node].report;
+    NodeReport& report = peers[node].report;
     report.cause = cause;
     report.is_decisive = true;
     report.deciding_rank = node;
-    report.witnesses = {{node, {.exit = exit, .failure = cause, .symptom = {.victim = victim}}}};
-    group.peers[node].troubled_revision = revision;
+    report.evidence = {
+        {node, {.attempt = {.exit = exit, .failure = cause, .symptom = {.victim = victim}}}}};
+    peers[node].troubled_revision = revision;
   }
 
   void lose(std::uint32_t node, std::int64_t revision) {
-    group.peers[node] = {.report = {.attempt = 1}, .troubled_revision = revision, .is_lost = true};
+    peers[node] = {.report = {.attempt = 1}, .troubled_revision = revision, .is_lost = true};
   }
 
-  // A node testifies only once it knows of trouble.
+  // A node has all its evidence only once it knows of trouble.
   void know_of_no_trouble() {
-    for (Peer& peer : group.peers) peer.report.has_testified = false;
+    for (Peer& peer : peers) peer.report.has_all_evidence = false;
   }
 
-  Cause cause() const { return reach_verdict(group).value().cause.value(); }
+  std::optional<Verdict> verdict() {
+    group.peers = Owned<Nodes, std::vector<Peer>>{peers};
+    return reach_verdict(group);
+  }
+  Cause cause() { return verdict().value().cause.value(); }
 
   Group group;
+  std::vector<Peer> peers;
 };
 
 TEST_F(Verdicts, WaitForTheLastNode) {
   know_of_no_trouble();
-  EXPECT_FALSE(reach_verdict(group).value().cause);
-  group.peers[2].report.is_done = false;
-  EXPECT_FALSE(reach_verdict(group));
+  EXPECT_FALSE(verdict().value().cause);
+  peers[2].report.is_done = false;
+  EXPECT_FALSE(verdict());
 }
 
 TEST_F(Verdicts, WaitForANodeThatEndedBeforeItKnewOfTheTrouble) {
   fail(0, 5);
-  group.peers[2].report.has_testified = false;
-  EXPECT_FALSE(reach_verdict(group));
+  peers[2].report.has_all_evidence = false;
+  EXPECT_FALSE(verdict());
 }
 
 TEST_F(Verdicts, GoByRevisionsAndNotByTimes) {
@@ -67,7 +74,7 @@ TEST_F(Verdicts, PassOverAVictimThatCameFirst) {
   fail(0, 5, Victim::cut_off);
   fail(1, 6);
   EXPECT_EQ(cause().host, "b");
-  EXPECT_EQ(reach_verdict(group)->first_failure, "rank.0");
+  EXPECT_EQ(verdict()->first_failure, "rank.0");
 }
 
 TEST_F(Verdicts, BlameALostNodeForAVictimButNotForARealFailure) {
@@ -80,8 +87,8 @@ TEST_F(Verdicts, BlameALostNodeForAVictimButNotForARealFailure) {
 
 TEST_F(Verdicts, DoNotHoldItAgainstANodeThatItDiedAfterItsWork) {
   know_of_no_trouble();
-  group.peers[1].is_lost = true;
-  EXPECT_FALSE(reach_verdict(group).value().cause);
+  peers[1].is_lost = true;
+  EXPECT_FALSE(verdict().value().cause);
 }
 
 TEST_F(Verdicts, AreNoSuccessWhenTheNodeThatKnewTheCauseHasGone) {
@@ -91,16 +98,16 @@ TEST_F(Verdicts, AreNoSuccessWhenTheNodeThatKnewTheCauseHasGone) {
 TEST_F(Verdicts, TakeASigtermBesideAnInterruptForTheSchedulers) {
   fail(0, 5, Victim::no, {.signal = kSigTerm});
   EXPECT_EQ(cause().task, "rank.0");
-  group.peers[2].report.interruption = "tether run got SIGTERM";
+  peers[2].report.interruption = "tether run got SIGTERM";
   EXPECT_EQ(cause().kind, CauseKind::interrupt);
 }
 
 TEST_F(Verdicts, RestartOnlyWithAllNodes) {
   group.spec.max_restarts = 1;
   fail(0, 5);
-  EXPECT_TRUE(reach_verdict(group)->restarts);
+  EXPECT_TRUE(verdict()->restarts);
   lose(1, 9);
-  EXPECT_FALSE(reach_verdict(group)->restarts);
+  EXPECT_FALSE(verdict()->restarts);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // The blobs in the store's tables.
-#include "daemon/core/changes.h"
+#include "daemon/core/model/changes.h"
 #include "daemon/store/codec.h"
 #include "tests/fuzz/fuzz.h"
 

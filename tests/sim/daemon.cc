@@ -40,7 +40,7 @@ void Daemon::recover() {
     for (const auto& [key, attempt] : machine_.keepers.attempts()) {
       const bool is_item = group.run.is_batch && key.role == core::Role::task && key.attempt == 1;
       const bool is_taking =
-          key.role == core::Role::stacks && key.attempt > group.run.stacks.attempt;
+          key.role == core::Role::stacks && key.attempt > group.run.stacks->job.attempt;
       if (key.group == group.run.id && attempt.claimed && (is_item || is_taking))
         claimed.push_back(key);
     }

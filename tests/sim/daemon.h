@@ -68,7 +68,8 @@ class Daemon {
   void perform(const core::LockSettled& settled);
   // The workload has no stall guards and one node, and none of its clients waits for news.
   void perform(const core::ReadGuards& /*read*/) {}
-  void perform(const core::ShareChanged& /*changed*/) {}
+  void perform(const core::EtcdRequest& /*request*/) {}
+  void perform(const core::ConfirmPort& /*confirm*/) {}
   void perform(const core::Changed& /*changed*/) {}
   void perform(const core::Ended& /*ended*/) {}
   void perform(const core::Notice& /*notice*/) {}

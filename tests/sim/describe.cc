@@ -85,7 +85,7 @@ std::string describe_alternative(const T& what) {
 std::string describe(core::GroupId group) { return std::to_string(number(group)); }
 
 std::string describe(const core::AttemptKey& key) {
-  const std::string role = key.role == core::Role::task ? "task" : "chore";
+  const std::string role = key.role == core::Role::task ? "task" : "helper";
   return describe(key.group) + "/" + role + std::to_string(key.index) + "#" +
          std::to_string(key.attempt);
 }
@@ -99,7 +99,7 @@ std::string describe(const core::Group& group) {
   for (std::size_t i = 0; i < group.tasks.size(); ++i) {
     text += (i == 0 ? " [" : " ") + std::string{name_of(group.tasks[i].state)};
   }
-  const std::optional<core::Cause>& cause = group.run.cause;
+  const std::optional<core::Cause>& cause = group.run.attempt.cause;
   return text + "]" + (cause ? " cause: " + cause->task + " " + cause->message : "");
 }
 

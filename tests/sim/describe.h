@@ -3,8 +3,8 @@
 
 #include <string>
 
-#include "daemon/core/effects.h"
-#include "daemon/core/events.h"
+#include "daemon/core/model/effects.h"
+#include "daemon/core/model/events.h"
 
 namespace tether::sim {
 

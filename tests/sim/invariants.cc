@@ -17,7 +17,7 @@ void check_counts(const core::Group& group) {
   for (core::TaskIndex task = 0; task < group.tasks.size(); ++task) {
     const TaskState state = group.tasks[task].state;
     ++counts.of(state);
-    stragglers += group.tasks[task].usage.stragglers;
+    stragglers += group.attempt(task).usage.stragglers;
     require(group.active.contains(task) == (state != TaskState::pending && !has_ended(state)),
             "counts agree", group);
   }
@@ -25,7 +25,7 @@ void check_counts(const core::Group& group) {
   for (const core::Task& task : group.tasks) {
     require(claimed.of(task.state) == counts.of(task.state), "counts agree", group);
   }
-  require(claimed.total() == group.tasks.size() && stragglers <= group.run.stragglers,
+  require(claimed.total() == group.tasks.size() && stragglers <= group.run.totals.stragglers,
           "counts agree", group);
 }
 
@@ -35,7 +35,7 @@ void check_stored_copy(const core::Group& group, store::Store& store) {
     return store::encode(a) == store::encode(b);
   };
   require(same(copy.run, group.run) && std::ranges::equal(copy.tasks, group.tasks, same) &&
-              std::ranges::equal(copy.resources, group.resources,
+              std::ranges::equal(copy.resources->all, group.resources->all,
                                  [&](auto& a, auto& b) { return same(a.second, b.second); }),
           "the store has what the core has", group);
 }
@@ -43,7 +43,7 @@ void check_stored_copy(const core::Group& group, store::Store& store) {
 }  // namespace
 
 bool Invariants::Ledger::enter(const core::GroupRun& run) {
-  GroupState& known = groups[{run.id, run.attempt}];
+  GroupState& known = groups[{run.id, run.attempt.number}];
   if (known == run.state) return false;
   if (has_ended(known) || (known == GroupState::stopping && !has_ended(run.state))) {
     throw Violation{"one outcome", "group " + describe(run.id) + " was " +
@@ -58,7 +58,7 @@ bool Invariants::Ledger::enter(const core::AttemptKey& key, const core::Task& ta
   const TaskState state = task.state;
   TaskState& known = tasks[key];
   if (known == state) return false;
-  const bool awaits_restart = state == TaskState::pending && task.gone;
+  const bool awaits_restart = state == TaskState::pending && task.attempt.gone;
   if ((has_ended(known) || state < known) && !awaits_restart) {
     throw Violation{"one outcome", describe(key) + " was " + std::string{name_of(known)} +
                                        " and is " + std::string{name_of(state)}};
@@ -71,13 +71,13 @@ void Invariants::Ledger::enter(const core::Changes& changes) {
   for (const auto& [id, rows] : changes.groups) {
     enter(rows.run);
     for (const auto& [index, task] : rows.tasks) {
-      enter({id, core::Role::task, index, task.attempt}, task);
+      enter({id, core::Role::task, index, task.attempt.number}, task);
     }
   }
 }
 
 bool Invariants::Ledger::has_stopped(const core::GroupRun& run) const {
-  const auto found = groups.find({run.id, run.attempt});
+  const auto found = groups.find({run.id, run.attempt.number});
   return found != groups.end() && found->second >= GroupState::stopping;
 }
 
@@ -155,7 +155,7 @@ void Invariants::check_group(const core::Core& core, const core::Group& group) {
   const bool group_changed = seen_.enter(group.run);
   std::vector<core::TaskIndex> changed;
   for (core::TaskIndex task = 0; task < group.tasks.size(); ++task) {
-    if (seen_.enter(group.attempt_of(task), group.tasks[task])) changed.push_back(task);
+    if (seen_.enter(group.key_of(task), group.tasks[task])) changed.push_back(task);
   }
   if (group_changed || !changed.empty()) {
     machine_.world.trace([&] { return "  " + describe(group); });
@@ -187,7 +187,7 @@ void Invariants::on_commit(const core::Core& core, const core::Changes& changes)
   // To read every group back after every commit would take most of the time.
   if (core.has_changes() || !machine_.world.chance.one_in(16)) return;
   const bool core_is_ahead = std::ranges::any_of(core.groups(), [&](const auto& entry) {
-    return !stored_.groups.contains({entry.first, entry.second.run.attempt});
+    return !stored_.groups.contains({entry.first, entry.second.run.attempt.number});
   });
   if (core_is_ahead) throw Violation{"the store has what the core has", "a group is missing"};
   for (const auto& [id, group] : core.groups()) check_stored_copy(group, machine_.disk.store());

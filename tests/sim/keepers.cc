@@ -76,7 +76,7 @@ void Keepers::claim(Attempt& attempt, const core::Launch& launch) {
     attempt.record.spawn_failure = {"cannot start", world_.chance.one_in(2)};
     return;
   }
-  // A chore is safe to repeat, and one that a power cut took back is.
+  // A helper job is safe to repeat, and one that a power cut took back is.
   if (++attempt.runs > 1 && launch.key.role == core::Role::task) {
     throw Violation{"an attempt runs at most once", describe(launch.key)};
   }
@@ -87,7 +87,7 @@ void Keepers::start(Attempt& attempt, const core::Program& program) {
   Chance& chance = world_.chance;
   attempt.record.pid = ++last_pid_;
   attempt.record.started_at = world_.now().time;
-  attempt.record.pulse.started_at = world_.now().time;
+  attempt.record.signs.started_at = world_.now().time;
   attempt.record.keeper = {last_pid_};
   attempt.record.started_wall = world_.now().wall;
   attempt.grace = program.grace;

@@ -9,8 +9,8 @@
 #include <variant>
 #include <vector>
 
-#include "daemon/core/effects.h"
-#include "daemon/core/events.h"
+#include "daemon/core/model/effects.h"
+#include "daemon/core/model/events.h"
 #include "tests/sim/world.h"
 
 namespace tether::sim {

@@ -46,7 +46,7 @@ bool is_true(const core::Cause& failure, const core::TaskSpec& spec, const Attem
          failure.signal == truth.exit->signal;
 }
 
-// Whether a chore of the group went wrong, or one of its processes would not die.
+// Whether a helper job of the group went wrong, or one of its processes would not die.
 bool had_cleanup_trouble(const Machine& machine, const core::Group& group) {
   return std::ranges::any_of(machine.keepers.attempts(), [&](const auto& entry) {
     const auto& [key, attempt] = entry;
@@ -60,8 +60,8 @@ bool had_cleanup_trouble(const Machine& machine, const core::Group& group) {
 std::optional<core::WallTime> first_bad_exit(const Machine& machine, const core::Group& group) {
   std::optional<core::WallTime> first;
   for (core::TaskIndex task = 0; task < group.tasks.size(); ++task) {
-    const core::Task& account = group.tasks[task];
-    const core::AttemptReport& truth = machine.keepers.attempt(group.attempt_of(task)).record;
+    const core::TaskAttempt& account = group.attempt(task);
+    const core::AttemptReport& truth = machine.keepers.attempt(group.key_of(task)).record;
     if (!account.exit || !failed_by_itself(truth)) continue;
     if (account.failure && account.failure->kind == CauseKind::timeout) continue;
     const core::WallTime at = truth.exit->wall;
@@ -84,9 +84,9 @@ bool is_right(const core::Cause& cause, const Machine& machine, const core::Grou
     return due <= machine.world.now().wall && (!bad_exit || due <= *bad_exit);
   }
   const core::TaskIndex task = group.select(cause.task).begin;
-  if (!group.tasks[task].failure) return false;
+  if (!group.attempt(task).failure) return false;
   if (cause.kind != CauseKind::exit && cause.kind != CauseKind::signal) return true;
-  const auto& exit = machine.keepers.attempt(group.attempt_of(task)).record.exit;
+  const auto& exit = machine.keepers.attempt(group.key_of(task)).record.exit;
   return exit && exit->wall == bad_exit &&
          exit->wall < interrupts.of_group_by_this_daemon.value_or(core::WallTime::max());
 }
@@ -94,7 +94,7 @@ bool is_right(const core::Cause& cause, const Machine& machine, const core::Grou
 // Its cause is simply the first thing that went wrong.
 bool is_plain(const core::Group& group, const Interrupts& interrupts) {
   return !interrupts.is_elaborate && group.spec.max_restarts == 0 && !group.spec.stall &&
-         group.run.cause->kind != CauseKind::dependency &&
+         group.run.attempt.cause->kind != CauseKind::dependency &&
          std::ranges::all_of(group.task_specs, [](const core::TaskSpec& spec) {
            return spec.restart == core::RestartPolicy::never && !spec.is_service() &&
                   !spec.heartbeat && spec.after.empty();
@@ -104,10 +104,10 @@ bool is_plain(const core::Group& group, const Interrupts& interrupts) {
 void check_stops(const Machine& machine, const core::Group& group) {
   for (const core::TaskIndex task : group.active) {
     // The exit of the first process is the time to stop the others.
-    const core::Task& account = group.tasks[task];
-    const std::optional<core::Time> since = account.exit ? account.exit->at : account.told_at;
+    const core::TaskAttempt& account = group.attempt(task);
+    const std::optional<core::Time> since = account.exit ? account.exit->at : account.stop.told_at;
     if (!since || machine.world.now().time < *since + kSlack) continue;
-    const Attempt& attempt = machine.keepers.attempt(group.attempt_of(task));
+    const Attempt& attempt = machine.keepers.attempt(group.key_of(task));
     require(!attempt.is_alive() || attempt.kill_at, "a stop reaches its keeper", group);
   }
 }
@@ -125,20 +125,21 @@ void check_live_group(Machine& machine, const core::Group& group, core::WallTime
   require(group.spec.keep_going || std::ranges::none_of(group.tasks,
                                                         [](const core::Task& task) {
                                                           return has_ended(task.state) &&
-                                                                 task.failure && !task.retried;
+                                                                 task.attempt.failure &&
+                                                                 !task.attempt.restart.retried;
                                                         }),
           "the first failure stops the group", group);
   const core::WallTime now = machine.world.now().wall;
   if (run.state != GroupState::running || now - recovered_at < kSlack ||
-      machine.world.now().time - group.watched_from < kSlack)
+      machine.world.now().time - group.watch->watched_from < kSlack)
     return;
   const auto is_overdue = [&](core::WallTime start, std::optional<Duration> timeout) {
-    return timeout && now - start - run.paused_for > *timeout + kSlack;
+    return timeout && now - start - run.clock.paused_for > *timeout + kSlack;
   };
   require(!is_overdue(*run.started_at, group.spec.timeout), kOnTime, group);
   for (const core::TaskIndex task : group.active) {
-    const Attempt& attempt = machine.keepers.attempt(group.attempt_of(task));
-    if (group.tasks[task].state != TaskState::running || group.tasks[task].failure ||
+    const Attempt& attempt = machine.keepers.attempt(group.key_of(task));
+    if (group.tasks[task].state != TaskState::running || group.attempt(task).failure ||
         !attempt.first_alive)
       continue;
     require(!is_overdue(attempt.record.started_wall, group.spec_of(task).timeout), kOnTime, group);
@@ -147,10 +148,10 @@ void check_live_group(Machine& machine, const core::Group& group, core::WallTime
 
 void check_ended_task(Machine& machine, const core::Core& core, const core::Group& group,
                       core::TaskIndex task) {
-  const core::Task& account = group.tasks[task];
-  const Attempt& attempt = machine.keepers.attempt(group.attempt_of(task));
+  const core::TaskAttempt& account = group.attempt(task);
+  const Attempt& attempt = machine.keepers.attempt(group.key_of(task));
   const core::AttemptReport& truth = attempt.record;
-  machine.world.count("task " + std::string{name_of(account.state)});
+  machine.world.count("task " + std::string{name_of(group.tasks[task].state)});
 
   require(!attempt.is_alive() || attempt.unkillable, kNothingAlive, group);
   for (const auto& [id, other] : core.groups()) {
@@ -159,13 +160,13 @@ void check_ended_task(Machine& machine, const core::Core& core, const core::Grou
     require(has_ended(other.run.state), kNothingAlive, other);
   }
 
-  if (account.state == TaskState::succeeded) {
+  if (group.tasks[task].state == TaskState::succeeded) {
     require(truth.exit && truth.exit->code == 0 && !truth.stopped_at, kTrueOutcome, group);
   } else if (lived_through_reboot(machine, group)) {
     return;
-  } else if (account.state == TaskState::skipped) {
+  } else if (group.tasks[task].state == TaskState::skipped) {
     require(attempt.runs == 0, kTrueOutcome, group);
-  } else if (account.state == TaskState::interrupted) {
+  } else if (group.tasks[task].state == TaskState::interrupted) {
     require(truth.stopped_at.has_value(), kTrueOutcome, group);
   } else {
     require(
@@ -184,22 +185,23 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
             group);
   }
   require(run.counts.pending + run.counts.running == 0, kNothingAlive, group);
-  for (const auto& [id, resource] : group.resources) {
+  for (const auto& [id, resource] : group.resources->all) {
     require(has_ended(resource.state), "an ended group holds no resource", group);
   }
 
   const bool succeeded = run.state == GroupState::succeeded;
-  require(succeeded == !run.cause && succeeded == (run.exit_code() == 0), kRightCause, group);
+  require(succeeded == !run.attempt.cause && succeeded == (run.exit_code() == 0), kRightCause,
+          group);
   for (core::TaskIndex task = 0; succeeded && task < group.tasks.size(); ++task) {
     require(group.spec_of(task).kind != core::TaskKind::job ||
                 group.tasks[task].state == TaskState::succeeded,
             kRightCause, group);
   }
   if (succeeded) return;
-  if (run.cause->kind == CauseKind::stall) machine.world.count("stall");
-  if (run.cause->kind == CauseKind::timeout) machine.world.count("timeout");
+  if (run.attempt.cause->kind == CauseKind::stall) machine.world.count("stall");
+  if (run.attempt.cause->kind == CauseKind::timeout) machine.world.count("timeout");
   if (lived_through_reboot(machine, group) || !is_plain(group, interrupts)) return;
-  require(is_right(*run.cause, machine, group, interrupts), kRightCause, group);
+  require(is_right(*run.attempt.cause, machine, group, interrupts), kRightCause, group);
 }
 
 }  // namespace tether::sim

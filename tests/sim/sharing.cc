@@ -12,7 +12,7 @@ void check_dependencies(Machine& machine, const core::Group& group, core::TaskIn
     machine.world.count("dependency");
     const core::TaskRange needed = group.select(name);
     for (core::TaskIndex other = needed.begin; other < needed.end; ++other) {
-      const Attempt& attempt = machine.keepers.attempt(group.attempt_of(other));
+      const Attempt& attempt = machine.keepers.attempt(group.key_of(other));
       const bool has_succeeded =
           !attempt.is_alive() && attempt.record.exit && attempt.record.exit->code == 0;
       require(group.spec_of(other).is_service() ? attempt.runs > 0
@@ -23,19 +23,20 @@ void check_dependencies(Machine& machine, const core::Group& group, core::TaskIn
 }
 
 void check_slots(Machine& machine, const core::Core& core, const core::Group& group) {
-  if (group.run.queue.empty()) return;
+  if (group.run.placement->queue.empty()) return;
   machine.world.count("start in a queue");
   std::set<core::GroupId> running{group.id()};
   for (const core::AttemptKey& key : machine.keepers.alive()) {
     const core::Group* other = core.find(key.group);
-    if (key.role == core::Role::task && other != nullptr && other->run.queue == group.run.queue &&
+    if (key.role == core::Role::task && other != nullptr &&
+        other->run.placement->queue == group.run.placement->queue &&
         !machine.keepers.attempt(key).unkillable) {
       running.insert(key.group);
     }
   }
   // The workload only ever adds slots.
-  require(running.size() <= core.queues().at(group.run.queue).slots, "a queue keeps to its slots",
-          group);
+  require(running.size() <= core.queues().at(group.run.placement->queue).slots,
+          "a queue keeps to its slots", group);
 }
 
 bool conflict(const core::Lock& a, const core::Lock& b) {
@@ -51,7 +52,7 @@ void check_start(Machine& machine, const core::Core& core, const core::Group& gr
                  core::TaskIndex task) {
   check_dependencies(machine, group, task);
   check_slots(machine, core, group);
-  if (group.tasks[task].attempt > 1) machine.world.count("restart");
+  if (group.attempt(task).number > 1) machine.world.count("restart");
   const std::vector<std::string> devices = group.gpus_of(task);
   if (!devices.empty()) machine.world.count("start on a GPU");
   std::uint32_t others_at_work = 0;

@@ -179,7 +179,7 @@ void Workload::restart(const core::Group& group) {
   if (group.run.state == core::GroupState::queued) return;
   const core::TaskIndex task = chance_.below(group.tasks.size());
   // A task that has never started would keep its attempt's number, and seem to have two outcomes.
-  const bool is_whole = !group.tasks[task].pid || chance_.one_in(3);
+  const bool is_whole = !group.attempt(task).pid || chance_.one_in(3);
   daemon_->request(
       core::Restart{.group = group.id(), .task = is_whole ? "" : group.task_name(task)},
       [this] { world_.count("restart on request"); });

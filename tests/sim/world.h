@@ -10,7 +10,7 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 
 namespace tether::sim {
 

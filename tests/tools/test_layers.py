@@ -88,3 +88,11 @@ def test_a_folder_has_at_most_sixteen_modules_unless_the_table_says_otherwise():
 def test_the_table_may_not_name_a_folder_that_is_gone():
     (problem,) = problems({"common/a.h": ""}, '[may_use]\ncommon = ["common/gone"]')
     assert problem.startswith('remove "common/gone" from [may_use]')
+
+
+def test_a_header_in_the_table_does_not_open_the_rest_of_its_folder():
+    table = '[may_use]\n"daemon/a" = ["daemon/b/b.h"]'
+    files = {"daemon/a/a.cc": '#include "daemon/b/b.h"', "daemon/b/b.h": "", "daemon/b/own.h": ""}
+    assert problems(files, table) == []
+    (problem,) = problems(files | {"daemon/a/a.cc": '#include "daemon/b/own.h"'}, table)
+    assert "daemon/a/a.cc includes daemon/b/own.h" in problem

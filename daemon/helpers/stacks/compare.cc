@@ -6,13 +6,13 @@ namespace tether::stacks {
 
 Comparison compare(const std::vector<Task>& tasks) {
   Comparison comparison;
-  for (const Task& task : tasks) comparison.sightings.push_back({task.name, place_of(task)});
-  core::Comparison found = core::compare(comparison.sightings);
-  for (const core::Comparison::Crowd& crowd : found.crowds) {
+  for (const Task& task : tasks) comparison.summaries.push_back({task.name, place_of(task)});
+  core::Comparison found = core::compare(comparison.summaries);
+  for (const core::StackGroup& alike : found.groups) {
     StackGroup& group = comparison.groups.emplace_back();
-    for (const std::size_t member : crowd.members) group.tasks.push_back(&tasks[member]);
-    group.summary = comparison.sightings[crowd.members[0]].place.summary;
-    group.odd = crowd.odd;
+    for (const std::size_t member : alike.members) group.tasks.push_back(&tasks[member]);
+    group.summary = comparison.summaries[alike.members[0]].place.summary;
+    group.odd = alike.odd;
   }
   comparison.odd_task = std::move(found.odd_task);
   comparison.evidence = std::move(found.evidence);

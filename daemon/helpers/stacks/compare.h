@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/sightings.h"
+#include "daemon/core/rules/stack_comparison.h"
 #include "daemon/helpers/stacks/model.h"
 
 namespace tether::stacks {
@@ -19,7 +19,7 @@ struct Comparison {
   std::vector<StackGroup> groups;     // The odd ones first.
   std::string odd_task;               // If exactly one stands out, or there is only one.
   std::vector<std::string> evidence;  // At most five short sentences.
-  std::vector<core::Sighting> sightings;
+  std::vector<core::StackSummary> summaries;
 };
 
 // Each task has a process. The result points into `tasks`.

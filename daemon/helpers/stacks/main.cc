@@ -1,11 +1,11 @@
 // tether-stacks: takes the stacks of tasks, and leaves them running. The daemon runs it under a
 // keeper, as their owner.
 //
-//   tether-stacks [--sightings] --within MILLISECONDS [--below|--process NAME PID.START]...
+//   tether-stacks [--summaries] --within MILLISECONDS [--below|--process NAME PID.START]...
 //
 // With --below, task NAME is all the descendants of that process; with --process, that one alone.
 // stdout is one line: a tether.v1.Stacks in JSON. On stderr, the first line is the name of the odd
-// task or empty, and the others are sentences of evidence. With --sightings, a line for each task
+// task or empty, and the others are sentences of evidence. With --summaries, a line for each task
 // follows, by which it can be compared with those on other nodes.
 
 #include <unistd.h>
@@ -47,8 +47,8 @@ std::optional<Request> read_arguments(std::span<const std::string_view> words) {
 }
 
 int run(std::span<const std::string_view> words) {
-  const bool with_sightings = !words.empty() && words[0] == "--sightings";
-  const std::optional<Request> request = read_arguments(words.subspan(with_sightings ? 1 : 0));
+  const bool with_summaries = !words.empty() && words[0] == "--summaries";
+  const std::optional<Request> request = read_arguments(words.subspan(with_summaries ? 1 : 0));
   if (!request) {
     common::write_all(STDERR_FILENO,
                       "tether-stacks is run by tetherd; use `tether stacks GROUP`\n");
@@ -61,8 +61,8 @@ int run(std::span<const std::string_view> words) {
     return 1;
   std::string verdict = comparison.odd_task + '\n';
   for (const std::string& sentence : comparison.evidence) verdict += sentence + '\n';
-  for (const core::Sighting& sighting : comparison.sightings) {
-    if (with_sightings) verdict += to_line(sighting) + '\n';
+  for (const core::StackSummary& summary : comparison.summaries) {
+    if (with_summaries) verdict += to_line(summary) + '\n';
   }
   return common::write_all(STDERR_FILENO, verdict) ? 0 : 1;
 }

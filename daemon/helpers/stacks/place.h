@@ -1,7 +1,7 @@
 // Where a task is, going by its stacks. Pure.
 #pragma once
 
-#include "daemon/core/sightings.h"
+#include "daemon/core/rules/stack_comparison.h"
 #include "daemon/helpers/stacks/model.h"
 
 namespace tether::stacks {

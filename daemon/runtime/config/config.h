@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/settings.h"
+#include "daemon/core/model/settings.h"
 #include "daemon/runtime/config/access_config.h"
 #include "daemon/runtime/loop/log.h"
 #include "daemon/store/store.h"

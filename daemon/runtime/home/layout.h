@@ -5,7 +5,7 @@
 #include <string>
 
 #include "common/home.h"
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 #include "daemon/runtime/home/home_folder.h"
 
 namespace tether::runtime {

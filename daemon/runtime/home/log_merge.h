@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 #include "daemon/keeper/formats/log_reader.h"
 #include "daemon/runtime/home/layout.h"
 

@@ -67,7 +67,7 @@ std::optional<core::Time> time_at(std::int64_t nanoseconds) {
   return nanoseconds != 0 ? std::optional{core::Time{Duration{nanoseconds}}} : std::nullopt;
 }
 
-core::Pulse pulse_of(const keeper::Report& report) {
+core::SignsOfLife signs_of(const keeper::Report& report) {
   const keeper::Report::Notices& notices = report.notices();
   return {.started_at = core::Time{Duration{report.started_at()}},
           .output_at = time_at(report.output_at()),
@@ -97,7 +97,7 @@ core::Symptom symptom_of(const keeper::Report& report, const core::AttemptReport
 void add_what_a_task_said(const keeper::Report& report, core::AttemptReport& event,
                           const diagnosis::Diagnoser& diagnoser) {
   const keeper::Report::Notices& notices = report.notices();
-  event.pulse = pulse_of(report);
+  event.signs = signs_of(report);
   event.notified_ready = notices.ready();
   if (notices.has_status()) event.status = notices.status();
   if (const std::optional<core::Time> at = time_at(notices.failed_at())) {

@@ -3,8 +3,8 @@
 
 #include <cstdint>
 
-#include "daemon/core/effects.h"
-#include "daemon/core/events.h"
+#include "daemon/core/model/effects.h"
+#include "daemon/core/model/events.h"
 #include "daemon/diagnosis/diagnoser.h"
 #include "daemon/keeper/formats/keeper.pb.h"
 #include "daemon/runtime/home/layout.h"

@@ -8,8 +8,8 @@
 #include <string>
 #include <variant>
 
-#include "daemon/core/effects.h"
-#include "daemon/core/events.h"
+#include "daemon/core/model/effects.h"
+#include "daemon/core/model/events.h"
 #include "daemon/diagnosis/diagnoser.h"
 #include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/keepers/spawner_link.h"

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 #include "daemon/runtime/loop/caller.h"
 #include "daemon/runtime/loop/loop.h"
 

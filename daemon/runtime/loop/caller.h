@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "daemon/core/spec.h"
+#include "daemon/core/model/spec.h"
 
 namespace tether::runtime {
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <optional>
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 
 namespace tether::runtime {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "daemon/core/types.h"
+#include "daemon/core/model/types.h"
 #include "daemon/runtime/loop/call.h"
 #include "daemon/runtime/loop/loop.h"
 

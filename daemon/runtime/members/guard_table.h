@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/fd.h"
-#include "daemon/core/member.h"
+#include "daemon/core/model/member.h"
 
 namespace tether::runtime {
 

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "common/fd.h"
-#include "daemon/core/effects.h"
-#include "daemon/core/events.h"
+#include "daemon/core/model/effects.h"
+#include "daemon/core/model/events.h"
 #include "daemon/runtime/loop/call.h"
 
 namespace tether::runtime {

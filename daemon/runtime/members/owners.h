@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/core/effects.h"
+#include "daemon/core/model/effects.h"
 #include "daemon/runtime/loop/call.h"
 
 namespace tether::runtime {

@@ -1,0 +1,148 @@
+#include "daemon/core/lifecycle/failures.h"
+
+#include <fmt/format.h>
+
+#include "common/units.h"
+#include "daemon/core/lifecycle/stopping.h"
+#include "daemon/core/rules/ranking.h"
+#include "daemon/core/rules/restart_policy.h"
+
+namespace tether::core {
+namespace {
+
+// If the first task to fail looks like a victim, the stop waits a while for the culprit to show
+// itself. Any later failure that is no victim's ends that wait.
+void begin_or_end_settling(State& state, Group& group, TaskIndex task) {
+  GroupRun& run = group.run;
+  const bool is_first = group.is_going();
+  run.attempt.must_stop = true;
+  if (!is_first) {
+    if (group.attempt(task).symptom.victim == Victim::no) run.attempt.settle_until.reset();
+  } else if (run.attempt.deciding_task == task && awaits_culprit(group)) {
+    run.attempt.settle_until = state.now() + group.spec.settle;
+    state.context.log(
+        group, "group_settling",
+        fmt::format("{} looks like a victim; waiting up to {} for the culprit",
+                    group.task_name(task), common::format_duration(group.spec.settle)));
+  }
+}
+
+Cause cause_of(const TaskAttempt& task, bool killed_for_memory, Quota quota) {
+  const Exit& exit = *task.exit;
+  const Symptom& symptom = task.symptom;
+  Cause cause{.kind = exit.signal ? CauseKind::signal : CauseKind::exit,
+              .exit_code = exit.code,
+              .signal = exit.signal,
+              .message = describe(exit)};
+  if (!symptom.place.empty()) cause.evidence.push_back("it failed at " + symptom.place);
+  if (symptom.is_explicit && !exit.signal) {
+    cause.evidence.push_back("it " + std::exchange(cause.message, symptom.message));
+  } else if (!symptom.message.empty() && (symptom.is_explicit || !exit.signal)) {
+    cause.message += ": " + symptom.message;
+  }
+  if (symptom.out_of_memory || killed_for_memory) cause.kind = CauseKind::oom;
+  if (killed_for_memory) {
+    cause.evidence.push_back(std::move(cause.message));
+    cause.message = "killed by the kernel for lack of memory";
+    if (quota.memory > 0) cause.message += "; its limit is " + common::format_size(quota.memory);
+    if (task.usage.peak_rss > 0U)
+      cause.message += "; its peak was " + common::format_size(*task.usage.peak_rss);
+  }
+  return cause;
+}
+
+}  // namespace
+
+void fail_task(State& state, Group& group, TaskIndex task, Cause cause, Time at) {
+  TaskAttempt& attempt = group.attempt(task);
+  GroupRun& run = group.run;
+  cause.task = group.task_name(task);
+  const bool had_failed = std::exchange(attempt.failure, cause).has_value();
+  if (!had_failed) attempt.failed_at = at;
+  if (!had_failed) attempt.restart.retried = attempt.restart.asked || may_restart(group, task, at);
+  state.touch(group, task);
+  if (had_failed || attempt.restart.retried) return;
+  if (run.attempt.first_failure.empty() || at < run.attempt.first_failure_at) {
+    run.attempt.first_failure = cause.task;
+    run.attempt.first_failure_at = at;
+  }
+  const bool is_own = cause.kind != CauseKind::timeout && cause.kind != CauseKind::stall;
+  if (set_cause(state, group, std::move(cause), at) && is_own) run.attempt.deciding_task = task;
+  if (group.spec.keep_going) return;
+  begin_or_end_settling(state, group, task);
+  stop_if_due(state, group);
+}
+
+void fail_group(State& state, Group& group, Cause cause, Time at) {
+  set_cause(state, group, std::move(cause), at);
+  group.run.attempt.must_stop = true;
+  group.run.attempt.settle_until.reset();
+  state.touch(group);
+  stop_if_due(state, group);
+}
+
+void judge_exit(State& state, Group& group, TaskIndex task, bool killed_for_memory) {
+  const TaskAttempt& attempt = group.attempt(task);
+  const Exit& exit = *attempt.exit;
+  const TaskSpec& spec = group.spec_of(task);
+  if (exit.code != 0) {
+    fail_task(state, group, task, cause_of(attempt, killed_for_memory, spec.quota), exit.at);
+  } else if (spec.is_service() && group.run.state != GroupState::stopping) {
+    fail_task(state, group, task,
+              {.kind = CauseKind::early_exit,
+               .exit_code = 0,
+               .message = "exited with code 0, but a service is to run until it is stopped"},
+              exit.at);
+  } else if (group.run.attempt.settle_until && left_too_early(group, task)) {
+    group.run.attempt.settle_until.reset();
+    stop_if_due(state, group);
+  }
+}
+
+Cause cause_of(const Reported& reported) {
+  const Symptom& symptom = reported.symptom;
+  return {.kind = symptom.out_of_memory ? CauseKind::oom : CauseKind::reported,
+          .message = symptom.message.empty() ? "it reported a failure" : symptom.message};
+}
+
+void on_reported(State& state, Group& group, TaskIndex task, const Reported& reported) {
+  TaskAttempt& attempt = group.attempt(task);
+  // What goes wrong once it has been told to stop is the stop's doing.
+  if (attempt.failure || (attempt.stop.told_at && *attempt.stop.told_at <= reported.at)) return;
+  attempt.symptom = reported.symptom;
+  attempt.symptom.printed_at = state.context.wall() - (state.now() - reported.at);
+  state.context.log(group, task, "task_failed", reported.symptom.message);
+  fail_task(state, group, task, cause_of(reported), reported.at);
+  if (group.run.state != GroupState::stopping) stop_task(state, group, task, {});
+}
+
+void fail_cleanup(State& state, Group& group, const std::string& message) {
+  state.context.log(group, "resource_failed", message);
+  set_fallback_cause(state, group, {.kind = CauseKind::cleanup, .message = message});
+}
+
+void stop_if_due(State& state, Group& group) {
+  const GroupRun& run = group.run;
+  const bool is_held = (run.attempt.settle_until || group.watch->stop_holds > 0) &&
+                       (!group.active.empty() || group.roster());
+  const bool awaits_stacks = group.watch->stop_holds > 0 && !group.members->all.empty();
+  if (run.attempt.must_stop && !is_held && !awaits_stacks) stop_group(state, group, {});
+}
+
+void Lifecycle::fail(Failure failure) {
+  Group& group = state_->groups.get(failure.group);
+  if (failure.task) {
+    return fail_task(*state_, group, *failure.task, std::move(failure.cause), failure.at);
+  }
+  // The group's timeout is for all of its attempts together.
+  if (failure.cause.kind == CauseKind::timeout) group.run.restarts.ruled_out = true;
+  fail_group(*state_, group, std::move(failure.cause), failure.at);
+}
+
+void Lifecycle::on_cleaned(const Resources::Cleaned& cleaned) {
+  Group& group = state_->groups.get(cleaned.group);
+  if (cleaned.task) group.schedule.startable.push_front(*cleaned.task);
+  if (!cleaned.failure.empty()) fail_cleanup(*state_, group, cleaned.failure);
+}
+
+}  // namespace tether::core

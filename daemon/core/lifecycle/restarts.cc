@@ -1,0 +1,188 @@
+#include "daemon/core/lifecycle/restarts.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+
+#include "common/units.h"
+#include "daemon/core/lifecycle/stopping.h"
+#include "daemon/core/rules/restart_policy.h"
+#include "daemon/core/rules/validate.h"
+
+namespace tether::core {
+namespace {
+
+constexpr std::size_t kMostOfTaskKept = 5;
+constexpr std::size_t kMostOfGroupKept = 20;
+
+void remember(std::vector<PastAttempt>& earlier, PastAttempt attempt, std::size_t most) {
+  if (earlier.size() == most) earlier.erase(earlier.begin());
+  earlier.push_back(std::move(attempt));
+}
+
+void make_startable(State& state, Group& group, TaskIndex task) {
+  group.attempt(task).restart.at.reset();
+  group.schedule.delayed.erase(task);
+  group.schedule.startable.push_front(task);
+  state.set_state(group, task, TaskState::pending);
+}
+
+// The group's cause may have been a task that now gets another chance.
+void review_cause(Group& group, TaskRange revived) {
+  GroupRun& run = group.run;
+  const std::optional<TaskRange> named =
+      run.attempt.cause ? group.find_tasks(run.attempt.cause->task) : std::nullopt;
+  if (!named || !revived.contains(named->begin)) return;
+  run.attempt.cause.reset();
+  run.attempt.decided_at.reset();
+  run.attempt.deciding_task.reset();
+  run.attempt.first_failure.clear();
+  for (TaskIndex index = 0; index < group.tasks.size(); ++index) {
+    const TaskAttempt& task = group.attempt(index);
+    if (task.failure && !task.restart.retried &&
+        !(run.attempt.decided_at && *run.attempt.decided_at <= task.failed_at)) {
+      run.attempt.cause = task.failure;
+      run.attempt.decided_at = run.attempt.first_failure_at = task.failed_at;
+      run.attempt.first_failure = task.failure->task;
+    } else if (!run.attempt.cause && group.tasks[index].needs_another_try() &&
+               group.spec_of(index).kind == TaskKind::job) {
+      run.attempt.cause = {.kind = CauseKind::interrupt,
+                           .task = group.task_name(index),
+                           .message = "it did not run to its end"};
+    }
+  }
+}
+
+void restart_task(State& state, Group& group, TaskIndex task) {
+  TaskAttempt& attempt = group.attempt(task);
+  if (group.tasks[task].state == TaskState::pending && !attempt.restart.at) return;
+  group.tasks[task].restarts = 0;
+  attempt.restart.interrupted = false;
+  attempt.restart.retried = attempt.failure.has_value();
+  if (!is_active(group.tasks[task].state)) {
+    make_startable(state, group, task);
+    return state.context.log(group, task, "task_restarting", "on request");
+  }
+  attempt.restart.asked = true;
+  state.touch(group, task);
+  stop_task(state, group, task, {});
+}
+
+}  // namespace
+
+Answer Lifecycle::restart(const Restart& request) {
+  State& state = *state_;
+  Group& group = state.groups.get(request.group);
+  GroupRun& run = group.run;
+  validate_text("request_id", request.request_id, kLongestName);
+  const TaskRange tasks = group.select(request.task);
+  const bool is_whole = request.task.empty() && !request.failed_only;
+  if (is_whole && run.attempt.restart_asked) return {group.id()};
+  refuse_if_shared(group, "restart");
+  if (!group.is_going()) throw too_late(group, "restart");
+  if (request.failed_only &&
+      std::none_of(group.tasks.begin() + tasks.begin, group.tasks.begin() + tasks.end,
+                   std::mem_fn(&Task::needs_another_try))) {
+    throw Refusal{Refusal::Code::wrong_state, "nothing to restart: none of those tasks of " +
+                                                  label(group) + " has ended without succeeding"};
+  }
+  // While a group still goes on, only a process that could not be killed rules out restarts.
+  if (run.restarts.ruled_out) {
+    throw Refusal{Refusal::Code::wrong_state,
+                  "cannot restart in " + label(group) +
+                      ": one of its processes could not be killed; restart it once it has ended"};
+  }
+  run.restarts.last_request = request.request_id;
+  state.touch(group);
+  if (is_whole && run.state != GroupState::queued) {
+    run.attempt.restart_asked = true;
+    wind_down(state, group, state.now());
+    return {group.id()};
+  }
+  for (TaskIndex task = tasks.end; task-- > tasks.begin;) {
+    if (!request.failed_only || group.tasks[task].needs_another_try()) {
+      restart_task(state, group, task);
+    }
+  }
+  review_cause(group, tasks);
+  return {group.id()};
+}
+
+bool schedule_restart(State& state, Group& group, TaskIndex task) {
+  TaskAttempt& attempt = group.attempt(task);
+  const TaskSpec& spec = group.spec_of(task);
+  if (!group.is_going() || attempt.restart.interrupted) return false;
+  if (std::exchange(attempt.restart.asked, false)) {
+    make_startable(state, group, task);
+    state.context.log(group, task, "task_restarting", "on request");
+    return true;
+  }
+  const Time ended_at = attempt.exit ? attempt.exit->at : state.now();
+  const bool runs_again = spec.restart == RestartPolicy::always &&
+                          attempt.outcome() == TaskState::succeeded &&
+                          may_restart(group, task, ended_at);
+  if (!attempt.restart.retried && !runs_again) return false;
+  group.tasks[task].restarts = restarts_in_a_row(group, task, ended_at);
+  const Duration delay = restart_delay(spec, group.tasks[task].restarts++);
+  attempt.restart.at = group.run.clock.at(state.now()) + delay;
+  group.schedule.delayed.insert(task);
+  state.set_state(group, task, TaskState::pending);
+  const std::string message = (attempt.failure ? attempt.failure->message : "succeeded") +
+                              "; restarting in " + common::format_duration(delay);
+  state.context.log(group, task, "task_restarting", message);
+  state.context.notice(group, group.task_name(task) + ": " + message);
+  return true;
+}
+
+void Lifecycle::on_restart_due(GroupId id, TaskIndex task) {
+  make_startable(*state_, state_->groups.get(id), task);
+}
+
+void Lifecycle::rule_out_restart(GroupId id) {
+  Group& group = state_->groups.get(id);
+  group.run.restarts.ruled_out = true;
+  state_->touch(group);
+}
+
+void next_attempt(Task& task, WallTime now) {
+  TaskAttempt& last = task.attempt;
+  if (last.gone) {
+    remember(task.earlier,
+             {last.number, std::move(last.failure), last.started_at.value_or(now),
+              last.exit ? last.exit->wall : now, last.usage.output_bytes},
+             kMostOfTaskKept);
+  }
+  // The probes of all its attempts are numbered in one sequence, which names their files.
+  last = {.number = last.number + 1,
+          .readiness = {.probe = {.attempt = last.readiness.probe.attempt}}};
+}
+
+void restart_group(State& state, Group& group) {
+  GroupRun& run = group.run;
+  const GroupAttempt last = std::exchange(run.attempt, {.number = run.attempt.number + 1});
+  if (!last.restart_asked) ++run.restarts.count;
+  remember(run.restarts.earlier, {last.number, last.cause, {}, state.context.wall()},
+           kMostOfGroupKept);
+  // The old ports stay taken until the new ones are chosen, so that those differ.
+  const std::size_t lasting = std::min(group.spec.free_ports.size(), run.ports.size());
+  std::vector<int>& stale = state.stale_ports[group.id()];
+  stale.insert(stale.end(), run.ports.begin() + lasting, run.ports.end());
+  run.ports.resize(lasting);
+  for (Task& task : group.tasks) {
+    next_attempt(task, state.context.wall());
+    task.state = TaskState::pending;
+    task.restarts = 0;
+  }
+  group.index_tasks();
+  for (TaskIndex task = 0; task < group.tasks.size(); ++task) state.touch(group, task);
+  state.set_state(group, GroupState::running);
+  if (!last.interruption.empty()) return interrupt_group(state, group, last.interruption, {});
+  const std::string message =
+      fmt::format("attempt {}: {}", run.attempt.number,
+                  last.restart_asked ? "on request" : describe(*last.cause));
+  state.context.log(group, "group_restarting", message);
+  state.context.notice(group, "restarting all tasks, " + message);
+}
+
+}  // namespace tether::core

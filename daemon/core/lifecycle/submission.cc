@@ -1,0 +1,244 @@
+// Accepting new groups, and new tasks for a group.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cctype>
+
+#include "common/text.h"
+#include "daemon/core/lifecycle/membership.h"
+#include "daemon/core/rules/validate.h"
+
+namespace tether::core {
+namespace {
+
+constexpr int kDeepestNesting = 64;
+// A node's evidence must fit into one value of etcd's.
+constexpr std::uint32_t kMostRanksOfNode = 256;
+
+std::vector<std::string> command_preview(const std::vector<std::string>& command) {
+  std::vector<std::string> preview;
+  std::size_t room = 1000;
+  for (const std::string& argument : command) {
+    preview.push_back(common::shorten(argument, room));
+    if (argument.size() >= room) break;
+    room -= argument.size() + 1;
+  }
+  return preview;
+}
+
+void check_room(const State& state, const GroupSpec& spec) {
+  if (state.is_shutting_down) throw Refusal{Refusal::Code::wrong_state, "the daemon is stopping"};
+  if (const Group* other = spec.name.empty() ? nullptr
+                                             : state.groups.find(Target{
+                                                   .name = spec.name, .account = spec.account.id});
+      other != nullptr && !has_ended(other->run.state)) {
+    throw Refusal{Refusal::Code::exists, "the name " + common::in_quotes(spec.name) +
+                                             " is in use by " + label(*other) +
+                                             ", which has not ended"};
+  }
+  if (state.live_groups >= state.context.settings().limits.live_groups) {
+    throw Refusal{Refusal::Code::over_limit,
+                  fmt::format("{} groups are live, which is the limit; wait for some to end, or "
+                              "raise limits.live_groups in tetherd.toml",
+                              state.live_groups)};
+  }
+}
+
+// `text` comes from the client's environment. It may name a task that has ended, as in a shell that
+// was detached, and the new group then has no parent.
+std::optional<TaskRef> find_parent(const State& state, const std::string& text,
+                                   std::uint32_t account) {
+  if (text.empty()) return std::nullopt;
+  Target target = Target::parse(text);
+  target.account = account;
+  const Group* group = state.groups.find(target);
+  if (group != nullptr && group->run.account != account) return std::nullopt;
+  const std::optional<TaskRange> tasks = group ? group->find_tasks(target.task) : std::nullopt;
+  if (!tasks || !group->active.contains(tasks->begin) || group->attempt(tasks->begin).gone)
+    return {};
+  int depth = 1;
+  for (const Group* above = group; above != nullptr && above->run.parent; ++depth) {
+    above = state.groups.find(above->run.parent->group);
+  }
+  if (depth >= kDeepestNesting) {
+    throw Refusal{Refusal::Code::over_limit, "groups are nested 64 deep, which is the limit"};
+  }
+  return TaskRef{group->id(), tasks->begin};
+}
+
+void append_tasks(Group& group, TaskSpec spec) {
+  const TaskRange added = group.add_tasks(std::move(spec));
+  for (TaskIndex task = added.begin; task < added.end; ++task) {
+    group.schedule.startable.push_back(task);
+    group.tally(task, 1);
+  }
+}
+
+// Checks a submission that has a rendezvous, and makes its task a set of ranks.
+void plan_ranks(std::vector<TaskSpec>& tasks) {
+  if (tasks.size() != 1 || tasks[0].is_batch() || tasks[0].kind != TaskKind::job) {
+    throw Refusal{Refusal::Code::invalid,
+                  "rendezvous: a group on several nodes has one job, with or without replicas"};
+  }
+  if (tasks[0].replicas > kMostRanksOfNode) {
+    throw Refusal{Refusal::Code::over_limit, "rendezvous: a node may run at most 256 ranks"};
+  }
+  tasks[0].replicas = std::max(tasks[0].replicas, 1U);
+}
+
+// It is the node's lease in etcd too, and so a positive int64.
+NodeId new_node_id(const Group& group, const Context& context) {
+  const std::string unique = fmt::format("{} {} {} {}", group.spec.rendezvous->host, label(group),
+                                         context.time().time_since_epoch().count(),
+                                         context.wall().time_since_epoch().count());
+  return NodeId{std::hash<std::string>{}(unique) >> 1 | 1};
+}
+
+// The group with all its tasks, not yet known to the state.
+Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> tasks,
+                  Placement& placement) {
+  validate(spec);
+  if (spec.rendezvous) plan_ranks(tasks);
+  Group draft{.spec = std::move(spec)};
+  for (TaskSpec& task : tasks) {
+    if (task.name.empty())
+      task.name = task.is_batch() ? "job" : task.replicas > 0 ? "rank" : "main";
+    placement.wanted_gpus +=
+        state.admission.plan_gpus(task, draft.spec.max_parallel, placement.wanted_gpus);
+    validate(task, draft, state.context.settings());
+    if (name_is_taken(task, draft)) {
+      throw Refusal{Refusal::Code::invalid,
+                    "tasks: duplicate task name " + common::in_quotes(task.name)};
+    }
+    draft.run.is_batch = draft.run.is_batch || task.is_batch();
+    append_tasks(draft, std::move(task));
+  }
+  for (std::size_t stage = 0; stage < draft.task_specs.size(); ++stage) {
+    validate_after(draft.task_specs[stage], draft);
+    draft.link_stage(stage);
+  }
+  validate_acyclic(draft);
+  return draft;
+}
+
+// A group that is run from inside a queue's slot would wait for ever for another.
+bool is_inside_slot(const State& state, const GroupRun& run, const std::string& queue) {
+  const Group* parent = run.parent ? state.groups.find(run.parent->group) : nullptr;
+  return parent != nullptr &&
+         (parent->run.placement->queue == queue || is_inside_slot(state, parent->run, queue));
+}
+
+void describe_draft(Group& draft, const Submit& request, WallTime now) {
+  GroupRun& run = draft.run;
+  run.name = draft.spec.name;
+  run.account = draft.spec.account.id;
+  run.user = draft.spec.account.name;
+  if (!draft.task_specs.empty()) {
+    const TaskSpec& first = draft.task_specs[0];
+    run.command = command_preview(first.command.empty() ? first.items : first.command);
+  }
+  run.owner = request.owner;
+  run.created_at = now;
+}
+
+void place_draft(const State& state, Group& draft, Placement placement,
+                 const std::vector<Prerequisite>& after) {
+  if (!is_inside_slot(state, draft.run, draft.spec.queue)) placement.queue = draft.spec.queue;
+  placement.priority = draft.spec.priority;
+  for (const Prerequisite& other : after) {
+    if (!has_ended(other.state) && std::ranges::count(placement.awaited, other.id) == 0) {
+      placement.awaited.push_back(other.id);
+    }
+  }
+  draft.run.placement = Owned<Admission, Placement>{std::move(placement)};
+}
+
+void name_after_program(TaskSpec& task, const Group& group) {
+  std::string stem = task.command.empty() ? "" : task.command[0];
+  stem = stem.substr(stem.rfind('/') + 1, 64);
+  std::erase_if(stem, [](unsigned char c) { return std::isgraph(c) == 0; });
+  if (stem.empty()) stem = "task";
+  task.name = stem;
+  for (std::size_t n = 2; name_is_taken(task, group); n = std::max(n + 1, group.tasks.size())) {
+    task.name = fmt::format("{}-{}", stem, n);
+  }
+}
+
+}  // namespace
+
+Answer Lifecycle::submit(Submit request) {
+  State& state = *state_;
+  if (const Group* known = state.groups.find_request(request.spec.request_id)) return {known->id()};
+  if (request.tasks.empty() && !request.opener) {
+    throw Refusal{Refusal::Code::invalid, "tasks: there is no command to run"};
+  }
+  Placement placement;
+  Group draft = draft_group(state, std::move(request.spec), std::move(request.tasks), placement);
+  const std::uint32_t account = draft.spec.account.id;
+  state.admission.check_queue(draft.spec.queue, account);
+  if (request.opener) state.members.check_room(*request.opener);
+  check_room(state, draft.spec);
+  draft.run.parent = find_parent(state, request.parent, account);
+  validate_load(state.context.settings().limits, account, state.loads[account],
+                {1, draft.tasks.size(), draft.at_once(0), 0, draft.wanted_ports()});
+
+  draft.run.id = GroupId{state.next_group++};
+  describe_draft(draft, request, state.context.wall());
+  place_draft(state, draft, std::move(placement), request.after);
+  if (draft.spec.rendezvous) {
+    draft.run.node = Owned<Nodes, NodeIdentity>{{new_node_id(draft, state.context)}};
+  }
+  Group& group = state.insert(std::move(draft));
+  Unsaved& unsaved = state.context.save(group);
+  unsaved.spec = true;
+  for (std::size_t i = 0; i < group.task_specs.size(); ++i) unsaved.task_specs.insert(i);
+  state.resources.add_scratch_folder(group);
+  state.context.log(group, "group_submitted");
+  if (request.owner) state.context.emit(WatchOwner{group.id(), *request.owner});
+  // A loss of power also ends an owner or an opener, so only without one is a promise at stake.
+  if (!request.owner && !request.opener) state.context.require_sync();
+  if (request.opener) {
+    request.opener->is_opener = true;
+    add_member(state, group, std::move(*request.opener));
+  }
+  state.admission.enroll(group);
+  for (const Prerequisite& other : request.after) {
+    if (other.state > GroupState::succeeded) fail(state.admission.failure_after(group.id(), other));
+  }
+  return {group.id()};
+}
+
+Answer Lifecycle::add_task(AddTask request) {
+  State& state = *state_;
+  Group& group = state.groups.get(request.group);
+  TaskSpec& task = request.task;
+  if (const TaskSpec* known = group.added_by(task.request_id)) return {group.id(), known->name};
+  refuse_if_shared(group, "add a task to");
+  if (task.name.empty()) name_after_program(task, group);
+  const std::uint32_t gpus =
+      state.admission.plan_gpus(task, group.spec.max_parallel, group.run.placement->wanted_gpus);
+  validate(task, group, state.context.settings());
+  validate_after(task, group);
+  if (!group.is_going()) throw too_late(group, "add a task to");
+  if (name_is_taken(task, group)) {
+    throw Refusal{Refusal::Code::exists,
+                  label(group) + " already has a task " + common::in_quotes(task.name)};
+  }
+  const std::size_t at_once =
+      task.is_service() ? task.count() : group.at_once(task.count()) - group.at_once(0);
+  validate_load(state.context.settings().limits, group.run.account, state.loads[group.run.account],
+                {.tasks = task.count(), .tasks_at_once = at_once, .ports = task.replicas > 0});
+  state.admission.add_gpus(group, gpus);
+  Answer answer{group.id(), task.name};
+  state.weigh(group, -1);
+  append_tasks(group, std::move(task));
+  state.weigh(group, 1);
+  group.link_stage(group.schedule.stages.size() - 1);
+  state.context.save(group).task_specs.insert(group.task_specs.size() - 1);
+  state.context.log(group, group.first_tasks.back(), "task_added");
+  state.context.require_sync();
+  return answer;
+}
+
+}  // namespace tether::core

@@ -1,0 +1,98 @@
+// The members of Group that keep count of its tasks, and of what they wait for.
+
+#include <algorithm>
+#include <utility>
+
+#include "daemon/core/model/group.h"
+
+namespace tether::core {
+namespace {
+
+Standing standing_of(const Task& task, const TaskSpec& spec) {
+  const bool satisfies = spec.is_service()
+                             ? task.state == TaskState::running &&
+                                   task.attempt.readiness.is_ready && !task.attempt.failure
+                             : task.state == TaskState::succeeded;
+  if (satisfies) return Standing::satisfies;
+  return has_ended(task.state) ? Standing::never_will : Standing::awaited;
+}
+
+}  // namespace
+
+void Group::link_stage(std::size_t spec_index) {
+  for (const std::string& name : task_specs[spec_index].after) {
+    const std::size_t needed = spec_by_name.at(name);
+    schedule.stages[spec_index].needs.push_back(needed);
+    schedule.stages[needed].needed_by.push_back(spec_index);
+  }
+}
+
+void Group::index_tasks() {
+  for (Stage& stage : schedule.stages) stage = {std::move(stage.needs), std::move(stage.needed_by)};
+  schedule.startable.clear();
+  active.clear();
+  schedule.delayed.clear();
+  run.counts = {};
+  schedule.unfinished_work = schedule.active_work = 0;
+  for (TaskIndex index = 0; index < tasks.size(); ++index) {
+    Task& task = tasks[index];
+    task.standing = Standing::awaited;
+    tally(index, 1);
+    review_standing(index);
+    if (task.attempt.restart.at) {
+      schedule.delayed.insert(index);
+    } else if (task.state == TaskState::pending) {
+      schedule.startable.push_back(index);
+    }
+  }
+}
+
+void Group::tally(TaskIndex task, int sign) {
+  const TaskState state = tasks[task].state;
+  const std::size_t stage = spec_index(task);
+  const bool is_work = !task_specs[stage].is_service();
+  run.counts.of(state) += sign;
+  if (is_work && !has_ended(state)) schedule.unfinished_work += sign;
+  // A task that stays active is never taken out, since callers stop tasks as they walk `active`.
+  if (sign > 0 && !is_active(state)) active.erase(task);
+  if (!is_active(state)) return;
+  active.insert(task);
+  schedule.stages[stage].active += sign;
+  if (is_work) schedule.active_work += sign;
+}
+
+void Group::review_standing(TaskIndex task) {
+  const std::size_t index = spec_index(task);
+  const Standing now = standing_of(tasks[task], task_specs[index]);
+  const Standing before = std::exchange(tasks[task].standing, now);
+  if (now == before) return;
+  Stage& stage = schedule.stages[index];
+  stage.satisfying += (now == Standing::satisfies) - (before == Standing::satisfies);
+  stage.hopeless += (now == Standing::never_will) - (before == Standing::never_will);
+  if (stage.satisfying < task_specs[index].count() && stage.hopeless == 0) return;
+  for (const std::size_t dependent : stage.needed_by) {
+    const std::vector<TaskIndex> woken = std::exchange(schedule.stages[dependent].blocked, {});
+    schedule.startable.insert(schedule.startable.begin(), woken.begin(), woken.end());
+  }
+}
+
+std::optional<std::size_t> Group::obstacle_to(TaskIndex task) const {
+  std::optional<std::size_t> obstacle;
+  for (const std::size_t needed : schedule.stages[spec_index(task)].needs) {
+    if (schedule.stages[needed].hopeless > 0) return needed;
+    if (!obstacle && schedule.stages[needed].satisfying < task_specs[needed].count())
+      obstacle = needed;
+  }
+  return obstacle;
+}
+
+std::string Group::waiting_for(TaskIndex task) const {
+  if (tasks[task].state != TaskState::pending || run.state == GroupState::queued) return "";
+  if (attempt(task).restart.at) return "its restart";
+  const std::optional<std::size_t> obstacle = obstacle_to(task);
+  if (!obstacle) return "";
+  const TaskSpec& needed = task_specs[*obstacle];
+  return needed.name + (needed.is_service() ? " to be ready" : " to succeed");
+}
+
+}  // namespace tether::core

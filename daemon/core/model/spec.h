@@ -1,0 +1,156 @@
+// What was asked for. It never changes once it is accepted. proto/tether/v1/spec.proto says what
+// each field means.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "daemon/core/model/types.h"
+
+namespace tether::core {
+
+inline constexpr int kSigKill = 9;
+inline constexpr int kSigTerm = 15;
+inline constexpr Duration kDefaultGrace = std::chrono::seconds{10};
+
+struct ResourceLimit {
+  std::uint32_t resource = 0;
+  std::uint64_t soft = 0;
+  std::uint64_t hard = 0;
+};
+
+struct Surroundings {
+  std::vector<std::string> environment;
+  std::string cwd = "/";
+  std::uint32_t umask = 022;
+  std::vector<ResourceLimit> limits;
+  std::optional<int> nice;
+  std::vector<std::uint32_t> cpu_affinity;
+};
+
+// Whose a group is. Account 0 is the daemon's own user, whatever uid that has; any other is a uid,
+// and all that is run for it is run with these ids.
+struct Account {
+  std::uint32_t id = 0;
+  std::string name;
+  std::uint32_t gid = 0;
+  std::vector<std::uint32_t> groups;
+
+  bool is_daemons_own() const { return id == 0; }
+};
+
+struct TerminalSize {
+  std::uint32_t rows = 0;
+  std::uint32_t columns = 0;
+};
+
+enum class TaskKind : std::uint8_t { job = 1, service = 2, setup = 3 };
+enum class RestartPolicy : std::uint8_t { never = 1, on_failure = 2, always = 3 };
+enum class ResourceKind : std::uint8_t { path = 1, shm = 2, command = 3, callback = 4 };
+
+struct Readiness {
+  bool notify = false;
+  std::string port;
+  std::string http;
+  std::string log;
+  std::vector<std::string> command;
+
+  bool needs_probe() const { return !port.empty() || !log.empty() || !command.empty(); }
+};
+
+// What a cgroup holds a task to. 0: no limit.
+struct Quota {
+  std::uint64_t memory = 0;
+  double cpus = 0;
+  std::uint32_t processes = 0;
+
+  bool operator==(const Quota&) const = default;
+};
+
+struct ResourceSpec {
+  std::string name;
+  ResourceKind kind = ResourceKind::path;
+  std::string path;  // Or the name of the shared memory.
+  std::vector<std::string> command;
+  std::optional<Duration> timeout;
+};
+
+struct TaskSpec {
+  std::string name;
+  std::vector<std::string> command;
+  std::uint32_t replicas = 0;
+  std::vector<std::string> env;
+  std::string cwd;
+  std::optional<Duration> timeout;
+  Duration grace = kDefaultGrace;
+  int stop_signal = kSigTerm;
+  std::optional<TerminalSize> terminal;
+  bool open_stdin = false;
+  std::optional<Surroundings> surroundings;
+  std::string request_id;  // Of the request that added it, if it was added later.
+  TaskKind kind = TaskKind::job;
+  std::vector<std::string> after;
+  Readiness ready;
+  Duration ready_timeout = std::chrono::seconds{60};
+  std::optional<Duration> heartbeat;
+  RestartPolicy restart = RestartPolicy::never;
+  std::optional<std::uint32_t> max_restarts;
+  Duration restart_delay = std::chrono::milliseconds{100};
+  Duration healthy_after = std::chrono::seconds{60};
+  bool stop_main_only = false;
+  std::uint32_t gpus = 0;
+  std::vector<std::string> items;
+  Quota quota;
+  // Set when it is accepted: its tasks have so many shares of `gpus` devices each, which begin at
+  // this place in GroupRun::gpus.
+  std::uint32_t gpu_shares = 0;
+  std::uint32_t first_gpu = 0;
+
+  bool is_service() const { return kind == TaskKind::service; }
+  bool is_batch() const { return !items.empty(); }
+  bool is_numbered() const { return replicas > 0 || is_batch(); }
+  std::uint32_t count() const {
+    return is_batch() ? static_cast<std::uint32_t>(items.size()) : std::max(replicas, 1U);
+  }
+};
+
+struct Rendezvous {
+  std::vector<std::string> endpoints;  // HOST:PORT.
+  std::string job;
+  std::uint32_t nodes = 0;
+  std::optional<std::uint32_t> node_rank;
+  Duration timeout = std::chrono::minutes{10};
+  Duration lease = std::chrono::seconds{30};
+  std::string host;
+  std::string address;
+  bool uses_tls = false;
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
+// All of a submission but its tasks.
+struct GroupSpec {
+  std::string name;
+  Surroundings surroundings;
+  bool keep_going = false;
+  std::optional<Duration> timeout;
+  std::uint32_t max_parallel = 0;
+  std::string log_dir;
+  std::string request_id;
+  bool hold_output = false;
+  std::optional<Duration> stall;
+  bool warn_on_stall = false;
+  Duration settle = std::chrono::seconds{5};
+  std::uint32_t max_restarts = 0;
+  std::string queue;
+  int priority = 0;
+  std::vector<std::string> free_ports;
+  std::vector<ResourceSpec> cleanups;
+  Account account;
+  std::optional<Rendezvous> rendezvous;
+};
+
+}  // namespace tether::core

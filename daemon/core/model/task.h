@@ -1,0 +1,163 @@
+// What is known about one task.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "daemon/core/model/cause.h"
+#include "daemon/core/model/types.h"
+
+namespace tether::core {
+
+enum class TaskState : std::uint8_t {
+  pending = 1,
+  running = 2,
+  stopping = 3,
+  succeeded = 4,
+  failed = 5,
+  interrupted = 6,
+  skipped = 7,
+  lost = 8,
+};
+
+inline bool has_ended(TaskState state) { return state >= TaskState::succeeded; }
+inline bool is_active(TaskState state) {
+  return state == TaskState::running || state == TaskState::stopping;
+}
+std::string_view name_of(TaskState state);
+
+// How a task's first process ended.
+struct Exit {
+  std::optional<int> code;
+  std::optional<int> signal;
+  Time at;
+  WallTime wall;
+};
+
+// "exited with code 3" or "killed by SIGSEGV".
+std::string describe(const Exit& exit);
+
+// What an attempt has used. CPU time and memory are known only at its end.
+struct Usage {
+  std::optional<Duration> cpu_time;
+  std::optional<std::uint64_t> peak_rss;
+  std::uint32_t stragglers = 0;
+  std::uint64_t output_bytes = 0;
+  std::uint64_t dropped_bytes = 0;
+  std::uint64_t disk_bytes = 0;
+};
+
+// A running task's signs of life. Its keeper may know of later ones.
+struct SignsOfLife {
+  Time started_at;
+  std::optional<Time> output_at;
+  std::optional<Time> beat_at;
+  std::optional<Time> held_at;  // When it last waited for its output to be delivered.
+  bool is_held = false;
+  std::optional<Duration> period;  // Of its heartbeat, if it has set that itself.
+  std::optional<Time> extended_until;
+  std::optional<Time> triggered_at;  // It said that it has stalled.
+
+  Time last_sign() const {
+    return std::max({started_at, output_at.value_or(started_at), beat_at.value_or(started_at)});
+  }
+};
+
+// A program that tether runs for a group, under a keeper as it runs a task: a clean-up, a readiness
+// probe, a taking of stacks, or the writing of the report.
+struct HelperJob {
+  std::uint32_t attempt = 0;     // How often it has been started.
+  std::optional<Time> deadline;  // Set while it runs. Time::max() if it has no time limit.
+  bool overdue = false;          // It has been sent SIGKILL, since its time was up.
+
+  bool is_running() const { return deadline.has_value(); }
+};
+
+// An attempt of a task or a group that was followed by another.
+struct PastAttempt {
+  std::uint32_t attempt = 0;
+  std::optional<Cause> cause;
+  WallTime started_at;
+  WallTime ended_at;
+  std::uint64_t output_bytes = 0;
+};
+
+// One run of a task's command. A restart replaces all of it.
+struct TaskAttempt {
+  struct Stopping {
+    std::optional<Time> told_at;    // When it was told to stop, if its first process then lived.
+    std::optional<Time> kill_at;    // Set once its processes are being stopped.
+    std::optional<Time> signal_at;  // Set while the stop signal waits for its members to leave.
+  };
+  struct Readiness {
+    bool is_ready = false;
+    bool notified = false;  // It has sent READY=1.
+    bool probe_passed = false;
+    HelperJob probe;
+  };
+  // Whether another attempt follows this one, and when.
+  struct Restart {
+    bool retried = false;      // Its failure leads to a restart, and so does not fail the group.
+    bool asked = false;        // A user has asked for one.
+    bool interrupted = false;  // A user has asked for the task to end, so there is none.
+    std::optional<Time> at;    // On the group's clock.
+  };
+  struct Watch {
+    std::optional<Time> warned_at;  // Of the last stall that it was allowed to survive.
+  };
+
+  std::uint32_t number = 1;
+  std::optional<int> pid;
+  ProcessId keeper;
+  std::optional<WallTime> started_at;
+  std::optional<Time> began;               // The same moment, on the group's clock.
+  std::optional<std::uint32_t> gpu_share;  // Which of its spec's shares of GPUs it runs on.
+  std::optional<std::string> status;       // What it last sent as STATUS=.
+  Readiness readiness;
+  Owned<Watchdog, Watch> watch;
+  Stopping stop;
+  std::optional<Exit> exit;
+  std::optional<Cause> failure;
+  Time failed_at;
+  Symptom symptom;
+  bool gone = false;  // Its own processes have all ended. Groups that it started may not have.
+  Usage usage;
+  Restart restart;
+
+  // Whether the stop came in time to be the reason for its end.
+  bool was_told() const { return stop.told_at && (!exit || *stop.told_at <= exit->at); }
+  // What it came to, once it is gone.
+  TaskState outcome() const;
+};
+
+// Whether a task lets the tasks that come after it start.
+enum class Standing : std::uint8_t { awaited, satisfies, never_will };
+
+struct Task {
+  TaskState state = TaskState::pending;
+  TaskAttempt attempt;         // While the task waits to be restarted, this is still the last one.
+  std::uint32_t restarts = 0;  // In a row, for the delay and the limit.
+  std::vector<PastAttempt> earlier;
+  Standing standing = Standing::awaited;  // Not stored.
+
+  bool needs_another_try() const { return state > TaskState::succeeded; }
+};
+
+struct TaskCounts {
+  std::uint32_t pending = 0;
+  std::uint32_t running = 0;  // Or stopping.
+  std::uint32_t succeeded = 0;
+  std::uint32_t failed = 0;  // Or lost.
+  std::uint32_t interrupted = 0;
+  std::uint32_t skipped = 0;
+
+  std::uint32_t& of(TaskState state);
+  std::uint32_t total() const {
+    return pending + running + succeeded + failed + interrupted + skipped;
+  }
+};
+
+}  // namespace tether::core

@@ -1,0 +1,135 @@
+// The types that all of the core uses. The numbers of the model's enumerations are stored on disk,
+// so they never change.
+#pragma once
+
+#include <algorithm>
+#include <chrono>
+#include <compare>
+#include <cstdint>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+namespace tether::core {
+
+using Duration = std::chrono::nanoseconds;
+
+// The core is told the time, and never reads a clock. Two types keep the clocks from being mixed
+// up.
+struct MonotonicClock {
+  using duration = Duration;
+};
+struct WallClock {
+  using duration = Duration;
+};
+using Time = std::chrono::time_point<MonotonicClock, Duration>;  // For deadlines and for order.
+using WallTime = std::chrono::time_point<WallClock, Duration>;   // For showing.
+
+struct Now {
+  Time time;
+  WallTime wall;
+};
+
+enum class GroupId : std::uint64_t {};
+enum class ResourceId : std::uint64_t {};
+enum class MemberId : std::uint64_t {};
+using TaskIndex = std::uint32_t;
+
+template <typename Id>
+constexpr std::uint64_t number(Id id) {
+  return static_cast<std::uint64_t>(id);
+}
+
+// The lesser of those that are set.
+template <typename T>
+std::optional<T> least(std::optional<T> a, std::optional<T> b) {
+  return a && b ? std::min(a, b) : a ? a : b;
+}
+
+// Consecutive tasks of one group.
+struct TaskRange {
+  TaskIndex begin = 0;
+  TaskIndex end = 0;
+
+  bool contains(TaskIndex index) const { return begin <= index && index < end; }
+};
+
+// A pid can be used again, but not with the same start time within one boot.
+struct ProcessId {
+  int pid = 0;
+  std::uint64_t start_ticks = 0;
+
+  auto operator<=>(const ProcessId&) const = default;
+};
+
+// Stands for the process of a client on another host.
+inline constexpr ProcessId kRemoteOwner{};
+
+// What a keeper runs: one of the user's tasks, or a helper job, which users do not see.
+enum class Role : std::uint8_t {
+  task = 0,     // `index` is the task's.
+  cleanup = 1,  // `index` is the resource's id.
+  report = 2,   // Writes report.json.
+  probe = 3,    // Waits for a task to be ready. `index` is the task's.
+  stacks = 4,   // Takes stacks.
+  hook = 5,     // Tells of the end of a group, which has left the core by then.
+};
+
+// One run of one command. It is started at most once.
+struct AttemptKey {
+  GroupId group{};
+  Role role = Role::task;
+  std::uint64_t index = 0;
+  std::uint32_t attempt = 1;
+
+  auto operator<=>(const AttemptKey&) const = default;
+};
+
+class Admission;
+class Members;
+class Nodes;
+class Resources;
+class Watchdog;
+
+// A piece of a group that anyone may read and only `Part` may edit. The parts are handed a const
+// Group, so their own pieces are all that they can change. The rest belongs to the lifecycle.
+template <typename Part, typename T>
+class Owned {
+ public:
+  Owned() = default;
+  explicit Owned(T value) : value_(std::move(value)) {}
+
+  const T& operator*() const { return value_; }
+  const T* operator->() const { return &value_; }
+
+ private:
+  friend Part;
+  T& edit() const { return value_; }
+
+  mutable T value_{};
+};
+
+// Why a request was turned down. It has then changed nothing.
+class Refusal : public std::runtime_error {
+ public:
+  enum class Code {
+    invalid,
+    not_found,
+    exists,
+    wrong_state,
+    over_limit,
+    damaged,
+    unavailable,
+    internal,
+    deadlock,
+    timed_out,
+    denied,
+  };
+
+  Refusal(Code why, const std::string& message) : std::runtime_error(message), code(why) {}
+
+  Code code;
+};
+
+}  // namespace tether::core

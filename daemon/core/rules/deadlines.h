@@ -1,0 +1,23 @@
+// When each deadline of a group is due, on the monotonic clock.
+// Nothing is due while the group is paused.
+#pragma once
+
+#include <optional>
+
+#include "daemon/core/model/group.h"
+
+namespace tether::core {
+
+// Whether the group runs, and is neither paused nor about to stop.
+bool has_deadlines(const Group& group);
+
+std::optional<Time> timeout_deadline(const Group& group);
+std::optional<Time> timeout_deadline(const Group& group, TaskIndex task);
+std::optional<Time> restart_deadline(const Group& group, TaskIndex task);
+std::optional<Time> readiness_deadline(const Group& group, TaskIndex task);
+
+// These two may be too early, since keepers tell of signs of life with a delay.
+std::optional<Time> stall_deadline(const Group& group);
+std::optional<Time> heartbeat_deadline(const Group& group, TaskIndex task);
+
+}  // namespace tether::core

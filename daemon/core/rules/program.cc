@@ -1,0 +1,268 @@
+#include "daemon/core/rules/program.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+
+#include "common/shell.h"
+
+namespace tether::core {
+namespace {
+
+// Inherited variables that speak of the submitter's own supervisor, not of the task's.
+constexpr std::array<std::string_view, 4> kNeverInherited{"NOTIFY_SOCKET", "WATCHDOG_USEC",
+                                                          "WATCHDOG_PID", "TETHER_KEEPER"};
+
+// KEY=VALUE entries, in the order in which their keys first came.
+class Environment {
+ public:
+  explicit Environment(std::vector<std::string>& entries) : entries_(entries) {
+    std::erase_if(entries_, [](const std::string& entry) {
+      return std::count(kNeverInherited.begin(), kNeverInherited.end(), key_of(entry)) > 0;
+    });
+    // A program reads the first of two entries with one key, so that is the one to replace.
+    for (std::size_t i = 0; i < entries_.size(); ++i) places_.emplace(key_of(entries_[i]), i);
+  }
+
+  void put(std::string entry) {
+    const auto [place, is_new] = places_.emplace(key_of(entry), entries_.size());
+    if (is_new) entries_.emplace_back();
+    entries_[place->second] = std::move(entry);
+  }
+  void set(const std::string& key, const std::string& value) { put(key + "=" + value); }
+  void set(const std::string& key, std::uint64_t value) { set(key, std::to_string(value)); }
+  void set_default(const std::string& key, const std::string& value) {
+    if (!has(key)) set(key, value);
+  }
+  bool has(const std::string& key) const { return places_.contains(key); }
+  std::string get(const std::string& key) const {
+    if (!has(key)) return "";
+    const std::string& entry = entries_[places_.at(key)];
+    return entry.substr(std::min(entry.size(), key.size() + 1));
+  }
+
+ private:
+  static std::string_view key_of(std::string_view entry) {
+    return entry.substr(0, entry.find('='));
+  }
+
+  std::vector<std::string>& entries_;
+  std::map<std::string, std::size_t, std::less<>> places_;
+};
+
+// Tasks past so many are left out of a taking of stacks.
+constexpr std::size_t kMostStackTargets = 5000;
+
+std::string text_of(ProcessId process) {
+  return fmt::format("{}.{}", process.pid, process.start_ticks);
+}
+
+std::vector<std::string> command_for(std::vector<std::string> command, const std::string& item) {
+  if (command.empty()) return common::shell_command(item);
+  bool is_placed = false;
+  for (std::string& word : command) {
+    for (std::size_t at = 0; (at = word.find("{}", at)) != std::string::npos; at += item.size()) {
+      word.replace(at, 2, item);
+      is_placed = true;
+    }
+  }
+  if (!is_placed) command.push_back(item);
+  return command;
+}
+
+void add_group_variables(Environment& env, const Settings& settings, const Group& group) {
+  env.set("TETHER_ADDRESS", settings.address);
+  env.set("TETHER_GROUP", number(group.id()));
+  env.set("TETHER_TMPDIR", scratch_folder(settings, group));
+  const std::vector<std::string>& names = group.spec.free_ports;
+  for (std::size_t i = 0; i < std::min(names.size(), group.run.ports.size()); ++i) {
+    env.set(names[i], group.run.ports[i]);
+  }
+}
+
+void add_gpu_variables(Environment& env, const Group& group, TaskIndex task) {
+  const TaskSpec& spec = group.spec_of(task);
+  const std::vector<std::string> devices =
+      spec.replicas > 0 ? group.gpus_of(spec, 0, spec.replicas) : group.gpus_of(task);
+  env.set("CUDA_VISIBLE_DEVICES", fmt::to_string(fmt::join(devices, ",")));
+}
+
+void add_replica_variables(Environment& env, const Settings& settings, const Group& group,
+                           TaskIndex task) {
+  const std::size_t spec_index = group.spec_index(task);
+  const TaskSpec& spec = group.task_specs[spec_index];
+  for (const char* key : {"RANK", "LOCAL_RANK", "ROLE_RANK"}) {
+    env.set(key, task - group.first_tasks[spec_index]);
+  }
+  for (const char* key : {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"}) {
+    env.set(key, spec.replicas);
+  }
+  env.set("GROUP_RANK", "0");
+  env.set("GROUP_WORLD_SIZE", "1");
+  env.set("ROLE_NAME", spec.name);
+  env.set("MASTER_ADDR", "127.0.0.1");
+  env.set("MASTER_PORT", group.run.ports.at(group.port_of.at(spec_index)));
+  env.set("TORCHELASTIC_RUN_ID", number(group.id()));
+  env.set("TORCHELASTIC_RESTART_COUNT", group.run.attempt.number - 1);
+  env.set("TORCHELASTIC_MAX_RESTARTS", group.spec.max_restarts);
+  env.set("TORCHELASTIC_ERROR_FILE",
+          fmt::format("{}/{}.{}.error.json", scratch_folder(settings, group), group.task_name(task),
+                      group.attempt(task).number));
+  env.set("TORCHELASTIC_USE_AGENT_STORE", "False");
+  env.set_default("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+  if (spec.replicas > 1) env.set_default("OMP_NUM_THREADS", "1");
+}
+
+void add_node_variables(Environment& env, const Group& group, TaskIndex task) {
+  const Roster& roster = *group.roster();
+  for (const char* key : {"RANK", "ROLE_RANK"}) env.set(key, group.first_rank() + task);
+  for (const char* key : {"WORLD_SIZE", "ROLE_WORLD_SIZE"}) env.set(key, roster.world_size);
+  env.set("GROUP_RANK", roster.node_rank);
+  env.set("GROUP_WORLD_SIZE", roster.nodes.size());
+  env.set("MASTER_ADDR", roster.master_address);
+  env.set("MASTER_PORT", group.run.attempt.nodes->master_port);
+  env.set("TORCHELASTIC_RUN_ID", group.spec.rendezvous->job);
+}
+
+// One of tether's own programs, which needs nothing from the user's surroundings.
+Program own_program(const Settings& settings, const Group& group, std::vector<std::string> argv) {
+  argv[0].insert(0, settings.program_folder + "/");
+  Program program{.argv = std::move(argv), .account = group.spec.account};
+  program.surroundings.environment = group.spec.surroundings.environment;
+  const Environment without_supervisor{program.surroundings.environment};
+  return program;
+}
+
+}  // namespace
+
+std::string scratch_folder(const Settings& settings, const Group& group) {
+  const Account& account = group.spec.account;
+  if (account.is_daemons_own())
+    return fmt::format("{}/{}", settings.scratch_root, number(group.id()));
+  return fmt::format("{}/u{}/{}", settings.scratch_root, account.id, number(group.id()));
+}
+
+Program task_program(const Settings& settings, const Group& group, TaskIndex task) {
+  const std::size_t spec_index = group.spec_index(task);
+  const TaskSpec& spec = group.task_specs[spec_index];
+  const std::string name = group.task_name(task);
+  Program program{
+      .argv = spec.is_batch() ? command_for(spec.command, group.item_of(task)) : spec.command,
+      .surroundings = spec.surroundings ? *spec.surroundings : group.spec.surroundings,
+      .stdin_pipe = spec.is_service() || (spec.open_stdin && task == group.first_tasks[spec_index]),
+      .terminal = spec.terminal,
+      .stop_signal = spec.stop_signal,
+      .grace = spec.grace,
+      .hold_output = group.spec.hold_output,
+      .scratch_folder = scratch_folder(settings, group),
+      .notify_socket = spec.ready.notify || spec.heartbeat || group.spec.stall,
+      .quota = spec.quota,
+      .account = group.spec.account,
+      .is_item = spec.is_batch(),
+      .has_peers = group.is_linked()};
+  if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
+
+  Environment env{program.surroundings.environment};
+  if (std::string& cwd = program.surroundings.cwd; !spec.cwd.empty()) {
+    cwd = spec.cwd.starts_with('/') ? spec.cwd : cwd + (cwd.ends_with('/') ? "" : "/") + spec.cwd;
+    if (env.has("PWD")) env.set("PWD", cwd);
+  }
+  add_group_variables(env, settings, group);
+  env.set("TETHER_TASK", name);
+  env.set("TETHER_ATTEMPT", group.attempt(task).number);
+  if (spec.is_batch()) env.set("TETHER_ITEM", group.item_of(task));
+  if (spec.heartbeat) {
+    env.set("WATCHDOG_USEC",
+            std::max<std::int64_t>(*spec.heartbeat / std::chrono::microseconds{1}, 1));
+  }
+  if (spec.gpus > 0) add_gpu_variables(env, group, task);
+  env.set_default("PYTHONUNBUFFERED", "1");
+  env.set_default("PYTHONFAULTHANDLER", "1");
+  if (spec.replicas > 0) add_replica_variables(env, settings, group, task);
+  if (group.roster()) add_node_variables(env, group, task);
+  for (const std::string& entry : spec.env) env.put(entry);
+  if (spec.replicas > 0) program.error_file = env.get("TORCHELASTIC_ERROR_FILE");
+  return program;
+}
+
+Program cleanup_program(const Settings& settings, const Group& group, const Resource& resource) {
+  if (resource.kind == ResourceKind::command) {
+    Program program{.argv = resource.command,
+                    .surroundings = resource.surroundings.value_or(group.spec.surroundings),
+                    .scratch_folder = scratch_folder(settings, group),
+                    .account = group.spec.account};
+    Environment env{program.surroundings.environment};
+    add_group_variables(env, settings, group);
+    return program;
+  }
+  const char* action = resource.is_scratch                  ? "remove-scratch"
+                       : resource.kind == ResourceKind::shm ? "unlink-shm"
+                                                            : "remove";
+  Program program = own_program(settings, group, {"tether-chore", action, resource.path});
+  if (resource.is_scratch) program.shortcut_rmdir = resource.path;
+  return program;
+}
+
+Program probe_program(const Settings& settings, const Group& group, TaskIndex task) {
+  const TaskAttempt& current = group.attempt(task);
+  const Readiness& ready = group.spec_of(task).ready;
+  Program program{
+      .argv = {settings.program_folder + "/tether-probe", "--task",
+               fmt::format("{}/{}", number(group.id()), group.task_name(task)), "--attempt",
+               std::to_string(current.number), "--keeper", text_of(current.keeper)},
+      .surroundings = task_program(settings, group, task).surroundings,
+      .account = group.spec.account};
+  const Environment env{program.surroundings.environment};
+  std::vector<std::string>& argv = program.argv;
+  if (!ready.port.empty()) {
+    argv.insert(argv.end(), {"--port", env.has(ready.port) ? env.get(ready.port) : ready.port});
+  }
+  if (!ready.http.empty()) argv.insert(argv.end(), {"--http", ready.http});
+  if (!ready.log.empty()) argv.insert(argv.end(), {"--log", ready.log});
+  if (!ready.command.empty()) argv.emplace_back("--");
+  argv.insert(argv.end(), ready.command.begin(), ready.command.end());
+  return program;
+}
+
+std::vector<std::string> stack_targets(const Group& group,
+                                       const std::vector<StackRequest>& requests) {
+  std::set<TaskIndex> tasks;
+  bool with_outsiders = false;
+  for (const StackRequest& request : requests) {
+    const TaskRange range = request.tasks.value_or(group.select(""));
+    tasks.insert(group.active.lower_bound(range.begin), group.active.lower_bound(range.end));
+    with_outsiders = !request.tasks;
+    if (with_outsiders) break;
+  }
+  std::vector<std::string> arguments;
+  const auto add = [&](const char* option, const std::string& name, ProcessId process) {
+    if (process.pid == 0 || arguments.size() >= 3 * kMostStackTargets) return;
+    arguments.insert(arguments.end(), {option, name, text_of(process)});
+  };
+  for (const TaskIndex task : tasks) {
+    if (!group.attempt(task).gone)
+      add("--below", group.task_name(task), group.attempt(task).keeper);
+  }
+  for (const auto& [id, member] : group.members->all) {
+    if (with_outsiders && !member.task) add("--process", member.name, member.process);
+  }
+  return arguments;
+}
+
+Program stacks_program(const Settings& settings, const Group& group) {
+  std::vector<std::string> argv = stack_targets(group, group.watch->served_requests);
+  argv.insert(argv.begin(),
+              {"tether-stacks", "--within", std::to_string(kStackTakingTime.count())});
+  if (group.spec.rendezvous) argv.insert(argv.begin() + 1, "--summaries");
+  return own_program(settings, group, std::move(argv));
+}
+
+Program report_program(const Settings& settings, const Group& group) {
+  return own_program(settings, group,
+                     {"tether", "--address", settings.address, "write-report",
+                      std::to_string(number(group.id())), group.spec.log_dir});
+}
+
+}  // namespace tether::core

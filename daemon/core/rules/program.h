@@ -1,0 +1,27 @@
+// Works out exactly what a keeper is to run.
+#pragma once
+
+#include <string>
+
+#include "daemon/core/model/effects.h"
+#include "daemon/core/model/group.h"
+#include "daemon/core/model/settings.h"
+
+namespace tether::core {
+
+Program task_program(const Settings& settings, const Group& group, TaskIndex task);
+Program cleanup_program(const Settings& settings, const Group& group, const Resource& resource);
+Program report_program(const Settings& settings, const Group& group);
+Program probe_program(const Settings& settings, const Group& group, TaskIndex task);
+// For the group's `served_requests`.
+Program stacks_program(const Settings& settings, const Group& group);
+
+inline constexpr std::chrono::milliseconds kStackTakingTime{8000};
+
+// The arguments that tell tether-stacks of the processes that these requests concern.
+std::vector<std::string> stack_targets(const Group& group,
+                                       const std::vector<StackRequest>& requests);
+
+std::string scratch_folder(const Settings& settings, const Group& group);
+
+}  // namespace tether::core

@@ -1,0 +1,22 @@
+// Puts the nodes' reports together, and judges them as if all tasks had run on one machine. Pure.
+#pragma once
+
+#include "daemon/core/model/group.h"
+
+namespace tether::core {
+
+inline bool is_present(const Peer& peer) { return !peer.is_lost && !peer.report.has_left; }
+
+// What has gone wrong on that node in the group's present attempt, with the node's host.
+std::optional<Cause> trouble_on(const Group& group, std::uint32_t node_rank);
+
+// As awaits_culprit, for this node's deciding failure. `own` is its latest report.
+bool awaits_culprit_on_any_node(const Group& group, const NodeReport& own);
+
+// Whether the group may not end before the nodes have agreed on its outcome.
+bool awaits_verdict(const Group& group);
+
+// Nothing until every node has said all that it will.
+std::optional<Verdict> reach_verdict(const Group& group);
+
+}  // namespace tether::core

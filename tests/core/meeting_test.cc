@@ -1,0 +1,111 @@
+#include "daemon/core/rules/meeting.h"
+
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <random>
+
+namespace tether::core {
+namespace {
+
+using testing::HasSubstr;
+
+// Nodes that write to one history, and each read it at a pace of their own.
+class Meeting {
+ public:
+  struct Guest {
+    Node own;
+    bool is_dead = false;
+    std::size_t read = 0;
+    Arrivals view{};
+    std::optional<Roster> roster{};
+  };
+
+  explicit Meeting(unsigned seed) : chance_(seed) {}
+
+  void arrive(Node node, bool dies = false) {
+    node.host = "host" + std::to_string(guests.size());
+    node.replicas = 2;
+    guests.push_back({.own = node, .is_dead = dies});
+    write(guests.size() - 1);
+    for (unsigned steps = chance_() % 6; steps > 0; --steps) step(chance_() % guests.size());
+  }
+
+  void settle() {
+    for (int steps = 0; steps < 2000; ++steps) step(chance_() % guests.size());
+  }
+
+  std::vector<Guest> guests;
+
+ private:
+  static NodeId id_of(std::size_t guest) { return NodeId{1000 - guest}; }
+
+  void write(std::size_t guest) {
+    const auto revision = created_.emplace(guest, history_.size() + 1).first->second;
+    history_.emplace_back(id_of(guest), Arrival{guests[guest].own, revision});
+  }
+
+  void step(std::size_t index) {
+    Guest& guest = guests[index];
+    if (guest.is_dead || guest.roster || guest.read == history_.size()) return;
+    const auto& [id, arrival] = history_[guest.read++];
+    guest.view[id] = arrival;
+    const Node before = guest.own;
+    guest.roster = gather(guest.view, id_of(index), guest.own);
+    if (guest.roster) guest.own.convener = guest.roster->convener;
+    const Node& now = guest.own;
+    if (guest.roster || now.seen != before.seen || now.error != before.error ||
+        now.called != before.called)
+      write(index);
+  }
+
+  std::mt19937 chance_;
+  std::vector<std::pair<NodeId, Arrival>> history_;
+  std::map<std::size_t, std::int64_t> created_;
+};
+
+constexpr unsigned kSeeds = 200;
+
+TEST(Gathering, TheLivingAgreeOnOneRosterWhateverTheDeadHaveLeft) {
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    Meeting meeting{seed};
+    meeting.arrive({.version = "old", .nodes = 9, .node_rank = 0}, true);
+    meeting.arrive({.nodes = 4, .node_rank = 2}, true);
+    for (const auto rank : {std::optional<std::uint32_t>{}, {2}, {0}, {}})
+      meeting.arrive({.nodes = 4, .node_rank = rank});
+    meeting.settle();
+
+    const std::vector<std::uint32_t> expected{1, 2, 0, 3};
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const std::optional<Roster>& roster = meeting.guests[2 + i].roster;
+      ASSERT_TRUE(roster) << "seed " << seed << ": " << meeting.guests[2 + i].own.error;
+      EXPECT_EQ(roster->node_rank, expected[i]);
+      EXPECT_EQ(roster->self().first_rank, 2 * expected[i]);
+      EXPECT_EQ(roster->world_size, 8U);
+      EXPECT_EQ(roster->master_address, "host4");
+    }
+  }
+}
+
+TEST(Gathering, AllWhoHaveComeLearnOfAConflict) {
+  const std::pair<Node, std::string> conflicts[] = {
+      {{.version = "2", .nodes = 3}, "one version of tether"},
+      {{.nodes = 4}, "node counts differ"},
+      {{.nodes = 3, .node_rank = 1}, "have node rank 1"}};
+  for (const auto& [last, words] : conflicts) {
+    for (unsigned seed = 0; seed < kSeeds; ++seed) {
+      Meeting meeting{seed};
+      for (const Node& node :
+           {Node{.nodes = 3, .node_rank = 0}, Node{.nodes = 3, .node_rank = 1}, last})
+        meeting.arrive(node);
+      meeting.settle();
+      for (const Meeting::Guest& guest : meeting.guests) {
+        ASSERT_FALSE(guest.roster) << "seed " << seed;
+        ASSERT_THAT(guest.own.error, HasSubstr(words)) << "seed " << seed;
+      }
+    }
+  }
+}
+
+}  // namespace
+}  // namespace tether::core
