@@ -6,6 +6,7 @@ if(NOT TETHER_SANITIZE)
 endif()
 
 add_subdirectory(core)
+add_subdirectory(driver)
 add_subdirectory(diagnosis)
 add_subdirectory(store)
 add_subdirectory(keeper)

@@ -78,7 +78,7 @@ void EndHook::on_group_end(core::GroupId id) {
     ::unlink(description_path(layout, id).c_str());
     return common::make_folders(layout.hook_folder(id), 0700);
   };
-  supervisor_.journal().use_store(*std::make_shared<runtime::Errand>(), make_folder, [](bool) {});
+  supervisor_.store().use(*std::make_shared<runtime::Errand>(), make_folder, [](bool) {});
   unstored_.emplace(id, supervisor_.history().spare(id));
   advance();
 }

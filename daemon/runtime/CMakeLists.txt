@@ -4,7 +4,7 @@ find_package(spdlog REQUIRED)
 find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
 
 add_library(tether_runtime STATIC
-            attempt_pruner.cc history.cc journal.cc lifetime.cc ports.cc supervisor.cc
+            attempt_pruner.cc history.cc store_thread.cc lifetime.cc ports.cc supervisor.cc
             unknown_tasks.cc
             config/config.cc config/gpus.cc
             home/home_folder.cc home/home_watch.cc home/layout.cc home/log_merge.cc
@@ -16,5 +16,5 @@ add_library(tether_runtime STATIC
 target_include_directories(tether_runtime SYSTEM PRIVATE "${TOMLPLUSPLUS_INCLUDE}")
 target_compile_definitions(tether_runtime PRIVATE SPDLOG_FMT_EXTERNAL)
 target_link_libraries(tether_runtime
-                      PUBLIC tether_core tether_diagnosis tether_store tether_os tether_keeper_formats
+                      PUBLIC tether_driver tether_diagnosis tether_store tether_os tether_keeper_formats
                       PRIVATE Boost::headers PkgConfig::SYSTEMD Threads::Threads)

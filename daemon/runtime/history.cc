@@ -14,10 +14,11 @@ constexpr auto kPruneDelay = 500ms;
 
 }  // namespace
 
-History::History(Loop& loop, Journal& journal, Layout layout, store::HistoryLimits limits,
-                 std::function<std::set<core::GroupId>()> in_use)
+History::History(Loop& loop, driver::Journal& journal, StoreThread& store, Layout layout,
+                 store::HistoryLimits limits, std::function<std::set<core::GroupId>()> in_use)
     : loop_(loop),
       journal_(journal),
+      store_(store),
       layout_(std::move(layout)),
       limits_(limits),
       in_use_(std::move(in_use)),
@@ -50,7 +51,7 @@ void History::load(Call& call, const core::Target& target,
 
 void History::remove(Call& call, core::GroupId id, Action done) {
   const auto forget = [this, &call, id, done = std::move(done)](bool) {
-    journal_.use_store(
+    store_.use(
         call, [id](store::Store& store) { return store.remove(id); },
         [this, &call, id, done](bool removed) {
           if (!removed) throw core::Target{.id = id}.not_found();
@@ -82,7 +83,7 @@ void History::empty_trash(Call& call, const Action& done) {
   };
   const auto take_out = [this, &call, done](const std::vector<core::GroupId>& ids) {
     if (ids.empty()) return done();
-    journal_.use_store(
+    store_.use(
         call,
         [ids](store::Store& store) {
           store.take_out(ids);
@@ -90,7 +91,7 @@ void History::empty_trash(Call& call, const Action& done) {
         },
         [done](bool) { done(); });
   };
-  journal_.use_store(
+  store_.use(
       call, [](store::Store& store) { return store.trash(); },
       [this, &call, delete_logs, take_out](const std::vector<core::GroupId>& ids) {
         offload(
@@ -123,7 +124,7 @@ void History::prune() {
   });
   std::set<core::GroupId> spared = in_use_();
   spared.insert(spared_.begin(), spared_.end());
-  journal_.use_store(
+  store_.use(
       *errand,
       [limits = limits_, spared = std::move(spared)](store::Store& store) {
         return store.prune(limits, now().wall, spared);

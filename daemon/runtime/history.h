@@ -5,9 +5,10 @@
 #include <optional>
 #include <set>
 
+#include "daemon/driver/journal.h"
 #include "daemon/runtime/home/layout.h"
-#include "daemon/runtime/journal.h"
 #include "daemon/runtime/loop/call.h"
+#include "daemon/runtime/store_thread.h"
 #include "daemon/store/store.h"
 
 namespace tether::runtime {
@@ -16,8 +17,8 @@ namespace tether::runtime {
 class History {
  public:
   // `in_use` names the groups whose logs someone is still to read.
-  History(Loop& loop, Journal& journal, Layout layout, store::HistoryLimits limits,
-          std::function<std::set<core::GroupId>()> in_use);
+  History(Loop& loop, driver::Journal& journal, StoreThread& store, Layout layout,
+          store::HistoryLimits limits, std::function<std::set<core::GroupId>()> in_use);
 
   // Runs `work` with a store::Reader off the loop, and `done` with its result on it.
   template <typename Work, typename Done>
@@ -51,7 +52,8 @@ class History {
   void empty_trash(Call& call, const Action& done);
 
   Loop& loop_;
-  Journal& journal_;
+  driver::Journal& journal_;
+  StoreThread& store_;
   Layout layout_;
   store::HistoryLimits limits_;
   std::function<std::set<core::GroupId>()> in_use_;

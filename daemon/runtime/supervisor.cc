@@ -17,9 +17,6 @@
 namespace tether::runtime {
 namespace {
 
-// How long recovery waits when no keeper at all has anything more to say. One may be stopped.
-constexpr auto kRecoveryPatience = std::chrono::seconds{2};
-
 // The highest id that has a folder of logs; 0 if none has.
 std::uint64_t highest_id_on_disk(const Layout& layout) {
   std::uint64_t highest = 0;
@@ -76,26 +73,25 @@ const core::Group& checked(const core::Group& group, const Caller& caller) {
 Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
     : loop_(loop),
       layout_(layout),
-      store_(checked_database(layout)),
       cgroups_(config.cgroup),
-      core_({.limits = config.limits,
-             .address = layout.home.address(),
-             .scratch_root = layout.scratch_root(),
-             .program_folder = common::program_folder(),
-             .gpus = config.gpus ? *config.gpus : find_gpus(),
-             .no_quotas = cgroups_.no_limits()}),
-      journal_(loop, core_, store_, [this](auto& batch, auto& error) { on_tried(batch, error); }),
+      timers_{runtime::Timer{loop}, runtime::Timer{loop}, runtime::Timer{loop}},
+      driver_(*this, {.limits = config.limits,
+                      .address = layout.home.address(),
+                      .scratch_root = layout.scratch_root(),
+                      .program_folder = common::program_folder(),
+                      .gpus = config.gpus ? *config.gpus : find_gpus(),
+                      .no_quotas = cgroups_.no_limits()}),
+      store_(loop, checked_database(layout)),
       diagnoser_(config.victim_patterns),
       keepers_(loop, layout, cgroups_, common::program_folder(), config.log_size, diagnoser_,
                [this](core::AttemptReport report) { on_report(std::move(report)); }),
       member_watch_(loop, [this](core::Event event) { step(std::move(event)); }),
-      history_(loop, journal_, layout, config.history,
+      history_(loop, driver_.journal(), store_, layout, config.history,
                [this] {
                  std::set<core::GroupId> in_use = groups_.keys();
                  in_use.merge(owners_.groups());
                  return in_use;
                }),
-      tick_(loop),
       owners_(loop, [this](core::GroupId id) {
         forget_owner(id);
         step(core::OwnerDied{id});
@@ -109,11 +105,12 @@ void Supervisor::recover(Action done) {
   if (!snapshot.live_groups.empty()) {
     log(LogLevel::info, fmt::format("taking over {} group(s)", snapshot.live_groups.size()));
   }
-  recovery_ = {.done = std::move(done)};
   std::vector<core::AttemptKey> claimed = claimed_ahead(layout_, snapshot);
-  step(core::Restored{std::move(snapshot), os::boot_id(), std::move(claimed)});
-  tick_.start(recovery_->unheard.empty() ? core::Duration{} : kRecoveryPatience,
-              [this] { finish_recovery(); });
+  driver_.recover({std::move(snapshot), os::boot_id(), std::move(claimed)},
+                  [this, done = std::move(done)] {
+                    history_.prune_soon();
+                    done();
+                  });
 }
 
 void Supervisor::reconfigure(const Config& config) {
@@ -123,155 +120,73 @@ void Supervisor::reconfigure(const Config& config) {
   step(core::Reconfigure{config.limits, config.gpus ? *config.gpus : find_gpus()});
 }
 
-void Supervisor::finish_recovery() {
-  Recovery recovery = std::move(*recovery_);
-  recovery_.reset();
-  tick_.cancel();
-  core::Recovered recovered;
-  for (auto& [key, report] : recovery.reports) recovered.reports.push_back(std::move(report));
-  step(std::move(recovered));
-  history_.prune_soon();
-  recovery.done();
-}
-
 void Supervisor::on_report(core::AttemptReport report) {
   const core::AttemptKey key = report.key;
   if (key.role == core::Role::hook) return hooks_.tell({}, &report);
-  if (!recovery_) {
-    step(std::move(report));
-    if (key.role == core::Role::task) groups_.tell(key.group, key.index);
-    return;
-  }
-  recovery_->reports.insert_or_assign(key, std::move(report));
-  if (recovery_->unheard.erase(key) == 0) return;
-  if (recovery_->unheard.empty()) return finish_recovery();
-  tick_.start(kRecoveryPatience, [this] { finish_recovery(); });
+  driver_.on_report(std::move(report));
+  if (key.role == core::Role::task) groups_.tell(key.group, key.index);
 }
 
-core::Answer Supervisor::step(core::Event event) {
-  core::Step step = core_.step(std::move(event), now());
-  steps_.tell({});
-  for (core::Effect& effect : step.effects) {
-    std::visit([this](auto& what) { perform(what); }, effect);
-  }
-  journal_.commit_soon();
-  if (const std::optional<core::Time> deadline = core_.next_deadline();
-      deadline && deadline != tick_.due()) {
-    tick_.start(*deadline, [this] { this->step(core::Tick{}); });
-  }
-  return step.answer;
-}
-
-void Supervisor::perform(core::Launch& launch) {
-  const core::AttemptKey key = launch.key;
-  const bool recovered = launch.recovered;
-  const bool runs_ahead = launch.may_run_ahead && !journal_.error();
-  const std::string shortcut = launch.program ? launch.program->shortcut_rmdir : "";
-  keepers_.prepare(std::move(launch));
-  const Action go_ahead = [this, key] { keepers_.go_ahead(key); };
-  if (recovered) {
-    if (recovery_) recovery_->unheard.insert(key);
-    go_ahead();
-  } else if (key.role == core::Role::stacks || runs_ahead) {
-    go_ahead();
-  } else if (key.role == core::Role::task) {
-    journal_.when_stored(go_ahead);
-  } else if (shortcut.empty()) {
-    journal_.when_tried(go_ahead);
-  } else {
-    file_workers_.post([this, key, shortcut] {
-      const bool removed = ::rmdir(layout_.pinned(shortcut).c_str()) == 0 || errno == ENOENT ||
-                           layout_.folder->check_lost();
-      loop_.post([this, key, removed] {
-        if (removed) return keepers_.skip(key);
-        journal_.when_tried([this, key] { keepers_.go_ahead(key); });
-      });
-    });
-  }
-}
-
-void Supervisor::perform(const core::Stop& stop) { keepers_.stop(stop); }
-
-void Supervisor::perform(const core::SendSignal& signal) { keepers_.signal(signal); }
-
-void Supervisor::perform(const core::SetPaused& pause) {
-  keepers_.set_paused(pause.key, pause.paused);
-}
-
-void Supervisor::perform(const core::ReleaseOutput& release) {
-  keepers_.acknowledge(release.key, UINT64_MAX);
-}
-
-void Supervisor::perform(const core::WatchOwner& watch) {
-  owners_.watch(watch, core_.settings().limits.lease);
-}
-
-void Supervisor::perform(const core::AllocatePorts& request) {
-  loop_.post([this, request] { step(allocate_ports(request, core_)); });
-}
-
-void Supervisor::perform(const core::ConfirmPort& confirm) {
-  journal_.when_stored([this, confirm] {
-    loop_.post([this, confirm] { step(core::PortStored{confirm.group, confirm.port}); });
+void Supervisor::try_rmdir(const core::AttemptKey& key, const std::string& folder,
+                           Action otherwise) {
+  file_workers_.post([this, key, folder, otherwise = std::move(otherwise)] {
+    const bool removed = ::rmdir(layout_.pinned(folder).c_str()) == 0 || errno == ENOENT ||
+                         layout_.folder->check_lost();
+    loop_.post(removed ? [this, key] { keepers_.skip(key); } : otherwise);
   });
 }
 
-void Supervisor::perform(const core::Changed& changed) {
-  groups_.tell(changed.group, changed.task);
+void Supervisor::perform(const core::Effect& effect) {
+  std::visit([this](const auto& what) { carry_out(what); }, effect);
 }
 
-void Supervisor::perform(const core::Ended& ended) {
-  if (const core::Group* group = core_.find(ended.group)) ends_.tell({}, group);
+void Supervisor::carry_out(const core::WatchOwner& watch) {
+  owners_.watch(watch, core().settings().limits.lease);
 }
 
-void Supervisor::perform(const core::Poll& poll) {
+void Supervisor::carry_out(const core::AllocatePorts& request) {
+  loop_.post([this, request] { step(allocate_ports(request, core())); });
+}
+
+void Supervisor::carry_out(const core::Ended& ended) {
+  if (const core::Group* group = core().find(ended.group)) ends_.tell({}, group);
+}
+
+void Supervisor::carry_out(const core::Poll& poll) {
   keepers_.catch_up(poll.group, poll.task, [this, poll, asked_at = now().time] {
     step(core::Polled{poll.group, poll.task, asked_at});
   });
 }
 
-void Supervisor::perform(const core::WatchMember& watch) { member_watch_.watch(watch); }
-
-void Supervisor::perform(const core::ReadGuards& read) {
-  if (const core::Member* member = core_.find(read.member)) member_watch_.read_guards(*member);
+void Supervisor::carry_out(const core::ReadGuards& read) {
+  if (const core::Member* member = core().find(read.member)) member_watch_.read_guards(*member);
 }
 
-void Supervisor::perform(const core::Notice& notice) {
+void Supervisor::carry_out(const core::Notice& notice) {
   owners_.keep_notice(notice.group, notice.text);
   notices_.tell(notice.group, notice.text);
 }
 
-void Supervisor::perform(const core::MemberChanged& changed) {
-  if (core_.find(changed.member) == nullptr) member_watch_.forget(changed.member);
+void Supervisor::carry_out(const core::MemberChanged& changed) {
+  if (core().find(changed.member) == nullptr) member_watch_.forget(changed.member);
   members_.tell(changed.member);
-}
-
-void Supervisor::perform(const core::LockSettled& settled) {
-  locks_.tell(settled.id, settled.fence);
 }
 
 void Supervisor::forget_owner(core::GroupId id) {
   if (owners_.forget(id)) history_.prune_soon();
 }
 
-void Supervisor::on_tried(core::Changes& batch, const std::optional<core::Refusal>& error) {
-  std::vector<core::GroupId> failed;
-  for (const auto& [id, rows] : batch.groups) {
-    if (error && rows.spec) failed.push_back(id);
-    if (error || !has_ended(rows.run.state)) continue;
-    log(LogLevel::debug, fmt::format("group {} {}", number(id), name_of(rows.run.state)));
-    const core::Group* group = core_.find(id);
-    if (group == nullptr) continue;
-    if (!group->spec.hold_output) owners_.forget(id);
-    step(core::Archived{id});
-  }
-  for (const core::GroupId id : failed) {
-    batch.forget(id);
-    owners_.forget(id);
-    submissions_.tell(id, *error);
-    step(core::SubmissionFailed{id});
-  }
-  if (error) return;
+void Supervisor::on_archived(const core::Group& group) {
+  log(LogLevel::debug, fmt::format("{} {}", label(group), name_of(group.run.state)));
+  if (!group.spec.hold_output) owners_.forget(group.id());
+}
+
+void Supervisor::on_submission_failed(core::GroupId id, const core::Refusal& error) {
+  owners_.forget(id);
+  submissions_.tell(id, error);
+}
+
+void Supervisor::on_stored() {
   history_.prune_soon();
   commits_.tell({});
 }
@@ -284,7 +199,7 @@ void Supervisor::submit(Call& call, core::Submit request, std::vector<core::Targ
       Submission{std::move(request), std::move(after), std::move(done)});
   if (request_id.empty()) return admit(call, submission);
   // Asked in turn with the commits, so that a group cannot be missed on its way out of the core.
-  journal_.use_store(
+  store_.use(
       call, [request_id](store::Store& store) { return store.find_request(request_id); },
       [this, &call, submission](std::optional<core::GroupId> known) {
         if (known) return submission->done(*known);
@@ -296,7 +211,7 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
   // A live group may end and leave the core while another is looked up, so the live ones come last.
   std::vector<core::Target>& after = submission->after;
   const auto stored = std::find_if(after.begin(), after.end(), [&](const core::Target& target) {
-    return core_.find(target) == nullptr;
+    return core().find(target) == nullptr;
   });
   if (stored != after.end()) {
     return with_group(call, *stored, [this, &call, submission, stored](const core::Group& group) {
@@ -309,20 +224,20 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
     });
   }
   for (const core::Target& target : after) {
-    const core::GroupRun& run = checked(*core_.find(target), call.caller).run;
+    const core::GroupRun& run = checked(*core().find(target), call.caller).run;
     submission->request.after.push_back({run.id, run.state});
   }
   const core::GroupId id = step(std::move(submission->request)).group;
   call.keep(submissions_.add(id, call.guard([](const core::Refusal& error) {
     throw core::Refusal{error.code, std::string{"cannot store the group: "} + error.what()};
   })));
-  journal_.when_tried(call.guard([submission, id] { submission->done(id); }));
+  journal().when_tried(call.guard([submission, id] { submission->done(id); }));
 }
 
 void Supervisor::with_group(Call& call, core::Target target,
                             const std::function<void(const core::Group&)>& use) {
   target.account = call.caller.account.id;
-  if (const core::Group* group = core_.find(target)) return use(checked(*group, call.caller));
+  if (const core::Group* group = core().find(target)) return use(checked(*group, call.caller));
   history_.load(call, target, [this, &call, use](const std::shared_ptr<const core::Group>& stored) {
     if (has_ended(stored->run.state)) return use(checked(*stored, call.caller));
     // It was submitted while we looked.
@@ -337,7 +252,7 @@ void Supervisor::watch(
       id, call.guard([id](const core::Refusal&) { throw core::Target{.id = id}.not_found(); })));
   call.keep(groups_.add(id, call.guard([this, id, on_change = std::move(on_change)](
                                            std::optional<core::TaskIndex> task) {
-    if (const core::Group* group = core_.find(id)) on_change(*group, task);
+    if (const core::Group* group = core().find(id)) on_change(*group, task);
   })));
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -7,23 +8,24 @@
 #include <set>
 #include <variant>
 
-#include "daemon/core/core.h"
+#include "daemon/driver/driver.h"
 #include "daemon/runtime/config/config.h"
 #include "daemon/runtime/history.h"
 #include "daemon/runtime/home/layout.h"
-#include "daemon/runtime/journal.h"
 #include "daemon/runtime/keepers/keepers.h"
 #include "daemon/runtime/loop/watchers.h"
 #include "daemon/runtime/members/member_watch.h"
 #include "daemon/runtime/members/owners.h"
+#include "daemon/runtime/store_thread.h"
 
 namespace tether::runtime {
 
 // `group`, if the caller may use it. Throws core::Refusal.
 const core::Group& checked(const core::Group& group, const Caller& caller);
 
-// Feeds the core its events, and carries out its effects.
-class Supervisor {
+// Connects the driver, and so the core, to the real loop, store and keepers, and to the calls that
+// wait for news.
+class Supervisor : private driver::Host {
  public:
   // Opens the store. Throws if it cannot be used.
   Supervisor(Loop& loop, const Layout& layout, const Config& config);
@@ -35,7 +37,7 @@ class Supervisor {
   void reconfigure(const Config& config);
 
   // Throws core::Refusal for a request that cannot be met.
-  core::Answer step(core::Event event);
+  core::Answer step(core::Event event) { return driver_.step(std::move(event)); }
 
   // The group comes after those in `after`. `done` gets its id once that is stored. A request that
   // was met before gets its id again.
@@ -88,8 +90,9 @@ class Supervisor {
 
   Loop& loop() { return loop_; }
   const Layout& layout() const { return layout_; }
-  const core::Core& core() const { return core_; }
-  Journal& journal() { return journal_; }
+  const core::Core& core() const { return driver_.core(); }
+  driver::Journal& journal() { return driver_.journal(); }
+  StoreThread& store() { return store_; }
   History& history() { return history_; }
   Keepers& keepers() { return keepers_; }
   MemberWatch& member_watch() { return member_watch_; }
@@ -97,23 +100,44 @@ class Supervisor {
   Workers& file_workers() { return file_workers_; }
 
  private:
-  void perform(core::Launch& launch);
-  void perform(const core::Stop& stop);
-  void perform(const core::SendSignal& signal);
-  void perform(const core::SetPaused& pause);
-  void perform(const core::ReleaseOutput& release);
-  void perform(const core::WatchOwner& watch);
-  void perform(const core::AllocatePorts& request);
-  void perform(const core::Poll& poll);
-  void perform(const core::WatchMember& watch);
-  void perform(const core::ReadGuards& read);
-  void perform(const core::EtcdRequest& request) { etcd_requests_.tell({}, &request); }
-  void perform(const core::ConfirmPort& confirm);
-  void perform(const core::Changed& changed);
-  void perform(const core::Ended& ended);
-  void perform(const core::Notice& notice);
-  void perform(const core::MemberChanged& changed);
-  void perform(const core::LockSettled& settled);
+  core::Now now() override { return runtime::now(); }
+  void post(Action action) override { loop_.post(std::move(action)); }
+  void start_timer(Timer timer, core::Time at, Action action) override {
+    timers_[core::number(timer)].start(at, std::move(action));
+  }
+  void cancel_timer(Timer timer) override { timers_[core::number(timer)].cancel(); }
+  void commit(const core::Changes& batch, OnCommitted done) override {
+    store_.commit(batch, std::move(done));
+  }
+  void prepare(core::Launch launch) override { keepers_.prepare(std::move(launch)); }
+  void go_ahead(const core::AttemptKey& key) override { keepers_.go_ahead(key); }
+  void try_rmdir(const core::AttemptKey& key, const std::string& folder, Action otherwise) override;
+  void perform(const core::Effect& effect) override;
+  void after_step(const std::vector<core::Effect>& /*effects*/) override { steps_.tell({}); }
+  void on_archived(const core::Group& group) override;
+  void on_submission_failed(core::GroupId id, const core::Refusal& error) override;
+  void on_stored() override;
+
+  // One for each effect. The driver keeps the first two to itself.
+  void carry_out(const core::Launch& /*launch*/) {}
+  void carry_out(const core::ConfirmPort& /*confirm*/) {}
+  void carry_out(const core::Stop& stop) { keepers_.stop(stop); }
+  void carry_out(const core::SendSignal& signal) { keepers_.signal(signal); }
+  void carry_out(const core::SetPaused& pause) { keepers_.set_paused(pause.key, pause.paused); }
+  void carry_out(const core::ReleaseOutput& release) {
+    keepers_.acknowledge(release.key, UINT64_MAX);
+  }
+  void carry_out(const core::WatchMember& watch) { member_watch_.watch(watch); }
+  void carry_out(const core::EtcdRequest& request) { etcd_requests_.tell({}, &request); }
+  void carry_out(const core::Changed& changed) { groups_.tell(changed.group, changed.task); }
+  void carry_out(const core::LockSettled& settled) { locks_.tell(settled.id, settled.fence); }
+  void carry_out(const core::WatchOwner& watch);
+  void carry_out(const core::AllocatePorts& request);
+  void carry_out(const core::Poll& poll);
+  void carry_out(const core::ReadGuards& read);
+  void carry_out(const core::Ended& ended);
+  void carry_out(const core::Notice& notice);
+  void carry_out(const core::MemberChanged& changed);
 
   struct Submission {
     core::Submit request;
@@ -123,27 +147,17 @@ class Supervisor {
   void admit(Call& call, const std::shared_ptr<Submission>& submission);
 
   void on_report(core::AttemptReport report);
-  void on_tried(core::Changes& batch, const std::optional<core::Refusal>& error);
-  void finish_recovery();
-
-  struct Recovery {
-    std::set<core::AttemptKey> unheard;
-    std::map<core::AttemptKey, core::AttemptReport> reports;
-    Action done;
-  };
 
   Loop& loop_;
   Layout layout_;
-  store::Store store_;
   Cgroups cgroups_;
-  core::Core core_;
-  Journal journal_;
+  std::array<runtime::Timer, 3> timers_;  // By driver::Host::Timer.
+  driver::Driver driver_;
+  StoreThread store_;  // After the driver, whose batch its thread may be reading.
   diagnosis::Diagnoser diagnoser_;
   Keepers keepers_;
   MemberWatch member_watch_;
   History history_;
-  Timer tick_;
-  std::optional<Recovery> recovery_;
   Owners owners_;
   // Those who wait for a submission learn here why it is not in the core any more.
   Watchers<core::GroupId, core::Refusal> submissions_;

@@ -11,7 +11,7 @@ Daemon::Daemon(Machine& machine, Invariants& invariants)
     : machine_(machine),
       world_(machine.world),
       invariants_(invariants),
-      core_({.gpus = {"0", "1", "2"}}),
+      driver_(*this, {.gpus = {"0", "1", "2"}}),
       connection_(std::make_shared<Connection::element_type>(
           [this](const core::AttemptReport& report) { receive(report); })) {}
 
@@ -25,16 +25,10 @@ void Daemon::later(Duration delay, Action action) {
   world_.after(delay, while_alive(std::move(action)));
 }
 
-// The supervisor.
-
 void Daemon::recover() {
-  recovery_.emplace();
   core::Snapshot snapshot = machine_.disk.store().snapshot();
   const std::string boot_id = std::to_string(world_.booted_at().time_since_epoch().count());
-  if (snapshot.boot_id != boot_id) {
-    snapshot.counters.group =
-        std::max(snapshot.counters.group, machine_.keepers.highest_group() + 1);
-  }
+  snapshot.counters.group = std::max(snapshot.counters.group, machine_.keepers.highest_group() + 1);
   std::vector<core::AttemptKey> claimed;
   for (const core::StoredGroup& group : snapshot.live_groups) {
     for (const auto& [key, attempt] : machine_.keepers.attempts()) {
@@ -45,57 +39,60 @@ void Daemon::recover() {
         claimed.push_back(key);
     }
   }
-  step(core::Restored{std::move(snapshot), boot_id, std::move(claimed)});
-  if (recovery_->unheard.empty()) later(0s, [this] { finish_recovery(); });
+  driver_.recover({std::move(snapshot), boot_id, std::move(claimed)}, [] {});
 }
 
-void Daemon::finish_recovery() {
-  core::Recovered recovered;
-  for (const auto& [key, report] : recovery_->reports) recovered.reports.push_back(report);
-  recovery_.reset();
-  step(std::move(recovered));
+void Daemon::before_step(const core::Event& event) {
+  world_.trace(
+      [&] { return "event on " + std::to_string(machine_.number) + ": " + describe_event(event); });
+  invariants_.before_step(core(), event);
 }
 
-void Daemon::on_report(const core::AttemptReport& report) {
-  if (!recovery_) return void(step(report));
-  recovery_->reports.insert_or_assign(report.key, report);
-  if (recovery_->unheard.erase(report.key) > 0 && recovery_->unheard.empty()) finish_recovery();
-}
-
-core::Answer Daemon::step(core::Event event) {
-  world_.trace([&] { return "event: " + describe_event(event); });
-  invariants_.before_step(core_, event);
-  core::Step step = core_.step(std::move(event), world_.now());
-  for (const core::Effect& effect : step.effects) {
+void Daemon::after_step(const std::vector<core::Effect>& effects) {
+  for (const core::Effect& effect : effects) {
     if (std::holds_alternative<core::Changed>(effect)) continue;
     world_.trace([&] { return "  effect: " + describe_effect(effect); });
   }
-  invariants_.after_step(core_, step.effects);
-  for (core::Effect& effect : step.effects) {
-    if (std::holds_alternative<core::Changed>(effect)) continue;
-    world_.crash_point("crash before an effect");
-    std::visit([this](auto& what) { perform(what); }, effect);
-  }
-  world_.crash_point("crash after a step");
-  commit_soon();
-  if (const std::optional<core::Time> due = core_.next_deadline(); due && due != tick_) {
-    tick_ = due;
-    later(*due - world_.now().time, [this, due] {
-      if (tick_ != due) return;
-      tick_.reset();
-      this->step(core::Tick{});
-    });
-  }
-  return step.answer;
+  invariants_.after_step(core(), effects);
+  // This runs once the effects have been carried out.
+  later(0s, [this] { crash_point("crash after a step"); });
+}
+
+void Daemon::start_timer(Timer timer, core::Time at, Action action) {
+  std::uint64_t& starts = timer_starts_[core::number(timer)];
+  later(at - now().time, [&starts, start = ++starts, action = std::move(action)] {
+    if (starts == start) action();
+  });
+}
+
+void Daemon::commit(const core::Changes& batch, OnCommitted done) {
+  later(to_store_.delay(world_), [this, &batch, done = std::move(done)] {
+    crash_point("crash before a commit");
+    std::optional<core::Refusal> error;
+    if (machine_.disk.full)
+      error = core::Refusal{core::Refusal::Code::unavailable, "the disk is full"};
+    world_.count(error ? "failed commit" : "commit");
+    if (!error) {
+      machine_.disk.commit(batch);
+      invariants_.on_commit(core(), batch);
+      crash_point("crash after a commit");
+    }
+    later(from_store_.delay(world_), [done, error] { done(error); });
+  });
+}
+
+void Daemon::on_submission_failed(core::GroupId id, const core::Refusal& /*error*/) {
+  world_.count("failed submission");
+  failed_submissions_.insert(id);
 }
 
 std::optional<core::Answer> Daemon::try_step(core::Event request) {
-  const bool had_changes = core_.has_changes();
+  const bool had_changes = core().has_changes();
   try {
-    return step(std::move(request));
+    return driver_.step(std::move(request));
   } catch (const core::Refusal& refusal) {
     world_.count("refusal");
-    if (core_.has_changes() != had_changes) {
+    if (core().has_changes() != had_changes) {
       throw Violation{"a refusal changes nothing", refusal.what()};
     }
     return std::nullopt;
@@ -109,14 +106,14 @@ void Daemon::submit(const core::Submit& request, const std::function<void(core::
       if (known) return done(*known);
       core::Submit resolved = request;
       for (core::Prerequisite& other : resolved.after) {
-        const core::Group* live = core_.find(other.id);
+        const core::Group* live = core().find(other.id);
         const auto stored = live == nullptr ? machine_.disk.store().load(other.id) : std::nullopt;
         if (live == nullptr && !stored) return;
         other.state = live != nullptr ? live->run.state : stored->run.state;
       }
       const std::optional<core::Answer> answer = try_step(std::move(resolved));
       if (!answer) return;
-      when_tried([this, done, id = answer->group] {
+      driver_.journal().when_tried([this, done, id = answer->group] {
         if (!failed_submissions_.contains(id)) done(id);
       });
     });
@@ -126,33 +123,18 @@ void Daemon::submit(const core::Submit& request, const std::function<void(core::
 void Daemon::request(core::Event request, Action done) {
   const std::optional<core::Answer> answer = try_step(std::move(request));
   if (!answer) return;
-  when_stored([this, done = std::move(done), id = answer->group] {
+  driver_.journal().when_stored([this, done = std::move(done), id = answer->group] {
     if (!failed_submissions_.contains(id)) done();
   });
 }
 
-void Daemon::perform(core::Launch& launch) {
-  const core::AttemptKey key = launch.key;
-  const Link& link = links_.emplace(key, Link{std::move(launch)}).first->second;
-  const Action go = [this, key] { go_ahead(key); };
-  if (link.launch.recovered) {
-    if (recovery_) recovery_->unheard.insert(key);
-    go();
-  } else if (key.role == core::Role::stacks || (link.launch.may_run_ahead && !has_failed_)) {
-    if (key.role == core::Role::task) world_.count("launch ahead of the store");
-    go();
-  } else if (key.role == core::Role::task) {
-    when_stored(go);
-  } else if (link.launch.program->shortcut_rmdir.empty() || world_.chance.one_in(3) ||
-             machine_.keepers.attempt(key).is_alive()) {
-    // The folder is not empty, perhaps because an earlier daemon's chore is still at work.
-    when_tried(go);
-  } else {
-    later(world_.latency(), [this, key] { end_link({.key = key, .exit = core::Exit{.code = 0}}); });
-  }
+void Daemon::perform(const core::Effect& effect) {
+  if (std::holds_alternative<core::Changed>(effect)) return;
+  crash_point("crash before an effect");
+  std::visit([this](const auto& what) { carry_out(what); }, effect);
 }
 
-void Daemon::perform(const core::Stop& stop) {
+void Daemon::carry_out(const core::Stop& stop) {
   const auto found = links_.find(stop.key);
   if (found == links_.end()) return;
   if (found->second.sent) return order(stop.key, stop);
@@ -161,54 +143,88 @@ void Daemon::perform(const core::Stop& stop) {
 }
 
 void Daemon::watch_process(int pid, core::Event death) {
-  const Action tell = while_alive([this, death = std::move(death)] { step(death); });
+  const Action tell = while_alive([this, death = std::move(death)] { driver_.step(death); });
   const auto process = machine_.processes.find(pid);
   if (process == machine_.processes.end()) return later(0s, tell);
   process->second = tell;
 }
 
-void Daemon::perform(const core::WatchOwner& watch) {
+void Daemon::carry_out(const core::WatchOwner& watch) {
   watch_process(watch.owner.pid, core::OwnerDied{watch.group});
 }
 
-void Daemon::perform(const core::WatchMember& watch) {
+void Daemon::carry_out(const core::WatchMember& watch) {
   watch_process(watch.processes.at(0).pid, core::MemberDied{watch.member});
 }
 
 // Its tasks never give a sign of life, so their keepers have nothing to add.
-void Daemon::perform(const core::Poll& poll) {
+void Daemon::carry_out(const core::Poll& poll) {
   later(world_.latency(), [this, poll, asked_at = world_.now().time] {
-    step(core::Polled{poll.group, poll.task, asked_at});
+    driver_.step(core::Polled{poll.group, poll.task, asked_at});
   });
 }
 
-void Daemon::perform(const core::LockSettled& settled) {
-  const core::LockTable::Entry* entry = core_.locks().find(settled.id);
+void Daemon::carry_out(const core::LockSettled& settled) {
+  const core::LockTable::Entry* entry = core().locks().find(settled.id);
   if (settled.fence == 0 || entry == nullptr) return;
-  when_stored([this, lock = entry->lock, pid = core_.find(settled.id.member)->pid()] {
-    if (core_.locks().find(lock.id) != nullptr) invariants_.holders().on_granted(lock, pid);
-  });
+  driver_.journal().when_stored(
+      [this, lock = entry->lock, pid = core().find(settled.id.member)->pid()] {
+        if (core().locks().find(lock.id) != nullptr) invariants_.holders().on_granted(lock, pid);
+      });
 }
 
-void Daemon::perform(const core::AllocatePorts& request) {
+void Daemon::carry_out(const core::AllocatePorts& request) {
   later(0s, [this, request] {
     core::PortsAllocated answer{.group = request.group};
     if (world_.chance.one_in(world_.faults.no_ports)) answer.error = "no port is free";
     for (int port = 30000; answer.error.empty() && answer.ports.size() < request.count; ++port) {
-      if (!core_.is_port_taken(port)) answer.ports.push_back(port);
+      if (!core().is_port_taken(port)) answer.ports.push_back(port);
     }
-    step(std::move(answer));
+    driver_.step(std::move(answer));
   });
+}
+
+void Daemon::carry_out(const core::EtcdRequest& request) {
+  using Request = core::EtcdRequest;
+  Etcd& etcd = *machine_.etcd;
+  const core::GroupId id = request.group;
+  if (const auto* open = std::get_if<Request::Open>(&request.what)) {
+    sessions_[id] = etcd.open(machine_.number, *open, [this, id](Etcd::News news) {
+      driver_.step(core::EtcdNews{id, std::move(news)});
+    });
+  } else if (const auto* publish = std::get_if<Request::Publish>(&request.what)) {
+    etcd.publish(sessions_.at(id), publish->node);
+  } else if (const auto* proposal = std::get_if<Request::Propose>(&request.what)) {
+    etcd.propose(sessions_.at(id), *proposal);
+  } else {
+    later(std::get<Request::Close>(request.what).must_flush ? 2s : 0s,
+          [this, id] { sessions_.erase(id); });
+  }
 }
 
 // The links to keepers.
 
+void Daemon::prepare(core::Launch launch) {
+  crash_point("crash before an effect");
+  if (launch.may_run_ahead && !driver_.journal().error()) world_.count("launch ahead of the store");
+  const core::AttemptKey key = launch.key;
+  links_.emplace(key, Link{std::move(launch)});
+}
+
+void Daemon::try_rmdir(const core::AttemptKey& key, const std::string& /*folder*/,
+                       Action otherwise) {
+  // An earlier daemon's helper job may still be at work in the folder.
+  const bool is_empty = !world_.chance.one_in(3) && !machine_.keepers.attempt(key).is_alive();
+  const Action succeed = [this, key] { end_link({.key = key, .exit = core::Exit{.code = 0}}); };
+  later(world_.latency(), is_empty ? succeed : otherwise);
+}
+
 void Daemon::go_ahead(const core::AttemptKey& key) {
   const auto found = links_.find(key);
   if (found == links_.end() || std::exchange(found->second.sent, true)) return;
-  invariants_.on_launch_sent(core_, found->second.launch);
+  invariants_.on_launch_sent(core(), found->second.launch);
   machine_.keepers.send(std::move(found->second.launch), connection_);
-  world_.crash_point("crash after a launch");
+  crash_point("crash after a launch");
 }
 
 void Daemon::order(const core::AttemptKey& key, const Command& command) {
@@ -226,97 +242,14 @@ void Daemon::receive(const core::AttemptReport& report) {
   } else if (!std::exchange(link.heard, true)) {
     for (const auto& [kind, command] : link.orders) machine_.keepers.send(report.key, command);
   }
-  on_report(report);
+  driver_.on_report(report);
 }
 
 // Ends an attempt that no keeper will report on.
 void Daemon::end_link(core::AttemptReport report) {
   if (links_.erase(report.key) == 0) return;
   report.gone = true;
-  later(0s, [this, report] { on_report(report); });
-}
-
-// The journal.
-
-void Daemon::commit_soon() {
-  if (busy_ || !core_.has_changes() || std::exchange(is_delayed_, true)) return;
-  later(10ms, [this] {
-    is_delayed_ = false;
-    if (core_.has_changes()) commit();
-  });
-}
-
-void Daemon::wait_for_next(std::vector<Action>& waiting, Action action) {
-  waiting.push_back(std::move(action));
-  if (busy_ || std::exchange(posted_, true)) return;
-  later(0s, [this] {
-    posted_ = false;
-    commit();
-  });
-}
-
-void Daemon::when_tried(Action action) {
-  if (core_.has_changes()) return wait_for_next(for_next_.tried, std::move(action));
-  if (busy_) return for_batch_.tried.push_back(std::move(action));
-  action();
-}
-
-void Daemon::when_stored(Action action) {
-  if (core_.has_changes()) return wait_for_next(for_next_.stored, std::move(action));
-  if (busy_ || !batch_.empty()) return for_batch_.stored.push_back(std::move(action));
-  action();
-}
-
-void Daemon::commit() {
-  if (std::exchange(busy_, true)) return;
-  batch_.merge(core_.take_changes());
-  Waiting joining = std::exchange(for_next_, {});
-  std::ranges::move(joining.tried, std::back_inserter(for_batch_.tried));
-  std::ranges::move(joining.stored, std::back_inserter(for_batch_.stored));
-  later(to_store_.delay(world_), [this] {
-    world_.crash_point("crash before a commit");
-    const bool stored = !machine_.disk.full;
-    world_.count(stored ? "commit" : "failed commit");
-    if (stored) {
-      machine_.disk.commit(batch_);
-      invariants_.on_commit(core_, batch_);
-      world_.crash_point("crash after a commit");
-    }
-    later(from_store_.delay(world_), [this, stored] { on_committed(stored); });
-  });
-}
-
-void Daemon::on_committed(bool stored) {
-  has_failed_ = !stored;
-  on_tried(stored);
-  Waiting done{.tried = std::exchange(for_batch_.tried, {})};
-  if (stored) {
-    batch_ = {};
-    done.stored = std::exchange(for_batch_.stored, {});
-  } else {
-    later(1s, [this] {
-      if (!batch_.empty() || !for_batch_.stored.empty()) commit();
-    });
-  }
-  busy_ = false;
-  for (const Action& action : done.stored) action();
-  for (const Action& action : done.tried) action();
-  if (!for_next_.tried.empty() || !for_next_.stored.empty()) return commit();
-  commit_soon();
-}
-
-void Daemon::on_tried(bool stored) {
-  std::vector<core::GroupId> failed;
-  for (const auto& [id, rows] : batch_.groups) {
-    if (!stored && rows.spec) failed.push_back(id);
-    if (stored && has_ended(rows.run.state) && core_.find(id) != nullptr) step(core::Archived{id});
-  }
-  for (const core::GroupId id : failed) {
-    world_.count("failed submission");
-    batch_.forget(id);
-    failed_submissions_.insert(id);
-    step(core::SubmissionFailed{id});
-  }
+  later(0s, [this, report] { driver_.on_report(report); });
 }
 
 }  // namespace tether::sim

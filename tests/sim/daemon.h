@@ -1,7 +1,8 @@
-// One life of a daemon: the real core, in a model of daemon/runtime. The names are those of
-// Supervisor, Journal and Keepers there, and so are the rules. Any call may throw Crash.
+// One life of a daemon: the real driver and core, hosted by a model of daemon/runtime. Any call may
+// throw Crash.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <memory>
@@ -9,104 +10,91 @@
 #include <set>
 #include <vector>
 
-#include "daemon/core/core.h"
+#include "daemon/driver/driver.h"
 #include "tests/sim/invariants.h"
 #include "tests/sim/machine.h"
 
 namespace tether::sim {
 
-class Daemon {
+class Daemon : private driver::Host {
  public:
   Daemon(Machine& machine, Invariants& invariants);
 
   void recover();
   // No request may come before.
-  bool is_serving() const { return !recovery_; }
+  bool is_serving() const { return !driver_.is_recovering(); }
 
   // `done` is called once the request is stored. A refused one gets no answer.
   void submit(const core::Submit& request, const std::function<void(core::GroupId)>& done);
   void request(
       core::Event request, Action done = [] {});
 
-  const core::Core& core() const { return core_; }
+  const core::Core& core() const { return driver_.core(); }
 
  private:
+  // The daemon's side of a keeper.
   struct Link {
     core::Launch launch;
     bool sent = false;
     bool heard = false;
     std::map<std::size_t, Command> orders;  // The last of each kind, until it is heard.
   };
-  struct Waiting {
-    std::vector<Action> tried;
-    std::vector<Action> stored;
-  };
-  struct Recovery {
-    std::set<core::AttemptKey> unheard;
-    std::map<core::AttemptKey, core::AttemptReport> reports;
-  };
 
   // Unless the daemon has died by then.
   void later(Duration delay, Action action);
   Action while_alive(Action action);
-
-  core::Answer step(core::Event event);
+  void crash_point(std::string_view where) { world_.crash_point(where, machine_.number); }
   std::optional<core::Answer> try_step(core::Event request);
-  void finish_recovery();
-  void on_report(const core::AttemptReport& report);
+
+  core::Now now() override { return world_.now(); }
+  void post(Action action) override { later(0s, std::move(action)); }
+  void start_timer(Timer timer, core::Time at, Action action) override;
+  void cancel_timer(Timer timer) override { ++timer_starts_[core::number(timer)]; }
+  void commit(const core::Changes& batch, OnCommitted done) override;
+  void prepare(core::Launch launch) override;
+  void go_ahead(const core::AttemptKey& key) override;
+  void try_rmdir(const core::AttemptKey& key, const std::string& folder, Action otherwise) override;
+  void perform(const core::Effect& effect) override;
+  void before_step(const core::Event& event) override;
+  void after_step(const std::vector<core::Effect>& effects) override;
+  void on_submission_failed(core::GroupId id, const core::Refusal& error) override;
 
   // One for each core::Effect.
-  void perform(core::Launch& launch);
-  void perform(const core::Stop& stop);
-  void perform(const core::SendSignal& signal) { order(signal.key, signal); }
-  void perform(const core::SetPaused& pause) { order(pause.key, pause); }
-  void perform(const core::ReleaseOutput& /*release*/) {}
-  void perform(const core::WatchOwner& watch);
-  void perform(const core::AllocatePorts& request);
-  void perform(const core::Poll& poll);
-  void perform(const core::WatchMember& watch);
-  void perform(const core::LockSettled& settled);
-  // The workload has no stall guards and one node, and none of its clients waits for news.
-  void perform(const core::ReadGuards& /*read*/) {}
-  void perform(const core::EtcdRequest& /*request*/) {}
-  void perform(const core::ConfirmPort& /*confirm*/) {}
-  void perform(const core::Changed& /*changed*/) {}
-  void perform(const core::Ended& /*ended*/) {}
-  void perform(const core::Notice& /*notice*/) {}
-  void perform(const core::MemberChanged& /*changed*/) {}
+  void carry_out(const core::Stop& stop);
+  void carry_out(const core::SendSignal& signal) { order(signal.key, signal); }
+  void carry_out(const core::SetPaused& pause) { order(pause.key, pause); }
+  void carry_out(const core::WatchOwner& watch);
+  void carry_out(const core::AllocatePorts& request);
+  void carry_out(const core::Poll& poll);
+  void carry_out(const core::WatchMember& watch);
+  void carry_out(const core::LockSettled& settled);
+  void carry_out(const core::EtcdRequest& request);
+  // The driver keeps these to itself.
+  void carry_out(const core::Launch& /*launch*/) {}
+  void carry_out(const core::ConfirmPort& /*confirm*/) {}
+  // The workload has no output and no stall guards, and none of its clients waits for news.
+  void carry_out(const core::ReleaseOutput& /*release*/) {}
+  void carry_out(const core::ReadGuards& /*read*/) {}
+  void carry_out(const core::Changed& /*changed*/) {}
+  void carry_out(const core::Ended& /*ended*/) {}
+  void carry_out(const core::Notice& /*notice*/) {}
+  void carry_out(const core::MemberChanged& /*changed*/) {}
   void watch_process(int pid, core::Event death);
 
-  void go_ahead(const core::AttemptKey& key);
   void order(const core::AttemptKey& key, const Command& command);
   void receive(const core::AttemptReport& report);
   void end_link(core::AttemptReport report);
 
-  void commit_soon();
-  void wait_for_next(std::vector<Action>& waiting, Action action);
-  void when_tried(Action action);
-  void when_stored(Action action);
-  void commit();
-  void on_committed(bool stored);
-  void on_tried(bool stored);
-
   Machine& machine_;
   World& world_;
   Invariants& invariants_;
-  core::Core core_;
+  driver::Driver driver_;
   std::shared_ptr<Connection::element_type> connection_;
-  std::optional<Recovery> recovery_;
-  std::optional<core::Time> tick_;
+  std::array<std::uint64_t, 3> timer_starts_{};  // Only a timer's latest start counts.
   std::map<core::AttemptKey, Link> links_;
-
+  std::map<core::GroupId, std::shared_ptr<Etcd::Session>> sessions_;
   Lane to_store_;
   Lane from_store_;
-  bool posted_ = false;
-  bool is_delayed_ = false;
-  bool has_failed_ = false;
-  bool busy_ = false;
-  core::Changes batch_;
-  Waiting for_batch_;
-  Waiting for_next_;
   std::set<core::GroupId> failed_submissions_;
 };
 

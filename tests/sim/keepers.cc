@@ -90,6 +90,7 @@ void Keepers::start(Attempt& attempt, const core::Program& program) {
   attempt.record.signs.started_at = world_.now().time;
   attempt.record.keeper = {last_pid_};
   attempt.record.started_wall = world_.now().wall;
+  attempt.environment = program.surroundings.environment;
   attempt.grace = program.grace;
   attempt.first_alive = true;
   attempt.straggler_alive = chance.one_in(5);

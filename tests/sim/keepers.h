@@ -27,6 +27,7 @@ struct Attempt {
   bool straggler_alive = false;
   bool unkillable = false;  // SIGKILL takes longer than the core waits.
 
+  std::vector<std::string> environment;
   Duration grace{};
   std::optional<core::Time> kill_at;
   bool paused = false;

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "tests/sim/disk.h"
+#include "tests/sim/etcd.h"
 #include "tests/sim/keepers.h"
 #include "tests/sim/world.h"
 
@@ -13,6 +14,8 @@ struct Machine {
   explicit Machine(World& in) : world(in), keepers(in) {}
 
   World& world;
+  std::size_t number = 0;
+  Etcd* etcd = nullptr;  // In a run with several machines.
   Disk disk;
   Keepers keepers;
   // The live owners and members by pid, each with what a daemon wants done when it dies.

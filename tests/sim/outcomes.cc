@@ -93,8 +93,8 @@ bool is_right(const core::Cause& cause, const Machine& machine, const core::Grou
 
 // Its cause is simply the first thing that went wrong.
 bool is_plain(const core::Group& group, const Interrupts& interrupts) {
-  return !interrupts.is_elaborate && group.spec.max_restarts == 0 && !group.spec.stall &&
-         group.run.attempt.cause->kind != CauseKind::dependency &&
+  return !interrupts.is_elaborate && !group.spec.rendezvous && group.spec.max_restarts == 0 &&
+         !group.spec.stall && group.run.attempt.cause->kind != CauseKind::dependency &&
          std::ranges::all_of(group.task_specs, [](const core::TaskSpec& spec) {
            return spec.restart == core::RestartPolicy::never && !spec.is_service() &&
                   !spec.heartbeat && spec.after.empty();

@@ -10,4 +10,7 @@ namespace tether::sim {
 // Violation. If `traced`, it prints all that happens.
 void simulate(std::uint64_t seed, Tally& tally, bool traced);
 
+// The runs of one seed in five, which have several machines.
+void simulate_cluster(World& world);
+
 }  // namespace tether::sim

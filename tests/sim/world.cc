@@ -34,10 +34,10 @@ bool World::run_next() {
   return true;
 }
 
-void World::crash_point(std::string_view where) {
+void World::crash_point(std::string_view where, std::size_t machine) {
   if (!chance.one_in(faults.crash)) return;
   count(where);
-  throw Crash{};
+  throw Crash{machine};
 }
 
 void World::count(std::string_view situation) {

@@ -26,7 +26,9 @@ class Violation : public std::runtime_error {
 };
 
 // Thrown from inside the daemon, which dies there.
-struct Crash {};
+struct Crash {
+  std::size_t machine = 0;
+};
 
 // The standard distributions differ between libraries, and a seed must mean the same everywhere.
 class Chance {
@@ -82,7 +84,7 @@ class World {
   // False if nothing is left to happen.
   bool run_next();
 
-  void crash_point(std::string_view where);
+  void crash_point(std::string_view where, std::size_t machine);
   void count(std::string_view situation);
 
   // `line` is called only in a replay, so it must change nothing.

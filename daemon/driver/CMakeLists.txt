@@ -1,0 +1,2 @@
+add_library(tether_driver STATIC driver.cc journal.cc)
+target_link_libraries(tether_driver PUBLIC tether_core)

@@ -1,0 +1,201 @@
+// A run in which the daemons of several machines share one job through etcd.
+
+#include <algorithm>
+#include <deque>
+
+#include "tests/sim/describe.h"
+#include "tests/sim/simulation.h"
+#include "tests/sim/site.h"
+
+namespace tether::sim {
+namespace {
+
+constexpr int kMostClusterActions = 50'000;
+constexpr Duration kMeetingTime = 20s;
+constexpr Duration kLease = 120s;
+
+class ClusterSimulation {
+ public:
+  explicit ClusterSimulation(World& world) : world_(world), chance_(world.chance), etcd_(world) {}
+
+  void run() {
+    const std::uint32_t nodes = 1 + chance_.below(3);
+    const core::GroupSpec spec{
+        .keep_going = chance_.one_in(5),
+        .timeout = chance_.one_in(5) ? std::optional{chance_.up_to(60s)} : std::nullopt,
+        .request_id = "request",
+        .stall = chance_.one_in(4) ? std::optional{chance_.up_to(30s)} : std::nullopt,
+        .max_restarts = chance_.below(3),
+        .rendezvous = core::Rendezvous{.endpoints = {"etcd"},
+                                       .job = "job",
+                                       .nodes = nodes,
+                                       .timeout = kMeetingTime,
+                                       .lease = kLease}};
+    // Crashes would otherwise hit at nearly every renewal of a lease.
+    world_.faults.crash *= 3;
+    for (std::uint32_t i = chance_.one_in(8) ? 1 : 0; i < nodes; ++i) add_node(spec);
+    if (nodes_.empty()) return;
+    if (chance_.one_in(3)) world_.after(some_time(), [this] { interrupt(some_node()); });
+    if (chance_.one_in(4)) world_.after(some_time(), [this] { cut_off(some_node()); });
+    if (chance_.one_in(4)) world_.after(some_time(), [this] { crash(some_node()); });
+    world_.after(2min, [this] { world_.faults.crash = 0; });
+
+    for (int actions = 0; run_next(); ++actions) {
+      if (actions == kMostClusterActions)
+        throw Violation{"everything ends once faults stop", "no rest"};
+      for (Node& node : nodes_) check_live(node);
+    }
+    for (Node& node : nodes_) node.site.invariants.at_end(node.site.daemon->core());
+    check_outcomes();
+  }
+
+ private:
+  struct Node {
+    explicit Node(World& world) : site(world) {}
+
+    Site site;
+    core::WallTime served_since;
+    // It was cut off, or had no daemon for long enough to be taken for lost, or was forced to stop.
+    bool may_disagree = false;
+  };
+
+  Duration some_time() { return chance_.up_to(chance_.pick<Duration>({1s, 10s, 60s})); }
+  Node& some_node() { return nodes_[chance_.below(nodes_.size())]; }
+
+  void add_node(core::GroupSpec spec) {
+    Node& node = nodes_.emplace_back(world_);
+    node.site.machine.number = nodes_.size() - 1;
+    node.site.machine.etcd = &etcd_;
+    spec.rendezvous->host = "host" + std::to_string(nodes_.size());
+    const core::Submit request{
+        .spec = std::move(spec),
+        .tasks = {
+            {.name = "rank", .command = {"work"}, .replicas = 1 + chance_.below(2), .grace = 1s}}};
+    world_.after(0s, [&] { node.site.start_daemon(); });
+    world_.after(chance_.up_to(chance_.pick<Duration>({10ms, 10ms, 1s, 1s, 1s, 30s})),
+                 [this, &node, request] { submit(node, request); });
+  }
+
+  // As a client does, until it is answered.
+  void submit(Node& node, const core::Submit& request) {
+    if (node.site.machine.disk.store().find_request(request.spec.request_id)) return;
+    world_.after(1s, [this, &node, request] { submit(node, request); });
+    if (node.site.is_served()) node.site.daemon->submit(request, [](core::GroupId) {});
+  }
+
+  bool run_next() {
+    try {
+      return world_.run_next();
+    } catch (const Crash& where) {
+      crash(nodes_[where.machine]);
+      return true;
+    }
+  }
+
+  void crash(Node& node) {
+    if (!node.site.daemon) return;
+    node.site.kill_daemon();
+    const Duration gap = chance_.up_to(chance_.pick<Duration>({5ms, 5ms, 1s, 1s, 10s, 3 * kLease}));
+    node.may_disagree = node.may_disagree || gap > kLease / 2;
+    world_.after(gap, [&] { node.site.start_daemon(); });
+  }
+
+  void cut_off(Node& node) {
+    const Duration length = chance_.up_to(chance_.pick<Duration>({5s, 3 * kLease}));
+    node.may_disagree = node.may_disagree || length > kLease / 2;
+    etcd_.set_cut_off(node.site.machine.number, true);
+    world_.after(length, [&] { etcd_.set_cut_off(node.site.machine.number, false); });
+  }
+
+  void interrupt(Node& node) {
+    if (!node.site.is_served() || node.site.daemon->core().groups().empty()) return;
+    const bool force = chance_.one_in(4);
+    node.may_disagree = node.may_disagree || force;
+    node.site.daemon->request(
+        core::Interrupt{.group = node.site.daemon->core().groups().begin()->first, .force = force});
+  }
+
+  void check_live(Node& node) {
+    const core::WallTime now = world_.now().wall;
+    if (!node.site.is_served()) node.served_since = core::WallTime::max();
+    if (!node.site.is_served()) return;
+    node.served_since = std::min(node.served_since, now);
+    for (const auto& [id, group] : node.site.daemon->core().groups()) {
+      if (group.roster() || !group.is_going() || !group.run.started_at) continue;
+      const core::WallTime due =
+          std::max(*group.run.started_at + kMeetingTime, node.served_since + 1s);
+      require(now < due + 1s, "the meeting keeps its time across daemons", group);
+    }
+  }
+
+  std::optional<core::Group> ended_group(Node& node) {
+    store::Store& store = node.site.machine.disk.store();
+    const std::optional<core::GroupId> id = store.find_request("request");
+    return id ? std::optional{core::assemble(store.load(*id).value())} : std::nullopt;
+  }
+
+  // What each task that has really run was told of its place.
+  void check_ranks() {
+    std::set<std::pair<std::string, std::string>> ranks;
+    std::map<std::string, std::string> masters;  // By attempt.
+    for (Node& node : nodes_) {
+      for (const auto& [key, attempt] : node.site.machine.keepers.attempts()) {
+        if (key.role != core::Role::task || attempt.runs == 0) continue;
+        const auto value = [&](const std::string& name) {
+          const auto& env = attempt.environment;
+          return *std::ranges::find_if(
+              env, [&](const auto& entry) { return entry.starts_with(name + "="); });
+        };
+        const std::string round = value("TORCHELASTIC_RESTART_COUNT");
+        const std::string master =
+            value("MASTER_ADDR") + value("MASTER_PORT") + value("WORLD_SIZE");
+        if (!ranks.emplace(round, value("RANK")).second)
+          throw Violation{"a rank runs once", value("RANK")};
+        if (masters.emplace(round, master).first->second != master) {
+          throw Violation{"all ranks have one master", master};
+        }
+      }
+    }
+  }
+
+  void check_outcomes() {
+    check_ranks();
+    std::vector<core::Group> groups;
+    bool must_agree = true;
+    for (Node& node : nodes_) {
+      groups.push_back(ended_group(node).value());
+      must_agree = must_agree && !node.may_disagree && groups.back().roster();
+    }
+    const auto summary = [](const core::Group& group) {
+      const core::GroupAttempt& attempt = group.run.attempt;
+      return std::tuple{group.run.state, attempt.number,
+                        attempt.cause ? describe(*attempt.cause) : ""};
+    };
+    const bool all_tasks_succeeded = std::ranges::all_of(groups, [](const core::Group& group) {
+      return group.run.counts.succeeded == group.tasks.size();
+    });
+    for (const core::Group& group : groups) {
+      const std::optional<core::Cause>& cause = group.run.attempt.cause;
+      require(cause || all_tasks_succeeded, "a job succeeds only if all of its ranks do", group);
+      require(!must_agree || summary(group) == summary(groups[0]), "all nodes name one cause",
+              group);
+      if (!group.roster()) world_.count("nodes that never met");
+      if (cause && cause->kind == core::CauseKind::lost) world_.count("lost node");
+    }
+    if (!must_agree || groups.size() == 1) return;
+    world_.count(groups[0].run.attempt.cause ? "nodes that agree on a cause"
+                                             : "nodes that all succeed");
+    if (groups[0].run.attempt.number > 1) world_.count("restart on all nodes");
+  }
+
+  World& world_;
+  Chance& chance_;
+  Etcd etcd_;
+  std::deque<Node> nodes_;
+};
+
+}  // namespace
+
+void simulate_cluster(World& world) { ClusterSimulation{world}.run(); }
+
+}  // namespace tether::sim
