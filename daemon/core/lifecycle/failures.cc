@@ -134,8 +134,11 @@ void Lifecycle::fail(Failure failure) {
   if (failure.task) {
     return fail_task(*state_, group, *failure.task, std::move(failure.cause), failure.at);
   }
-  // The group's timeout is for all of its attempts together.
-  if (failure.cause.kind == CauseKind::timeout) group.run.restarts.ruled_out = true;
+  // The group's timeout is for all of its attempts together. A timeout that names a task is that of
+  // a task on another node, and is for one attempt.
+  if (failure.cause.kind == CauseKind::timeout && failure.cause.task.empty()) {
+    group.run.restarts.ruled_out = true;
+  }
   fail_group(*state_, group, std::move(failure.cause), failure.at);
 }
 
