@@ -166,10 +166,10 @@ class ClusterSimulation {
       groups.push_back(ended_group(node).value());
       must_agree = must_agree && !node.may_disagree && groups.back().roster();
     }
+    // A clean-up that fails after the verdict fails the group on its own node alone.
     const auto summary = [](const core::Group& group) {
-      const core::GroupAttempt& attempt = group.run.attempt;
-      return std::tuple{group.run.state, attempt.number,
-                        attempt.cause ? describe(*attempt.cause) : ""};
+      const core::Verdict& verdict = group.run.attempt.nodes->verdict.value();
+      return std::pair{verdict.attempt, verdict.cause ? describe(*verdict.cause) : ""};
     };
     const bool all_tasks_succeeded = std::ranges::all_of(groups, [](const core::Group& group) {
       return group.run.counts.succeeded == group.tasks.size();

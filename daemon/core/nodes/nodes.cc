@@ -11,7 +11,9 @@ namespace tether::core {
 
 void Nodes::follow_peers(const Group& group) {
   const GroupAttempt& attempt = group.run.attempt;
-  if (!group.roster() || attempt.nodes->verdict || group.run.outcome) return;
+  if (!group.roster() || group.run.outcome) return;
+  adopt_if_decided(group);
+  if (attempt.nodes->verdict) return;
   const Time now = context_.time();
   if (attempt.cause) note_trouble(group, std::min(attempt.decided_at.value_or(now), now));
   if (group.peers->empty()) return;

@@ -37,7 +37,10 @@ class Nodes {
     std::string etcd_error;   // The last one, unless etcd has answered since.
     Arrivals arrivals;        // Until it is on a roster.
     std::map<NodeId, std::uint32_t> node_ranks;  // From then on.
-    int port = 0;                                // The latest that it could be the master on.
+    // By convener and attempt. A new daemon may read a verdict before it has found its roster
+    // again, or has got as far as that attempt.
+    std::map<std::pair<NodeId, std::uint32_t>, Verdict> verdicts;
+    int port = 0;  // The latest that it could be the master on.
     int stored_port = 0;
     std::uint32_t proposed_for = 0;  // The last attempt for which it has proposed a verdict.
   };
@@ -49,6 +52,7 @@ class Nodes {
   void note_key(const Group& group, Session& session, EtcdNews::NodeKey key);
   void meet(const Group& group, Session& session);
   void join_roster(const Group& group, Session& session);
+  void adopt_if_decided(const Group& group);
   void set_deadline(const Group& group, Time at);
   void cut_off(const Group& group, const std::string& reason);
 

@@ -121,6 +121,8 @@ void Nodes::on_keys(const Group& group, Session& session, EtcdNews::Keys keys) {
   session.has_listed = true;
   context_.revisit(group);
   if (keys.listed_at != 0) {
+    // A verdict that made this node's proposal needless may have come and gone unseen.
+    session.proposed_for = 0;
     // The keys that a whole list lacks have been deleted since the last news.
     std::set<NodeId> missing;
     for (const auto& [id, arrival] : session.arrivals) missing.insert(id);
@@ -129,14 +131,12 @@ void Nodes::on_keys(const Group& group, Session& session, EtcdNews::Keys keys) {
     for (const NodeId id : missing) keys.nodes.push_back({.id = id, .modified = keys.listed_at});
   }
   for (EtcdNews::NodeKey& key : keys.nodes) note_key(group, session, std::move(key));
+  for (auto& [convener, verdict] : keys.verdicts) {
+    session.verdicts.try_emplace({convener, verdict.attempt}, std::move(verdict));
+  }
   if (!group.roster()) meet(group, session);
   if (!group.roster()) return;
-  for (const auto& [convener, verdict] : keys.verdicts) {
-    if (convener == session.own.convener && verdict.attempt == group.run.attempt.number &&
-        !group.run.attempt.nodes->verdict) {
-      adopt(group, verdict);
-    }
-  }
+  adopt_if_decided(group);
   if (!group.peers->empty() && group.peers->at(group.roster()->node_rank).is_lost) {
     cut_off(group, kLeaseEnded);
   }
@@ -199,6 +199,14 @@ void Nodes::join_roster(const Group& group, Session& session) {
     session.node_ranks[roster.nodes[rank].id] = rank;
   }
   set_deadline(group, context_.time() + group.spec.rendezvous->lease);
+}
+
+void Nodes::adopt_if_decided(const Group& group) {
+  const auto session = sessions_.find(group.id());
+  if (session == sessions_.end() || group.run.attempt.nodes->verdict) return;
+  const auto verdict =
+      session->second.verdicts.extract({group.roster()->convener, group.run.attempt.number});
+  if (verdict) adopt(group, verdict.mapped());
 }
 
 void Nodes::set_deadline(const Group& group, Time at) {
