@@ -1,8 +1,8 @@
 find_package(Boost 1.74 REQUIRED)
 
 # The health service is compiled in so that reflection can describe it.
-find_path(GRPC_PROTO_ROOT grpc/health/v1/health.proto PATH_SUFFIXES share/grpc-proto REQUIRED)
-tether_add_proto(tether_health_proto ROOT "${GRPC_PROTO_ROOT}" SERVICES grpc/health/v1/health.proto)
+tether_add_proto(tether_health_proto ROOT "${PROJECT_SOURCE_DIR}"
+                 SERVICES server/transport/health.proto)
 
 add_executable(tetherd
                end_hook.cc main.cc options.cc service.cc service_manager.cc startup.cc
@@ -15,7 +15,7 @@ add_executable(tetherd
                transport/listener.cc transport/transport.cc)
 tether_prefer_static(reflection grpc++_reflection)
 target_link_libraries(tetherd PRIVATE tether_cluster tether_proto tether_health_proto ${reflection}
-                                      tether_grpc_static Boost::headers PkgConfig::SYSTEMD)
+                                      tether_grpc_static Boost::headers)
 # Beast is slow to compile, and nothing else needs it.
 set_source_files_properties(metrics/metrics_server.cc PROPERTIES COMPILE_OPTIONS -O1)
 install(TARGETS tetherd)

@@ -1,6 +1,7 @@
 #include "client/files/flag_value.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cmath>

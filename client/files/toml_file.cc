@@ -1,6 +1,7 @@
 #include "client/files/toml_file.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <filesystem>

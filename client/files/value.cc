@@ -1,6 +1,7 @@
 #include "client/files/value.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <toml++/toml.h>
 
 #include <algorithm>

@@ -1,5 +1,4 @@
 find_package(Boost 1.74 REQUIRED)
-pkg_check_modules(SYSTEMD REQUIRED IMPORTED_TARGET GLOBAL libsystemd)
 find_package(spdlog REQUIRED)
 find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
 
@@ -17,4 +16,4 @@ target_include_directories(tether_runtime SYSTEM PRIVATE "${TOMLPLUSPLUS_INCLUDE
 target_compile_definitions(tether_runtime PRIVATE SPDLOG_FMT_EXTERNAL)
 target_link_libraries(tether_runtime
                       PUBLIC tether_driver tether_diagnosis tether_store tether_os tether_keeper_formats
-                      PRIVATE Boost::headers PkgConfig::SYSTEMD Threads::Threads)
+                      PRIVATE Boost::headers Threads::Threads)

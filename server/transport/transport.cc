@@ -13,8 +13,8 @@
 #include <thread>
 
 #include "common/text.h"
-#include "grpc/health/v1/health.grpc.pb.h"
 #include "server/rpc/handlers.h"
+#include "server/transport/health.grpc.pb.h"
 #include "server/transport/rpc.h"
 #include "tether/v1/service.grpc.pb.h"
 

@@ -1,6 +1,7 @@
 #include "tests/core/transcript.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "common/signals.h"
 #include "common/units.h"

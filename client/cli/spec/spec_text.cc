@@ -1,6 +1,7 @@
 #include "client/cli/spec/spec_text.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <list>

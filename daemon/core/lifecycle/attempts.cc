@@ -1,6 +1,7 @@
 #include "daemon/core/lifecycle/attempts.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

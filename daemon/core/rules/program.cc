@@ -1,6 +1,7 @@
 #include "daemon/core/rules/program.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

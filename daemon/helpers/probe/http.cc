@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <http_parser.h>
 #include <poll.h>
+#include <re2/re2.h>
 
 #include <array>
 #include <cerrno>
@@ -44,22 +44,18 @@ struct Answer {
 // Reads past any interim (1xx) responses, up to the final status code. What follows that code is
 // not judged. Nothing, with errno set, on an error.
 std::optional<Answer> read_answer(int socket, Clock::time_point deadline) {
-  http_parser parser{};
-  ::http_parser_init(&parser, HTTP_RESPONSE);
-  const http_parser_settings no_callbacks{};
+  static const RE2 final_status{
+      R"((?s)\A\s*(?:HTTP/\d\.\d +1\d\d\b.*?\n\r?\n)*?HTTP/\d\.\d +([2-9]\d\d)\s)", RE2::Latin1};
+  static const RE2 may_be_http{R"(\A\s*(?:HTTP/|H?T?T?P?\z))", RE2::Latin1};
   Answer answer;
-  while (answer.text.size() < kLongestHead && parser.status_code < 200 &&
-         parser.http_errno == HPE_OK) {
+  while (answer.text.size() < kLongestHead && RE2::PartialMatch(answer.text, may_be_http) &&
+         !RE2::PartialMatch(answer.text, final_status, &answer.status)) {
     if (!await(socket, POLLIN, deadline)) return std::nullopt;
     std::array<char, 4096> buffer;
     const ssize_t got = ::recv(socket, buffer.data(), buffer.size(), 0);
     if (got < 0) return std::nullopt;
     if (got == 0) break;
     answer.text.append(buffer.data(), got);
-    ::http_parser_execute(&parser, &no_callbacks, buffer.data(), got);
-  }
-  if (parser.status_code >= 200 && parser.http_errno != HPE_INVALID_STATUS) {
-    answer.status = parser.status_code;
   }
   return answer;
 }

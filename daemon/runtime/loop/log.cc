@@ -2,12 +2,16 @@
 
 #include <fmt/format.h>
 #include <spdlog/logger.h>
+#include <spdlog/sinks/base_sink.h>
 #include <spdlog/sinks/rotating_file_sink.h>
 #include <spdlog/sinks/stdout_sinks.h>
-#include <spdlog/sinks/systemd_sink.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <array>
+#include <mutex>
+
+#include "common/fd.h"
 #include "common/text.h"
 
 namespace tether::runtime {
@@ -39,12 +43,22 @@ bool stderr_is_journal() {
          stream == fmt::format("{}:{}", info.st_dev, info.st_ino);
 }
 
+// The journal adds the time, and reads a line's priority from its prefix. See sd-daemon(3).
+class JournalSink : public spdlog::sinks::base_sink<std::mutex> {
+  void sink_it_(const spdlog::details::log_msg& line) override {
+    constexpr std::array<int, spdlog::level::n_levels> kPriorities{7, 7, 6, 4, 3, 2, 6};
+    const std::string_view text{line.payload.data(), line.payload.size()};
+    common::write_all(STDERR_FILENO, fmt::format("<{}>{}\n", kPriorities[line.level], text));
+  }
+  void flush_() override {}
+};
+
 }  // namespace
 
 void open_log(const std::string& file, LogLevel level, bool to_stderr) {
   auto& sinks = logger().sinks();
   if (to_stderr && stderr_is_journal()) {
-    sinks.push_back(std::make_shared<spdlog::sinks::systemd_sink_mt>("tetherd"));
+    sinks.push_back(std::make_shared<JournalSink>());
   } else if (to_stderr) {
     sinks.push_back(std::make_shared<spdlog::sinks::stderr_sink_mt>());
   }
