@@ -4,6 +4,10 @@ project(tether VERSION 0.1.0 LANGUAGES C CXX)
 option(TETHER_WERROR "Treat warnings as errors" OFF)
 option(TETHER_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(TETHER_TESTS "Build the tests and benchmarks" OFF)
+option(TETHER_STATIC "Link all libraries in, so that the programs run on any Linux" OFF)
+option(TETHER_PIE "Make the tether command position-independent too, which slows its start" OFF)
+
+set(tether_programs tether tetherd tether-keeper tether-chore tether-stacks tether-probe)
 
 include(GNUInstallDirs)
 include(cmake/Settings.cmake)
@@ -17,8 +21,7 @@ add_subdirectory(client)
 add_subdirectory(deploy)
 include(cmake/Install.cmake)
 
-add_custom_target(programs DEPENDS tether tetherd tether-keeper tether-chore tether-stacks
-                  tether-probe)
+add_custom_target(programs DEPENDS ${tether_programs})
 
 if(TETHER_TESTS)
   enable_testing()

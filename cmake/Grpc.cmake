@@ -12,35 +12,51 @@ find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 add_library(tether_grpc_headers INTERFACE)
 target_include_directories(tether_grpc_headers SYSTEM INTERFACE ${GRPC_INCLUDE_DIRS})
 
-# Sets `out` to the static archive of each library that has one. The C library's parts, and the
-# libraries that get security updates, stay shared.
+# Debian has gRPC as static archives too, and conda-forge has not.
+list(GET GRPC_LINK_LIBRARIES 0 grpc_library)
+cmake_path(GET grpc_library PARENT_PATH grpc_folder)
+if(EXISTS "${grpc_folder}/libgrpc++.a")
+  set(grpc_has_archives ON)
+endif()
+
+# Sets `out` to the static archive of each of gRPC's libraries that has one. The C library's parts,
+# and the libraries that get security updates, are left to the linker, which prefers shared ones.
 function(tether_prefer_static out)
   set(names ${ARGN})
   list(REMOVE_DUPLICATES names)
   set(found "")
   foreach(name IN LISTS names)
-    if(NOT name MATCHES "^(dl|rt|m|pthread|atomic|ssl|crypto|z)$")
-      find_library(TETHER_ARCHIVE_${name} "lib${name}.a" HINTS ${GRPC_STATIC_LIBRARY_DIRS})
-      mark_as_advanced(TETHER_ARCHIVE_${name})
-    endif()
-    if(TETHER_ARCHIVE_${name})
-      list(APPEND found "${TETHER_ARCHIVE_${name}}")
+    set(archive "${grpc_folder}/lib${name}.a")
+    if(grpc_has_archives AND EXISTS "${archive}"
+       AND NOT name MATCHES "^(dl|rt|m|pthread|atomic|ssl|crypto|z)$")
+      list(APPEND found "${archive}")
     else()
       list(APPEND found "-l${name}")
     endif()
   endforeach()
+  if(NOT grpc_has_archives)
+    list(APPEND found "-L${grpc_folder}" ${GRPC_LINK_LIBRARIES})
+  endif()
   set(${out} ${found} PARENT_SCOPE)
 endfunction()
 
-tether_prefer_static(grpc_archives ${GRPC_STATIC_LIBRARIES})
-list(JOIN grpc_archives "," grpc_archives)
-set(CMAKE_LINK_GROUP_USING_RESCAN "LINKER:--start-group" "LINKER:--end-group")
-add_library(tether_grpc_static INTERFACE)
-target_link_libraries(tether_grpc_static INTERFACE
-                      "$<LINK_GROUP:RESCAN,${grpc_archives}>" Threads::Threads)
-if(NOT TETHER_SANITIZE)
-  target_link_options(tether_grpc_static INTERFACE -static-libstdc++ -static-libgcc)
+# Links the C++ runtime in, unless shared libraries bring their own. With -static-pie, these flags
+# would switch the linker back to a shared C library.
+add_library(tether_static_runtime INTERFACE)
+if(grpc_has_archives AND NOT TETHER_SANITIZE AND NOT TETHER_STATIC)
+  target_link_options(tether_static_runtime INTERFACE -static-libstdc++ -static-libgcc)
 endif()
+
+add_library(tether_grpc_static INTERFACE)
+if(grpc_has_archives)
+  tether_prefer_static(grpc_archives ${GRPC_STATIC_LIBRARIES})
+  list(JOIN grpc_archives "," grpc_archives)
+  set(CMAKE_LINK_GROUP_USING_RESCAN "LINKER:--start-group" "LINKER:--end-group")
+  target_link_libraries(tether_grpc_static INTERFACE "$<LINK_GROUP:RESCAN,${grpc_archives}>")
+else()
+  target_link_libraries(tether_grpc_static INTERFACE PkgConfig::GRPC)
+endif()
+target_link_libraries(tether_grpc_static INTERFACE tether_static_runtime Threads::Threads)
 
 # tether_add_proto(TARGET ROOT DIR FILES... [SERVICES FILES...])
 # Makes a static library of the generated code. Files are named relative to ROOT.

@@ -25,3 +25,5 @@ file(RELATIVE_PATH pc_to_includedir
      "${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig" "${CMAKE_INSTALL_FULL_INCLUDEDIR}")
 configure_file(cmake/tether.pc.in "${staging}/tether.pc" @ONLY)
 install(FILES "${staging}/tether.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+
+install(CODE "message(STATUS [[For the Python client, run: pip install ${PROJECT_SOURCE_DIR}]])")

@@ -1,9 +1,7 @@
 # For programs that are started or forked often: each shared library makes both slower.
 add_library(tether_small_program INTERFACE)
 target_link_options(tether_small_program INTERFACE LINKER:-z,now)
-if(NOT TETHER_SANITIZE)
-  target_link_options(tether_small_program INTERFACE -static-libstdc++ -static-libgcc)
-endif()
+target_link_libraries(tether_small_program INTERFACE tether_static_runtime)
 
 add_subdirectory(core)
 add_subdirectory(driver)

@@ -1,3 +1,5 @@
+add_subdirectory(static)
+
 configure_file(tether-tasks.service.in tether-tasks.service @ONLY)
 foreach(manager system user)
   foreach(unit tetherd.service tether-shutdown.service)

@@ -11,7 +11,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/tether"
 cd "$work/tether"
 tar -C "$root" --exclude=__pycache__ -c CMakeLists.txt README.md client cmake common config daemon \
-  deploy docs proto server | tar -x
+  deploy docs proto pyproject.toml server setup.py | tar -x
 mv deploy/debian .
 version=$(sed -En 's/^project\(tether VERSION ([0-9.]+).*/\1/p' CMakeLists.txt)
 cat >debian/changelog <<END
@@ -26,5 +26,5 @@ END
 PATH=/usr/sbin:/usr/bin:/sbin:/bin DEB_BUILD_OPTIONS="noautodbgsym parallel=$(nproc)" \
   DEB_CXXFLAGS_STRIP=-g dpkg-buildpackage --build=binary --no-sign >&2
 cp "$work"/*.deb "$out"
-lintian --allow-root --fail-on error "$work"/*.deb >&2
+lintian --allow-root --fail-on error,warning "$work"/*.deb >&2
 ls "$out"/*_"$version"_*.deb

@@ -32,8 +32,10 @@ add_executable(tether main.cc)
 target_link_libraries(tether PRIVATE tether_cli tether_grpc_headers tether_grpc_static)
 
 # It has no rights but its caller's, and 20,000 relocations would slow every command.
-set_target_properties(tether PROPERTIES POSITION_INDEPENDENT_CODE OFF)
-target_link_options(tether PRIVATE -no-pie)
+if(NOT TETHER_PIE)
+  set_target_properties(tether PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+  target_link_options(tether PRIVATE -no-pie)
+endif()
 install(TARGETS tether)
 
 # The man page and the shells' scripts, which the program writes itself.

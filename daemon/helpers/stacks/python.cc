@@ -93,6 +93,8 @@ std::optional<std::string> find_py_spy(pid_t pid, const std::string& program) {
   }
   if (std::string folder = folder_of(link_target(proc_path(pid, "exe"))); !folder.empty())
     folders.push_back(std::move(folder));
+  // The one that is shipped with tether comes last, since the user's may know a newer Python.
+  folders.push_back(common::program_folder() + "/../libexec/tether/bin/");
   for (const std::string& folder : folders) {
     if (std::string candidate = folder + "py-spy"; ::access(candidate.c_str(), X_OK) == 0)
       return candidate;

@@ -11,7 +11,7 @@ namespace tether::stacks {
 
 bool runs_python(pid_t pid);
 
-// In PATH, or beside the process's interpreter. `program` is its argv[0].
+// In PATH, beside the process's interpreter, or shipped with us. `program` is its argv[0].
 std::optional<std::string> find_py_spy(pid_t pid, const std::string& program);
 
 struct PythonStacks {

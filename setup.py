@@ -1,4 +1,4 @@
-"""Takes the package's version and its descriptors from the rest of the repository."""
+"""Takes the Python client's version and its descriptors from the rest of the repository."""
 
 import re
 import subprocess
@@ -7,7 +7,7 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parent
 
 
 class BuildWithDescriptors(build_py):  # type: ignore[misc]
@@ -18,7 +18,10 @@ class BuildWithDescriptors(build_py):  # type: ignore[misc]
         try:
             subprocess.run(["protoc", *flags, "tether/v1/service.proto"], check=True)
         except FileNotFoundError:
-            raise SystemExit("cannot build tether: there is no protoc in PATH") from None
+            raise SystemExit(
+                "cannot build tether's Python client: there is no protoc in PATH; install "
+                "protobuf-compiler from your distribution, or libprotobuf from conda-forge"
+            ) from None
 
 
 setup(
