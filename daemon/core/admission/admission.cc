@@ -76,14 +76,14 @@ Queue* Admission::queue_of(const Group& group) {
   return name.empty() ? nullptr : &queue_named(name);
 }
 
-Admission::PlaceInLine Admission::place_of(const Group& group) {
+PlaceInLine Admission::place_of(const Group& group) {
   return {-std::int64_t{group.run.placement->priority}, group.id()};
 }
 
 void Admission::enroll(const Group& group) {
   const Placement& placement = *group.run.placement;
   Queue* queue = queue_of(group);
-  gpus_.take(placement.gpus);
+  gpus_.take(group.id(), placement.gpus);
   if (placement.holds_slot) ++queue->running;
   if (group.run.state != GroupState::queued) return;
   if (queue != nullptr) ++queue->queued;
@@ -114,8 +114,7 @@ std::vector<Failure> Admission::release(const Group& group) {
     --queue_of(group)->running;
     changed_lines_.insert(placement.queue);
   }
-  gpus_.give_back(placement.gpus);
-  gpus_have_changed_ = gpus_have_changed_ || !placement.gpus.empty();
+  if (gpus_.give_back(group.id())) gpus_have_changed_ = true;
 
   std::vector<Failure> failures;
   const auto followers = followers_.extract(group.id());
@@ -154,7 +153,7 @@ void Admission::fill_front(const std::string& queue) {
   for (;;) {
     const bool is_overtaken = !front.empty() && !rest.empty() && *rest.begin() < *front.rbegin();
     if (front.size() < free_slots && !rest.empty()) {
-      mark_due(*rest.begin());
+      due_.insert(*rest.begin());
       front.insert(rest.extract(rest.begin()));
     } else if (front.size() > free_slots || is_overtaken) {
       unmark_due(*front.rbegin());
@@ -165,15 +164,9 @@ void Admission::fill_front(const std::string& queue) {
   }
 }
 
-void Admission::mark_due(PlaceInLine place) {
-  const std::uint32_t wanted = groups_.get(place.group).run.placement->wanted_gpus;
-  const bool can_wait = wanted > 0 && wanted <= context_.settings().gpus.size();
-  (can_wait ? due_for_gpus_ : due_now_).insert(place);
-}
-
-void Admission::unmark_due(PlaceInLine place) {
-  due_for_gpus_.erase(place);
-  due_now_.erase(place);
+// False if it was not due.
+bool Admission::unmark_due(PlaceInLine place) {
+  return due_.erase(place) > 0 || gpus_.stop_waiting(place);
 }
 
 void Admission::admit(const Group& group) {

@@ -32,10 +32,11 @@ class Admission {
   void check_queue(const std::string& name, std::uint32_t account) const;
 
   // Works out how many devices the spec's tasks need at once, and notes in the spec where they are
-  // in the group's list, which has `planned` so far. Throws Refusal if this daemon has too few.
-  std::uint32_t plan_gpus(TaskSpec& spec, std::uint32_t max_parallel, std::uint32_t planned) const;
-  // For a task that is added. Throws Refusal if the group has started and they are not free now.
-  void add_gpus(const Group& group, std::uint32_t count);
+  // in the group's list, which has `planned` so far. Throws Refusal if there can never be so many.
+  std::uint32_t plan_gpus(const Group& group, TaskSpec& spec, std::uint32_t planned) const;
+  // For a task that is added, before the group has it. Throws Refusal if the group has started and
+  // they are not free now.
+  void add_gpus(const Group& group, const TaskSpec& spec, std::uint32_t count);
   // For a task with GPUs that is about to start. Nothing if no share is free yet.
   std::optional<std::uint32_t> free_gpu_share(const Group& group, TaskIndex task) const;
   void hold_gpus_for_unkillable(const Group& group, TaskIndex task);
@@ -59,13 +60,6 @@ class Admission {
   std::optional<Decisions> decide();
 
  private:
-  // The lesser goes first.
-  struct PlaceInLine {
-    std::int64_t negated_priority = 0;
-    GroupId group{};
-
-    auto operator<=>(const PlaceInLine&) const = default;
-  };
   using Places = std::set<PlaceInLine>;
   // The groups of one queue that wait for no other group.
   struct Line {
@@ -78,8 +72,8 @@ class Admission {
   Queue* queue_of(const Group& group);
   void join_line(const Group& group);
   void fill_front(const std::string& queue);
-  void mark_due(PlaceInLine place);
-  void unmark_due(PlaceInLine place);
+  GpuPool::Request gpu_request(const Group& group, const TaskSpec& spec, std::size_t count) const;
+  bool unmark_due(PlaceInLine place);
   void admit(const Group& group);
 
   Context& context_;
@@ -87,9 +81,8 @@ class Admission {
   std::map<std::string, Queue> queues_;
   std::map<std::string, Line> lines_;  // Groups with no queue are under "", with endless slots.
   std::set<std::string> changed_lines_;
-  // Each group at the front of a line is in one of these two.
-  Places due_for_gpus_;
-  Places due_now_;                                  // It needs no GPU, or more than there are.
+  // Each group at the front of a line is here, or else waits in `gpus_`.
+  Places due_;
   std::map<GroupId, std::set<GroupId>> followers_;  // The groups that come after each.
   GpuPool gpus_;
   bool gpus_have_changed_ = false;

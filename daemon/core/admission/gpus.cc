@@ -5,50 +5,103 @@
 #include <algorithm>
 
 #include "daemon/core/admission/admission.h"
+#include "daemon/core/rules/visible_gpus.h"
 
 namespace tether::core {
 namespace {
 
-std::string never_fits(std::uint64_t wanted, std::size_t have) {
+std::optional<VisibleGpus> submitters_gpus(const Group& group, const TaskSpec& spec) {
+  return visible_gpus(
+      (spec.surroundings ? *spec.surroundings : group.spec.surroundings).environment);
+}
+
+// Null if the group has no task that asks for GPUs.
+const TaskSpec* first_with_gpus(const Group& group) {
+  const auto found =
+      std::ranges::find_if(group.task_specs, [](const TaskSpec& spec) { return spec.gpus > 0; });
+  return found == group.task_specs.end() ? nullptr : &*found;
+}
+
+std::string never_fits(const Group& group, const TaskSpec& spec, std::uint64_t wanted,
+                       std::size_t have) {
+  const std::string need =
+      fmt::format("the group needs {} GPU{} at once", wanted, wanted > 1 ? "s" : "");
+  const std::string count = have == 0 ? "none" : fmt::to_string(have);
+  if (const std::optional<VisibleGpus> visible = submitters_gpus(group, spec)) {
+    return fmt::format("{}, and {} lists {}; they are taken from that list while it is set", need,
+                       visible->variable, count);
+  }
   return fmt::format(
-      "the group needs {} GPU{} at once, and this daemon has {}; `gpus` in tetherd.toml lists the "
-      "devices, which otherwise come from the NVIDIA driver",
-      wanted, wanted > 1 ? "s" : "", have == 0 ? "none" : fmt::to_string(have));
+      "{}, and this daemon has {}; `gpus` in tetherd.toml lists the devices, which otherwise come "
+      "from the NVIDIA driver",
+      need, count);
 }
 
 }  // namespace
 
-std::uint32_t Admission::plan_gpus(TaskSpec& spec, std::uint32_t max_parallel,
+GpuPool::Request Admission::gpu_request(const Group& group, const TaskSpec& spec,
+                                        std::size_t count) const {
+  std::optional<VisibleGpus> visible = submitters_gpus(group, spec);
+  if (!visible) return {.from = context_.settings().gpus, .count = count};
+  GpuPool::Request request{.from = std::move(visible->devices), .count = count};
+  // A group that is run inside a task would wait for ever for the devices of that task.
+  for (const Group* above = &group; above->run.parent;) {
+    above = groups_.find(above->run.parent->group);
+    if (above == nullptr) break;
+    const auto is_held = [&](const std::string& device) {
+      return std::ranges::count(above->run.placement->gpus, device) > 0;
+    };
+    if (std::ranges::any_of(request.from, is_held)) request.lenders.push_back(above->id());
+  }
+  return request;
+}
+
+std::uint32_t Admission::plan_gpus(const Group& group, TaskSpec& spec,
                                    std::uint32_t planned) const {
   if (spec.gpus == 0) return 0;
-  const std::uint64_t have = context_.settings().gpus.size();
+  const GpuPool::Devices from = gpu_request(group, spec, 0).from;
+  std::uint64_t used = planned;
+  if (const GpuPool::Devices& held = group.run.placement->gpus; !held.empty()) {
+    used =
+        std::ranges::count_if(from, [&](auto& gpu) { return std::ranges::count(held, gpu) > 0; });
+  } else if (const TaskSpec* first = first_with_gpus(group);
+             first != nullptr && gpu_request(group, *first, 0).from != from) {
+    throw Refusal{Refusal::Code::invalid,
+                  "gpus: the tasks of a group wait for their GPUs together, so they must inherit "
+                  "the same CUDA_VISIBLE_DEVICES, or ROCm's variables"};
+  }
+  const std::uint64_t have = from.size();
   std::uint64_t shares = spec.count();
   if (spec.is_batch()) {
     // Items take turns, so a batch makes do with what there is.
+    const std::uint32_t max_parallel = group.spec.max_parallel;
     if (max_parallel > 0) shares = std::min<std::uint64_t>(shares, max_parallel);
-    const std::uint64_t left = have - std::min<std::uint64_t>(have, planned);
-    shares = std::clamp<std::uint64_t>(left / spec.gpus, 1, shares);
+    shares = std::clamp<std::uint64_t>((have - std::min(have, used)) / spec.gpus, 1, shares);
   }
-  const std::uint64_t wanted = planned + shares * spec.gpus;
-  if (wanted > have) throw Refusal{Refusal::Code::over_limit, never_fits(wanted, have)};
+  if (const std::uint64_t wanted = used + shares * spec.gpus; wanted > have) {
+    throw Refusal{Refusal::Code::over_limit, never_fits(group, spec, wanted, have)};
+  }
   spec.first_gpu = planned;
   spec.gpu_shares = static_cast<std::uint32_t>(shares);
   return spec.gpu_shares * spec.gpus;
 }
 
-void Admission::add_gpus(const Group& group, std::uint32_t count) {
+void Admission::add_gpus(const Group& group, const TaskSpec& spec, std::uint32_t count) {
+  if (count == 0) return;
   Placement& placement = group.run.placement.edit();
   if (group.run.state != GroupState::queued) {
-    const auto taken = gpus_.try_to_take(context_.settings().gpus, count);
-    if (!taken) {
+    const auto devices = gpus_.find_free(gpu_request(group, spec, count));
+    if (!devices) {
       throw Refusal{Refusal::Code::over_limit,
                     "too few GPUs are free now, and a task that is added cannot wait for them; "
                     "submit it as a group of its own"};
     }
-    placement.gpus.insert(placement.gpus.end(), taken->begin(), taken->end());
+    gpus_.take(group.id(), *devices);
+    placement.gpus.insert(placement.gpus.end(), devices->begin(), devices->end());
   }
   placement.wanted_gpus += count;
-  if (due_now_.erase(place_of(group)) > 0) mark_due(place_of(group));
+  if (unmark_due(place_of(group))) due_.insert(place_of(group));
+  gpus_have_changed_ = true;
 }
 
 std::optional<std::uint32_t> Admission::free_gpu_share(const Group& group, TaskIndex task) const {
@@ -81,18 +134,18 @@ bool Admission::release_gpus_from_unkillable(const AttemptKey& key) {
 }
 
 void Admission::on_reconfigured() {
-  Places due = std::exchange(due_for_gpus_, {});
-  due.merge(std::exchange(due_now_, {}));
-  for (const PlaceInLine& place : due) mark_due(place);
+  for (const PlaceInLine& place : gpus_.waiting()) {
+    gpus_.stop_waiting(place);
+    due_.insert(place);
+  }
   gpus_have_changed_ = true;
 }
 
 std::optional<Admission::Decisions> Admission::decide() {
   if (!std::exchange(gpus_have_changed_, false) && changed_lines_.empty()) return std::nullopt;
   for (const std::string& queue : std::exchange(changed_lines_, {})) fill_front(queue);
-  const std::vector<std::string>& all_gpus = context_.settings().gpus;
   Decisions decisions;
-  for (const PlaceInLine& place : std::exchange(due_now_, {})) {
+  for (const PlaceInLine& place : std::exchange(due_, {})) {
     const Group& group = groups_.get(place.group);
     const std::uint32_t wanted = group.run.placement->wanted_gpus;
     if (wanted == 0) {
@@ -100,19 +153,24 @@ std::optional<Admission::Decisions> Admission::decide() {
       decisions.admitted.push_back(place.group);
       continue;
     }
+    const TaskSpec& spec = *first_with_gpus(group);
+    GpuPool::Request request = gpu_request(group, spec, wanted);
+    const std::size_t have = request.from.size();
+    if (wanted <= have) {
+      gpus_.start_waiting(place, std::move(request));
+      continue;
+    }
     // The daemon had more GPUs when the group was submitted.
     decisions.failed.push_back({.group = place.group,
                                 .cause = {.kind = CauseKind::spawn,
                                           .exit_code = 126,
-                                          .message = never_fits(wanted, all_gpus.size())},
+                                          .message = never_fits(group, spec, wanted, have)},
                                 .at = context_.time()});
   }
-  // Nobody passes a group that waits for GPUs, or small requests would starve a big one.
-  while (!due_for_gpus_.empty()) {
-    const Group& group = groups_.get(due_for_gpus_.begin()->group);
-    auto taken = gpus_.try_to_take(all_gpus, group.run.placement->wanted_gpus);
-    if (!taken) break;
-    group.run.placement.edit().gpus = std::move(*taken);
+  while (auto next = gpus_.find_next()) {
+    const Group& group = groups_.get(next->first);
+    gpus_.take(group.id(), next->second);
+    group.run.placement.edit().gpus = std::move(next->second);
     admit(group);
     decisions.admitted.push_back(group.id());
   }

@@ -104,8 +104,7 @@ Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> task
   for (TaskSpec& task : tasks) {
     if (task.name.empty())
       task.name = task.is_batch() ? "job" : task.replicas > 0 ? "rank" : "main";
-    placement.wanted_gpus +=
-        state.admission.plan_gpus(task, draft.spec.max_parallel, placement.wanted_gpus);
+    placement.wanted_gpus += state.admission.plan_gpus(draft, task, placement.wanted_gpus);
     validate(task, draft, state.context.settings());
     if (name_is_taken(task, draft)) {
       throw Refusal{Refusal::Code::invalid,
@@ -217,7 +216,7 @@ Answer Lifecycle::add_task(AddTask request) {
   refuse_if_shared(group, "add a task to");
   if (task.name.empty()) name_after_program(task, group);
   const std::uint32_t gpus =
-      state.admission.plan_gpus(task, group.spec.max_parallel, group.run.placement->wanted_gpus);
+      state.admission.plan_gpus(group, task, group.run.placement->wanted_gpus);
   validate(task, group, state.context.settings());
   validate_after(task, group);
   if (!group.is_going()) throw too_late(group, "add a task to");
@@ -229,7 +228,7 @@ Answer Lifecycle::add_task(AddTask request) {
       task.is_service() ? task.count() : group.at_once(task.count()) - group.at_once(0);
   validate_load(state.context.settings().limits, group.run.account, state.loads[group.run.account],
                 {.tasks = task.count(), .tasks_at_once = at_once, .ports = task.replicas > 0});
-  state.admission.add_gpus(group, gpus);
+  state.admission.add_gpus(group, task, gpus);
   Answer answer{group.id(), task.name};
   state.weigh(group, -1);
   append_tasks(group, std::move(task));

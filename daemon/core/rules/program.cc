@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "common/shell.h"
+#include "daemon/core/rules/visible_gpus.h"
 
 namespace tether::core {
 namespace {
@@ -37,6 +38,7 @@ class Environment {
   void set_default(const std::string& key, const std::string& value) {
     if (!has(key)) set(key, value);
   }
+  const std::vector<std::string>& entries() const { return entries_; }
   bool has(const std::string& key) const { return places_.contains(key); }
   std::string get(const std::string& key) const {
     if (!has(key)) return "";
@@ -87,7 +89,7 @@ void add_gpu_variables(Environment& env, const Group& group, TaskIndex task) {
   const TaskSpec& spec = group.spec_of(task);
   const std::vector<std::string> devices =
       spec.replicas > 0 ? group.gpus_of(spec, 0, spec.replicas) : group.gpus_of(task);
-  env.set("CUDA_VISIBLE_DEVICES", fmt::to_string(fmt::join(devices, ",")));
+  for (std::string& entry : gpu_variables(env.entries(), devices)) env.put(std::move(entry));
 }
 
 void add_replica_variables(Environment& env, const Settings& settings, const Group& group,
@@ -215,6 +217,8 @@ Program probe_program(const Settings& settings, const Group& group, TaskIndex ta
                std::to_string(current.number), "--keeper", text_of(current.keeper)},
       .surroundings = task_program(settings, group, task).surroundings,
       .account = group.spec.account};
+  // Only a command needs the task's folder, which may be gone by now.
+  if (ready.command.empty()) program.surroundings.cwd = "/";
   const Environment env{program.surroundings.environment};
   std::vector<std::string>& argv = program.argv;
   if (!ready.port.empty()) {
