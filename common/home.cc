@@ -15,6 +15,7 @@
 
 #include <fmt/format.h>
 #include "common/fd.h"
+#include "common/slurm.h"
 #include "common/unix_socket.h"
 #include "common/variables.h"
 
@@ -33,9 +34,27 @@ std::string short_hash(std::string_view text) {
 
 std::string short_sockets_root() { return fmt::format("/tmp/tether-{}", ::geteuid()); }
 
-std::string xdg_folder(const char* name, const char* under_home) {
-  if (std::string folder = variable(name); folder.starts_with('/')) return folder;
-  if (const std::string home = variable("HOME"); !home.empty()) return home + under_home;
+// Whether the caller is root, and this folder is another user's or would be made inside one. That
+// is so after `su` or `sudo -E`, and what root made there would lock the owner out.
+bool is_root_in_anothers(std::filesystem::path folder) {
+  if (::geteuid() != 0) return false;
+  struct stat info {};
+  while (::stat(folder.c_str(), &info) != 0 && folder.has_relative_path()) {
+    folder = folder.parent_path();
+  }
+  return info.st_uid != 0;
+}
+
+// tether's folder below the XDG folder in the variable `name`.
+std::string xdg_folder(const char* name, const std::string& under_home) {
+  if (const std::string base = variable(name);
+      base.starts_with('/') && !is_root_in_anothers(base + "/tether")) {
+    return base + "/tether";
+  }
+  if (const std::string home = variable("HOME");
+      !home.empty() && !is_root_in_anothers(home + under_home + "/tether")) {
+    return home + under_home + "/tether";
+  }
   passwd entry{};
   passwd* found = nullptr;
   std::array<char, 4096> buffer;
@@ -43,7 +62,7 @@ std::string xdg_folder(const char* name, const char* under_home) {
   if (found == nullptr) {
     throw std::runtime_error("cannot tell where to keep tether's state: set HOME or TETHER_HOME");
   }
-  return std::string{entry.pw_dir} + under_home;
+  return entry.pw_dir + under_home + "/tether";
 }
 
 bool is_served(const Home& home) { return static_cast<bool>(connect_unix(home.socket())); }
@@ -74,8 +93,12 @@ void make_own_folder(const std::string& folder, bool may_be_link) {
 
 Home home_at(const std::string& folder) {
   // Two spellings of one folder must come to one socket.
-  const std::filesystem::path absolute = std::filesystem::absolute(folder);
   std::error_code error;
+  const std::filesystem::path absolute = std::filesystem::absolute(folder, error);
+  if (error) {
+    throw std::runtime_error(fmt::format(
+        "cannot tell where the home {} is: the working folder has been removed", folder));
+  }
   std::string path = std::filesystem::weakly_canonical(absolute, error);
   if (error) path = absolute.lexically_normal();
   if (path.size() > 1 && path.ends_with('/')) path.pop_back();
@@ -89,8 +112,8 @@ Home home_at(const std::string& folder) {
 Home users_home() {
   std::array<char, HOST_NAME_MAX + 1> host{};
   ::gethostname(host.data(), host.size() - 1);
-  std::string folder = xdg_folder("XDG_STATE_HOME", "/.local/state") + "/tether/" + host.data();
-  if (const std::string job = variable("SLURM_JOB_ID"); !job.empty()) folder += ".job-" + job;
+  std::string folder = xdg_folder("XDG_STATE_HOME", "/.local/state") + "/" + host.data();
+  if (const std::string place = slurm_place(); !place.empty()) folder += ".job-" + place;
 
   const std::string tag = namespace_tag();
   Home home = home_at(folder);
@@ -98,7 +121,7 @@ Home users_home() {
       is_served(apart) || is_served_from_elsewhere(home, tag)) {
     home = std::move(apart);
   }
-  home.config = xdg_folder("XDG_CONFIG_HOME", "/.config") + "/tether/tetherd.toml";
+  home.config = xdg_folder("XDG_CONFIG_HOME", "/.config") + "/tetherd.toml";
   return home;
 }
 
@@ -114,6 +137,14 @@ Home default_home() {
 }
 
 void prepare_home(const Home& home) {
+  if (const std::string users = variable("HOME");
+      users.starts_with('/') && is_root_in_anothers(home.folder) &&
+      home.folder.starts_with(home_at(users).folder + "/")) {
+    throw std::runtime_error(
+        fmt::format("{} is in the home of another user, whom root's files would lock out; set "
+                    "TETHER_HOME to a folder of your own",
+                    home.folder));
+  }
   make_own_folder(home.folder, true);
   if (home.socket_folder == home.folder) return;
   if (home.socket_folder.starts_with(short_sockets_root()))

@@ -29,9 +29,10 @@ struct Home {
 // The home in `folder`, which may be relative and need not exist.
 Home home_at(const std::string& folder);
 
-// The caller's own home, under $XDG_STATE_HOME. Each host has its own, and so has each Slurm job.
-// A daemon passes its namespaces on to its tasks, so a caller that finds the usual one running in
-// other namespaces gets a home of its own too. Throws std::runtime_error if there is no $HOME.
+// The caller's own home, under $XDG_STATE_HOME. Each host has its own, and so has each Slurm job
+// and step. Root passes over a $HOME or an XDG folder that is another user's. A daemon passes its
+// namespaces on to its tasks, so a caller that finds the usual one running in other namespaces gets
+// a home of its own too. Throws std::runtime_error if there is no $HOME.
 Home users_home();
 
 // That of the daemon that serves the whole machine.

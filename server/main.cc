@@ -6,6 +6,7 @@
 
 #include "common/os/process.h"
 #include "common/os/remove_tree.h"
+#include "common/user_signals.h"
 #include "daemon/keeper/warden.h"
 #include "daemon/runtime/loop/log.h"
 #include "server/service.h"
@@ -82,6 +83,7 @@ int fail(const std::exception& error, int code) {
 }  // namespace tether::server
 
 int main(int argc, char** argv) {
+  tether::common::ignore_user_signals();
   namespace runtime = tether::runtime;
   namespace server = tether::server;
   server::Options options;

@@ -9,6 +9,7 @@
 
 #include "common/os/process.h"
 #include "common/signals.h"
+#include "common/slurm.h"
 #include "common/version.h"
 #include "daemon/runtime/config/gpus.h"
 #include "daemon/runtime/loop/errand.h"
@@ -177,8 +178,9 @@ void Service::take_signals() {
     if (signal == SIGHUP) reload();
     if (signal != SIGTERM && signal != SIGINT) continue;
     log(LogLevel::info, "got " + common::signal_name(signal));
-    // No later daemon will come for a private one's tasks.
-    lifetime_->stop(options_.owner.empty());
+    // No later daemon will come for a private one's tasks, nor in a Slurm job that is ending.
+    const bool ends_with_job = options_.on_demand && !common::slurm_place().empty();
+    lifetime_->stop(options_.owner.empty() && !ends_with_job);
   }
   signal_watch_.when_readable([this] { take_signals(); });
 }

@@ -6,6 +6,7 @@
 
 #include "client/files/procfile.h"
 #include "client/files/toml_file.h"
+#include "common/paths.h"
 #include "common/text.h"
 
 namespace tether::files {
@@ -49,9 +50,9 @@ GroupFile read_procfile(const Source& file, const std::string& folder, const Con
 std::string folder_of(const std::string& path, const std::string& cwd) {
   std::error_code error;
   if (path == "-" || path == "/dev/stdin" || !fs::is_regular_file(path, error)) return cwd;
-  const fs::path folder = (fs::path{cwd} / path).parent_path();
-  const fs::path real = fs::canonical(folder, error);
-  return error ? folder : real;
+  const std::optional<std::string> whole = common::absolute_path(path);
+  if (!whole) throw FileError(path + ": the working folder has been removed; give the whole path");
+  return fs::path{*whole}.parent_path();
 }
 
 }  // namespace

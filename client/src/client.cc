@@ -106,15 +106,19 @@ Client::Client(ClientOptions options)
 Group Client::submit(const GroupSpec& spec, const SubmitOptions& options) const {
   v1::SubmitRequest request;
   *request.mutable_spec() = detail::to_wire(spec);
-  if (!spec.surroundings)
-    *request.mutable_spec()->mutable_surroundings() = detail::to_wire(default_surroundings());
+  if (!spec.surroundings) {
+    *request.mutable_spec()->mutable_surroundings() =
+        detail::to_wire(connection_->default_surroundings(detail::uses_inherited_folder(spec)));
+  }
   request.set_request_id(options.request_id.empty()
                              ? detail::random_request_id()
                              : detail::checked_text(options.request_id, "the request id"));
   request.set_attached(options.attached);
   request.set_hold_output(options.hold_output);
   request.set_parent(detail::checked_text(options.parent, "the parent task"));
-  return group(connection_->call(&Stub::Submit, request).id());
+  const GroupId id = connection_->call(&Stub::Submit, request).id();
+  connection_->warn_of_differences();
+  return group(id);
 }
 
 Group Client::group(GroupId id) const { return {connection_, id}; }

@@ -100,7 +100,9 @@ Group Target::restart(const RestartOptions& options) const {
   auto request = about_target<v1::RestartRequest>(wire_name());
   request.set_failed_only(options.failed_only);
   request.set_request_id(detail::random_request_id());
-  return {connection_, connection_->call(&Stub::Restart, request).id()};
+  const GroupId id = connection_->call(&Stub::Restart, request).id();
+  connection_->warn_of_differences();
+  return {connection_, id};
 }
 
 std::optional<GroupStatus> Target::read_logs(const LogOptions& options,
@@ -181,10 +183,12 @@ std::string Group::add(const TaskSpec& task) const {
   *request.mutable_task() = detail::to_wire(task);
   if (!task.surroundings) {
     *request.mutable_task()->mutable_surroundings() =
-        detail::to_wire(connection_->default_surroundings());
+        detail::to_wire(connection_->default_surroundings(detail::uses_inherited_folder(task)));
   }
   request.set_request_id(detail::random_request_id());
-  return connection_->call(&Stub::AddTask, request).task();
+  std::string name = connection_->call(&Stub::AddTask, request).task();
+  connection_->warn_of_differences();
+  return name;
 }
 
 void Group::pause() const { connection_->call(&Stub::Pause, about_group<v1::PauseRequest>(id_)); }

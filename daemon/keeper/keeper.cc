@@ -15,6 +15,7 @@
 #include "common/os/clock.h"
 #include "common/os/socket.h"
 #include "common/text.h"
+#include "common/user_signals.h"
 #include "daemon/keeper/formats/record.h"
 #include "daemon/keeper/notices.h"
 #include "daemon/keeper/output_tail.h"
@@ -76,10 +77,9 @@ Channel Keeper::run() {
 }
 
 void Keeper::start() {
-  sigset_t child;
-  ::sigemptyset(&child);
-  ::sigaddset(&child, SIGCHLD);
-  child_signals_.reset(::signalfd(-1, &child, SFD_CLOEXEC | SFD_NONBLOCK));
+  sigset_t signals = common::user_signals();
+  ::sigaddset(&signals, SIGCHLD);
+  child_signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
   if (!child_signals_) fail_spawn("cannot watch its processes");
   if (!make_socket() && !launch_.record_optional()) {
     fail_spawn("cannot make " + launch_.socket_path());
@@ -251,8 +251,8 @@ void Keeper::read_socket() {
 }
 
 void Keeper::reap() {
-  signalfd_siginfo ignored{};
-  while (::read(child_signals_.get(), &ignored, sizeof ignored) > 0) {
+  for (signalfd_siginfo info{}; ::read(child_signals_.get(), &info, sizeof info) > 0;) {
+    if (info.ssi_signo != SIGCHLD) tree_.note_own_signal(static_cast<int>(info.ssi_signo));
   }
   int status = 0;
   pid_t pid = 0;

@@ -11,6 +11,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
+// How long `tether run` may take to pass on a signal that it got together with the keeper.
+constexpr auto kRepeatTime = 5s;
+
 void ask_to_stop(os::ProcessId id, int signal) {
   // A stopped process would not see the signal until it was continued.
   const common::Fd process = os::open_process(id);
@@ -36,7 +39,21 @@ bool Tree::is_new(const Member& member) {
   return true;
 }
 
-void Tree::signal_first(int signal) const { os::send_signal(first_, signal); }
+void Tree::note_own_signal(int signal) {
+  const auto now = os::monotonic_now();
+  auto& [count, latest] = own_signals_[signal];
+  count = now - latest < kRepeatTime ? count + 1 : 1;
+  latest = now;
+}
+
+void Tree::signal_first(int signal) {
+  if (auto& [count, latest] = own_signals_[signal];
+      count > 0 && os::monotonic_now() - latest < kRepeatTime) {
+    --count;
+    return;
+  }
+  os::send_signal(first_, signal);
+}
 
 void Tree::signal_all(int signal) const {
   for (const os::Process& process : os::descendants_of(keeper_)) {

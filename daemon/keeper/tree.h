@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
+#include <map>
 #include <set>
 #include <string>
 #include <vector>
@@ -16,7 +18,11 @@ class Tree {
 
   void set_first(os::ProcessId first) { first_ = first; }
 
-  void signal_first(int signal) const;
+  // Nobody signals a keeper by itself. So the sender goes through all processes, as Slurm may, and
+  // the task has this signal too.
+  void note_own_signal(int signal);
+  // Does nothing if it would repeat a signal that was noted just now.
+  void signal_first(int signal);
   void signal_all(int signal) const;
 
   // Sends `signal` and SIGCONT to the first process, or to all, but to none a second time.
@@ -44,12 +50,18 @@ class Tree {
     os::ProcessId top;  // The keeper's child that it is, or descends from.
   };
 
+  struct OwnSignals {
+    int count = 0;
+    std::chrono::nanoseconds latest{};
+  };
+
   std::vector<Member> members() const;
   bool is_new(const Member& member);
 
   os::ProcessId keeper_;
   os::ProcessId first_;
   std::set<os::ProcessId> told_;
+  std::map<int, OwnSignals> own_signals_;
   std::uint32_t stragglers_ = 0;
 };
 

@@ -31,6 +31,7 @@ TEST(Home, TheUsersOwnFollowsXdgAndKeepsSlurmJobsApart) {
   const ScratchFolder scratch;
   const ScopedVariable no_home{"TETHER_HOME", std::nullopt};
   const ScopedVariable no_job{"SLURM_JOB_ID", std::nullopt};
+  const ScopedVariable no_step{"SLURM_STEP_ID", std::nullopt};
   const ScopedVariable state{"XDG_STATE_HOME", scratch.path()};
   const ScopedVariable config{"XDG_CONFIG_HOME", scratch.path()};
   const Home usual = default_home();
@@ -39,6 +40,8 @@ TEST(Home, TheUsersOwnFollowsXdgAndKeepsSlurmJobsApart) {
 
   const ScopedVariable job{"SLURM_JOB_ID", "42"};
   EXPECT_EQ(default_home().folder, usual.folder + ".job-42");
+  const ScopedVariable step{"SLURM_STEP_ID", "3"};
+  EXPECT_EQ(default_home().folder, usual.folder + ".job-42.3");
 }
 
 TEST(Home, IsMadePrivate) {

@@ -21,7 +21,7 @@ def test_a_signal_interrupts_the_group_and_run_then_dies_by_it(tether, number):
     assert tether.status(1)["state"] == "interrupted"
 
 
-def test_a_second_signal_kills_the_group(tether):
+def test_a_second_ctrl_c_kills_the_group(tether):
     run = tether.start("run", "--grace", "10m", "--", *sh(f"trap '' TERM; {SLEEP[-1]}"))
     task = tether.announced()
     run.signal(signal.SIGINT)
@@ -74,7 +74,6 @@ def test_a_run_that_is_stuck_on_a_full_pipe_still_takes_signals(tether):
     run.signal(signal.SIGTERM)
     task.await_exit()
     tether.wait(1, 130)
-    run.signal(signal.SIGTERM)
     run.finish(-signal.SIGTERM)
 
 

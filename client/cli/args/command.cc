@@ -18,6 +18,9 @@ const Client& Invocation::client(ClientOptions wanted) {
     wanted.on_waiting = [](const std::string& problem) { say(problem + "; waiting for one"); };
     wanted.on_daemon_notice = [](const std::string& notice) { say(notice); };
   }
+  wanted.on_warning = [quiet = has("quiet")](const std::string& warning) {
+    if (!quiet) say(warning);
+  };
   return client_.emplace(std::move(wanted));
 }
 

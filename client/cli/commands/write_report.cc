@@ -8,6 +8,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/json.h"
 #include "common/fd.h"
+#include "common/user_signals.h"
 
 namespace tether::cli {
 namespace {
@@ -30,6 +31,7 @@ void replace_file(const std::string& folder, const std::string& name, const std:
 }
 
 int write_report(Invocation& invocation) {
+  common::ignore_user_signals();
   const Client& client = invocation.client({.start_daemon = false, .patience = Patience::always});
   GroupStatus group = client.group(invocation.operands[0]).status();
   // The group does not end before this command has.

@@ -27,6 +27,7 @@
 #include "client/cli/output/terminal.h"
 #include "common/fd.h"
 #include "common/signals.h"
+#include "common/user_signals.h"
 #include "tether/error.h"
 
 namespace tether::cli {
@@ -45,6 +46,9 @@ constexpr auto kStalledOutputTime = 1s;
 constexpr auto kClosedPipeTime = 100ms;
 // When a stop has taken this long, the user is told that we are waiting for it.
 constexpr auto kSlowStopTime = 1s;
+// How long a signal waits before it is passed on. If its sender goes through all processes, it has
+// reached the keepers by then, and they know that their tasks have it already.
+constexpr auto kSenderTime = 200ms;
 
 template <typename Work>
 std::shared_future<void> in_background(Work work) {
@@ -61,10 +65,12 @@ bool is_ignored(int signal) {
 
 // Blocks the signals that `run` acts on, and returns the descriptor that they arrive at.
 common::Fd take_over_signals() {
-  sigset_t signals;
-  ::sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP, SIGWINCH, SIGCONT}) {
-    if (!is_ignored(signal)) ::sigaddset(&signals, signal);
+  sigset_t signals = common::user_signals();
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGWINCH, SIGCONT}) {
+    ::sigaddset(&signals, signal);
+  }
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (is_ignored(signal)) ::sigdelset(&signals, signal);
   }
   ::sigaddset(&signals, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
@@ -160,15 +166,18 @@ class Foreground {
 
   void on_signal(const signalfd_siginfo& info) {
     const int signal = static_cast<int>(info.ssi_signo);
-    if (signal == SIGUSR1 || signal == SIGUSR2) {
-      queue_call([signal](const Group& group) { group.signal(signal); });
+    if (common::is_user_signal(signal)) {
+      queue_call([signal, due = Clock::now() + kSenderTime](const Group& group) {
+        std::this_thread::sleep_until(due);
+        group.signal(signal);
+      });
     } else if (signal == SIGTSTP) {
       suspend();
     } else if (signal == SIGWINCH || signal == SIGCONT) {
       follow_size();
     } else if (signal == SIGPIPE) {
       write_error_ = EPIPE;
-    } else if (signals_seen_ == 0 || signal != fatal_signal_ || !is_from_timeout(info)) {
+    } else if (signals_seen_ == 0 || asks_to_hurry(info)) {
       // Ends the line on which the terminal has shown "^C".
       if (signal == SIGINT && info.ssi_code == SI_KERNEL && !options_.quiet &&
           ::isatty(STDERR_FILENO) == 1) {
@@ -176,6 +185,12 @@ class Foreground {
       }
       on_stop_signal(signal);
     }
+  }
+
+  // Only a Ctrl-C does. Slurm sends SIGTERM twice, and a terminal that closes SIGHUP, and neither
+  // means to cut the grace short.
+  bool asks_to_hurry(const signalfd_siginfo& info) const {
+    return info.ssi_signo == SIGINT && (fatal_signal_ != SIGINT || !is_from_timeout(info));
   }
 
   void on_stop_signal(int signal) {
@@ -193,8 +208,7 @@ class Foreground {
       if (!group.wait_for(kSlowStopTime)) {
         if (!force && !options_.quiet && signals_seen_ == 1) {
           in_background([id = group.id()] {
-            say(fmt::format("waiting for group {} to stop; a second Ctrl-C or signal kills it",
-                            id));
+            say(fmt::format("waiting for group {} to stop; Ctrl-C (SIGINT) kills it now", id));
           });
         }
         group.wait();

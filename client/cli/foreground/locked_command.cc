@@ -19,16 +19,17 @@
 #include "client/cli/output/console.h"
 #include "common/os/process.h"
 #include "common/text.h"
+#include "common/user_signals.h"
 
 namespace tether::cli {
 namespace {
 
-constexpr std::array kPassedSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+constexpr std::array kStopSignals{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 constexpr int kExitCannotExecute = 126;
 constexpr int kExitNotFound = 127;
 constexpr int kExitBySignal = 128;
-// A keeper signals a task's processes one by one. This is how long we wait for our own copy.
-constexpr timespec kKeeperLag{.tv_nsec = 200'000'000};
+// A keeper, or Slurm, signals processes one by one. This is how long we wait for our own copy.
+constexpr timespec kSenderLag{.tv_nsec = 200'000'000};
 
 // From the member to the watcher. The answer, at the very end, is the command's wait status.
 struct WatcherRequest {
@@ -161,7 +162,7 @@ class Watcher {
   }
 
   // Many programs take a second signal to mean "quit at once". So a signal is not passed on if the
-  // command has already got it from the terminal or from a keeper.
+  // command has already got it from the terminal, or from a sender that went through all processes.
   void pass_signal(const WatcherRequest& request) {
     if (first_ == 0) {
       status_ = W_EXITCODE(0, request.signal);
@@ -169,9 +170,12 @@ class Watcher {
     }
     if (request.from_terminal && !status_) return;
     const sigset_t same = set_of(request.signal);
-    if (belongs_to_daemon(request.sender) && ::sigtimedwait(&same, nullptr, &kKeeperLag) > 0)
+    const bool is_for_first = common::is_user_signal(request.signal);
+    if ((is_for_first || belongs_to_daemon(request.sender)) &&
+        ::sigtimedwait(&same, nullptr, &kSenderLag) > 0) {
       return;
-    if (request.signal != SIGUSR1 && request.signal != SIGUSR2) return signal_all(request.signal);
+    }
+    if (!is_for_first) return signal_all(request.signal);
     if (!status_) ::kill(first_, request.signal);
   }
 
@@ -202,11 +206,11 @@ std::atomic<std::uint32_t> signals_seen = 0;
 
 void on_signal(int signal, siginfo_t* info, void* /*context*/) {
   const int error = errno;
-  signals_seen |= 1U << signal;
+  if (signal <= SIGTERM) signals_seen |= 1U << signal;
   // The terminal signals the whole process group, except that a hang-up is for the session's
   // leader.
-  const bool from_terminal =
-      info->si_code == SI_KERNEL && (signal != SIGHUP || ::getsid(0) != ::getpid());
+  const bool from_terminal = info->si_code == SI_KERNEL && !common::is_user_signal(signal) &&
+                             (signal != SIGHUP || ::getsid(0) != ::getpid());
   send(signal_channel,
        WatcherRequest{.signal = signal, .sender = info->si_pid, .from_terminal = from_terminal});
   errno = error;
@@ -214,7 +218,8 @@ void on_signal(int signal, siginfo_t* info, void* /*context*/) {
 
 void pass_signals_to(int channel) {
   signal_channel = channel;
-  for (const int signal : kPassedSignals) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    if (std::ranges::count(kStopSignals, signal) == 0 && !common::is_user_signal(signal)) continue;
     struct sigaction action {};
     ::sigaction(signal, nullptr, &action);
     if (action.sa_handler == SIG_IGN) continue;

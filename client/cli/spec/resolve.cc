@@ -1,12 +1,13 @@
 #include "client/cli/spec/resolve.h"
 
 #include <algorithm>
-#include <filesystem>
 
 #include "client/cli/output/console.h"
 #include "client/cli/output/terminal.h"
 #include "client/cli/spec/rendezvous.h"
 #include "client/files/items.h"
+#include "client/src/connection/surroundings.h"
+#include "common/paths.h"
 #include "common/text.h"
 
 namespace tether::cli {
@@ -38,13 +39,24 @@ std::optional<std::vector<std::string>> items(const Arguments& arguments) {
 }
 
 // A daemon on another host gets only the variables and the folder that are named.
-Surroundings inherited(const Arguments& arguments) {
+bool is_remote(const Arguments& arguments) {
   const char* variable = std::getenv("TETHER_ADDRESS");
   const std::string address =
       arguments.text("address").value_or(variable != nullptr ? variable : "");
-  const bool is_remote =
-      !address.empty() && !address.starts_with("unix:") && !arguments.has("private");
-  return is_remote ? Surroundings{} : Surroundings::current();
+  return !address.empty() && !address.starts_with("unix:") && !arguments.has("private");
+}
+
+// An inherited folder is empty if ours has been removed, which matters only to what would use it.
+void check_folders(const GroupSpec& group) {
+  if (group.surroundings->cwd.empty() && detail::uses_inherited_folder(group)) {
+    detail::throw_no_folder();
+  }
+  for (const TaskSpec& task : group.tasks) {
+    if (task.surroundings && task.surroundings->cwd.empty() &&
+        detail::uses_inherited_folder(task)) {
+      detail::throw_no_folder();
+    }
+  }
 }
 
 files::Context read_context(const Arguments& arguments) {
@@ -54,7 +66,9 @@ files::Context read_context(const Arguments& arguments) {
     readers += std::count(paths.begin(), paths.end(), "-");
   }
   if (readers > 1) throw UsageError("only one of -i, -f, --each and --env-file can read stdin");
-  files::Context context{.surroundings = inherited(arguments), .variables = variables(arguments)};
+  files::Context context{
+      .surroundings = is_remote(arguments) ? Surroundings{} : detail::current_surroundings(),
+      .variables = variables(arguments)};
   for (const std::string& path : arguments.all("env-file")) {
     context.env_files.push_back(files::Source::read(path));
   }
@@ -104,7 +118,11 @@ void apply_flags(const Arguments& arguments, Scope scope, GroupSpec& group, Task
 void apply_task_flags(const Arguments& arguments, GroupSpec& group, TaskSpec& task) {
   apply_flags(arguments, Scope::any_task, group, task);
   // A file's tasks start in its folder, but a flag's path starts in ours.
-  if (arguments.has("cwd") && arguments.has("file")) task.cwd = std::filesystem::absolute(task.cwd);
+  if (arguments.has("cwd") && arguments.has("file")) {
+    std::optional<std::string> folder = common::absolute_path(task.cwd);
+    if (!folder) detail::throw_no_folder();
+    task.cwd = std::move(*folder);
+  }
   if (task.terminal) task.terminal = terminal_size().value_or(TerminalSize{});
 }
 
@@ -166,6 +184,7 @@ files::GroupFile resolve_group(const Arguments& arguments) {
       spec.max_parallel = std::max<std::size_t>(1, spec.surroundings->cpu_affinity.size());
     }
   }
+  if (!is_remote(arguments)) check_folders(spec);
   if (spec.tasks.empty()) group.warnings.emplace_back("there are no items, so nothing runs");
   for (const std::string& warning : group.warnings) {
     if (!arguments.has("quiet")) say(warning);

@@ -60,6 +60,9 @@ struct ClientOptions {
   // Called with a warning from a daemon that this client has started, such as that it is stopping
   // tasks which its database does not list.
   std::function<void(const std::string&)> on_daemon_notice{};
+  // Called, once for each daemon, when tasks are given to one that has other Unix groups than the
+  // caller, or that may end with another Slurm step. Default: the line goes to stderr.
+  std::function<void(const std::string&)> on_warning{};
 };
 
 struct SubmitOptions {

@@ -31,8 +31,9 @@ struct Surroundings {
   std::optional<int> nice{};
   std::vector<unsigned> cpu_affinity{};  // The CPUs that it may run on. Empty: any.
 
-  // Those of the calling thread. Throws if its working folder has been removed. Like getenv(3), it
-  // must not run while another thread changes the environment.
+  // Those of the calling thread. The folder is $PWD if that leads there, so links in it are kept.
+  // Throws if the folder has been removed. Like getenv(3), it must not run while another thread
+  // changes the environment.
   static Surroundings current();
 };
 

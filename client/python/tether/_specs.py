@@ -90,15 +90,24 @@ def task(value: TaskSpec) -> Fields:
     }
 
 
-def group(value: GroupSpec, inherited: Callable[[], Surroundings]) -> Fields:
+def uses_inherited_folder(value: TaskSpec) -> bool:
+    return not (isinstance(value.cwd, str | bytes | os.PathLike) and os.path.isabs(value.cwd))
+
+
+def group(value: GroupSpec, inherited: Callable[[bool], Surroundings]) -> Fields:
     fields = _fields(value, GroupSpec)
     fields["warn_on_stall"] = _is(fields.pop("on_stall"), OnStall.WARN, "on_stall")
     if not isinstance(value.after, str | int):  # Those are refused, as for any other list.
         fields["after"] = [str(name) for name in value.after]
+    tasks = [task(each) for each in value.tasks]
+    cleanups = [cleanup(each) for each in value.cleanups]
+    needs_folder = any(each["command"] for each in cleanups) or any(
+        not each.surroundings and uses_inherited_folder(each) for each in value.tasks
+    )
     return fields | {
-        "tasks": [task(each) for each in value.tasks],
-        "surroundings": surroundings(value.surroundings or inherited()),
+        "tasks": tasks,
+        "surroundings": surroundings(value.surroundings or inherited(needs_folder)),
         "log_dir": _absolute(value.log_dir) if value.log_dir else None,
         "rendezvous": value.rendezvous and vars(value.rendezvous),
-        "cleanups": [cleanup(each) for each in value.cleanups],
+        "cleanups": cleanups,
     }

@@ -61,7 +61,9 @@ class Client:
             attached=attached,
             parent=parent,
         )
-        return Group(self._connection, self._connection.call(message).id)
+        group = Group(self._connection, self._connection.call(message).id)
+        self._connection.endpoint.warn_of_differences()
+        return group
 
     def group(self, id_or_name: int | str) -> Group:
         """A name means the newest group that has it now. An id is checked at its first use."""

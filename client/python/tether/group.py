@@ -69,7 +69,9 @@ class Target:
         message = request(
             "Restart", target=self._name, failed_only=failed_only, request_id=request_id()
         )
-        return Group(self._connection, self._connection.call(message).id)
+        group = Group(self._connection, self._connection.call(message).id)
+        self._connection.endpoint.warn_of_differences()
+        return group
 
     def stacks(self) -> Stacks:
         """What its processes are doing now."""
@@ -172,10 +174,14 @@ class Group(Target):
     def add(self, task: TaskSpec) -> Target:
         """Adds a task, unless the group is stopping or has ended."""
         fields = _specs.task(task)
-        inherited = self._connection.endpoint.surroundings
-        fields["surroundings"] = _specs.surroundings(task.surroundings or inherited())
+        endpoint = self._connection.endpoint
+        fields["surroundings"] = _specs.surroundings(
+            task.surroundings or endpoint.surroundings(_specs.uses_inherited_folder(task))
+        )
         message = request("AddTask", group=self._name, task=fields, request_id=request_id())
-        return self.task(self._connection.call(message).task)
+        added = self.task(self._connection.call(message).task)
+        endpoint.warn_of_differences()
+        return added
 
     def pause(self) -> None:
         """Freezes every process and the timeouts. Returns once they stand still."""

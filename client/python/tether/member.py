@@ -97,7 +97,9 @@ class Member:
         spec = GroupSpec(name=group) if isinstance(group, str) else group
         client = client or Client()
         fields = _specs.group(spec, client._connection.endpoint.surroundings)
-        return cls(client, name, {"open": fields})
+        member = cls(client, name, {"open": fields})
+        client._connection.endpoint.warn_of_differences()
+        return member
 
     @classmethod
     def without_group(cls, client: Client | None = None, *, name: str = "") -> Self:

@@ -1,5 +1,6 @@
 """What to run. docs/python.md and the comments in proto/tether/v1/spec.proto give the details."""
 
+import contextlib
 import dataclasses
 import enum
 import os
@@ -65,13 +66,17 @@ class Surroundings:
 
     @classmethod
     def current(cls) -> Self:
-        """Those of the calling thread."""
+        """Those of the calling thread. The folder is $PWD if that leads there, with its links."""
+        return cls._current(working_folder())
+
+    @classmethod
+    def _current(cls, cwd: str) -> Self:
         # os.umask can only tell by changing it, which other threads would see.
         umask = re.search(rb"\nUmask:\s*(\d+)", Path("/proc/self/status").read_bytes())
         limits = enumerate(map(resource.getrlimit, range(_LIMIT_COUNT)))
         return cls(
             environment={name: value for name, value in os.environ.items() if name},
-            cwd=working_folder(),
+            cwd=cwd,
             umask=int(umask[1], 8) if umask else None,
             limits=[
                 ResourceLimit(resource=number, soft=soft & _UNLIMITED, hard=hard & _UNLIMITED)
@@ -93,12 +98,29 @@ class Tls:
 
 def working_folder() -> str:
     try:
-        return os.getcwd()
-    except OSError as error:
+        real = os.getcwd()
+    except OSError:
         raise errors.Error(
             errors.ErrorCode.FAILED_PRECONDITION,
-            f"cannot tell the working folder: {error.strerror}; change to one that exists",
+            "cannot tell the working folder: it has been removed; change to one that exists",
         ) from None
+    given = os.environ.get("PWD", "")
+    # A path through /proc/self leads elsewhere for another process.
+    is_plain = given.startswith("/") and not re.search(r"^/proc/|/\.\.?(/|$)", given)
+    with contextlib.suppress(OSError):
+        if is_plain and os.path.samefile(given, "."):
+            return given
+    return real
+
+
+def inherited_surroundings(needs_folder: bool) -> Surroundings:
+    """Surroundings.current(), but unless `needs_folder`, "/" stands for a folder that is gone."""
+    try:
+        return Surroundings.current()
+    except errors.Error:
+        if needs_folder:
+            raise
+        return Surroundings._current("/")
 
 
 @dataclass(kw_only=True)

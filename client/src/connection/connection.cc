@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <condition_variable>
 
 #include <fmt/format.h>
+#include "client/src/connection/differences.h"
 #include "common/text.h"
 #include "tether/error.h"
 
@@ -198,6 +200,25 @@ std::shared_ptr<Link> Connection::reach(Outage& outage, bool patient) {
     } else if (options_.on_waiting && outage.length() > kQuietTime &&
                !told_waiting_.exchange(true)) {
       options_.on_waiting(problem);
+    }
+  }
+}
+
+Surroundings Connection::default_surroundings(bool needs_folder) const {
+  if (endpoint_.remote()) return {};
+  return needs_folder ? Surroundings::current() : current_surroundings();
+}
+
+void Connection::warn_of_differences() {
+  std::unique_lock lock{mutex_};
+  const std::shared_ptr<Link> current = link_;
+  if (!current || !current->socket || std::exchange(current->has_warned, true)) return;
+  lock.unlock();
+  for (const std::string& line : daemon_differences(current->socket.get(), !endpoint_.has_home())) {
+    if (options_.on_warning) {
+      options_.on_warning(line);
+    } else {
+      common::write_all(STDERR_FILENO, "tether: " + line + "\n");
     }
   }
 }

@@ -12,6 +12,7 @@
 #include <stop_token>
 
 #include "client/src/connection/endpoint.h"
+#include "client/src/connection/surroundings.h"
 #include "tether/client.h"
 #include "tether/v1/service.grpc.pb.h"
 
@@ -25,6 +26,7 @@ struct Link {
   std::unique_ptr<Stub> stub;
   common::Fd socket;  // A copy of gRPC's descriptor, to see the daemon hang up. None over TCP.
   pid_t pid = 0;      // As in DialResult.
+  bool has_warned = false;  // Guarded by the connection's mutex.
 };
 
 struct CallOptions {
@@ -73,9 +75,11 @@ class Connection {
       return (stub.*method)(&context, request, &response);
     });
   }
-  Surroundings default_surroundings() const {
-    return endpoint_.remote() ? Surroundings{} : Surroundings::current();
-  }
+
+  // Unless `needs_folder`, the caller's working folder may have been removed.
+  Surroundings default_surroundings(bool needs_folder = true) const;
+  // For a call that has given the daemon tasks. See ClientOptions::on_warning.
+  void warn_of_differences();
 
   // Records that the daemon has answered. A stream calls this, since call() does so only at its
   // end.

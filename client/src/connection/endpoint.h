@@ -29,6 +29,7 @@ class Endpoint {
   std::string address() const { return remote_ ? remote_->address() : "unix:" + path_; }
   // If this is set, there is nothing to dial or to start.
   const std::optional<Remote>& remote() const { return remote_; }
+  bool has_home() const { return home_.has_value(); }
   bool can_start() const { return can_start_; }
   // Whether a daemon holds the home. If it has no socket, it will soon make one or exit.
   bool is_claimed() const { return home_ && common::is_claimed(*home_); }

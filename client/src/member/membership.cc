@@ -30,7 +30,8 @@ v1::JoinRequest join_request(const Connection& connection, const Place& place,
   if (place.open != nullptr) {
     *request.mutable_open() = to_wire(*place.open);
     if (!place.open->surroundings) {
-      *request.mutable_open()->mutable_surroundings() = to_wire(connection.default_surroundings());
+      *request.mutable_open()->mutable_surroundings() =
+          to_wire(connection.default_surroundings(uses_inherited_folder(*place.open)));
     }
   }
   request.set_name(checked_text(options.name, "the member's name"));
@@ -66,6 +67,7 @@ std::shared_ptr<Membership> Membership::join(const Client& client, const Place& 
     threads.push_back(
         start_thread("tether-member", [self, request, joined] { self->follow(request, *joined); }));
     outcome.get();
+    if (place.open != nullptr) client.connection_->warn_of_differences();
     if (self->lease_ || (self->group_ != 0 && !place.inside)) {
       threads.push_back(start_thread("tether-renew", [self] { self->keep_renewing(); }));
     }

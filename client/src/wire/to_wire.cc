@@ -3,6 +3,7 @@
 
 #include <fmt/format.h>
 #include "client/src/wire/convert.h"
+#include "common/paths.h"
 #include "common/text.h"
 #include "tether/error.h"
 
@@ -12,14 +13,13 @@ namespace {
 namespace fs = std::filesystem;
 
 fs::path absolute(const std::string& path, const std::string& what) {
-  std::error_code error;
-  fs::path whole = fs::absolute(path, error);
-  if (error) {
+  const std::optional<std::string> start = path.starts_with('/') ? "/" : common::working_folder();
+  if (!start) {
     throw Error(ErrorCode::failed_precondition,
-                fmt::format("cannot tell where {} {} is: {}", what, common::in_quotes(path),
-                            error.message()));
+                fmt::format("cannot tell where {} {} is: the working folder has been removed", what,
+                            common::in_quotes(path)));
   }
-  return whole;
+  return fs::path{*start} / path;
 }
 
 std::string with_real_parent(std::string path) {

@@ -11,6 +11,7 @@
 #include "common/fd.h"
 #include "common/os/remove_tree.h"
 #include "common/text.h"
+#include "common/user_signals.h"
 
 namespace {
 
@@ -33,6 +34,7 @@ std::optional<std::string> perform(const std::vector<std::string>& args) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  tether::common::ignore_user_signals();
   const std::optional<std::string> error = perform({argv + 1, argv + argc});
   if (error) std::fprintf(stderr, "%s\n", error->c_str());
   return error ? 1 : 0;

@@ -11,6 +11,7 @@
 #include "common/parse_number.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "common/user_signals.h"
 #include "daemon/helpers/probe/probe.h"
 
 namespace tether::probe {
@@ -147,6 +148,7 @@ int milliseconds_until(Clock::time_point deadline) {
 
 // It exits with _exit, because shutting gRPC down would delay the tasks that wait for this one.
 int main(int argc, char** argv) {
+  tether::common::ignore_user_signals();
   try {
     tether::probe::Prober prober{tether::probe::parse({argv + (argc > 0 ? 1 : 0), argv + argc})};
     ::_exit(prober.run() ? 0 : 1);

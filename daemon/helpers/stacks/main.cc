@@ -17,6 +17,7 @@
 
 #include "common/fd.h"
 #include "common/parse_number.h"
+#include "common/user_signals.h"
 #include "daemon/helpers/stacks/collect.h"
 #include "daemon/helpers/stacks/compare.h"
 #include "daemon/helpers/stacks/output.h"
@@ -71,6 +72,7 @@ int run(std::span<const std::string_view> words) {
 }  // namespace tether::stacks
 
 int main(int argc, char** argv) {
+  tether::common::ignore_user_signals();
   const std::vector<std::string_view> words(argv + 1, argv + argc);
   ::_exit(tether::stacks::run(words));
 }

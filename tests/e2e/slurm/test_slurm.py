@@ -3,16 +3,19 @@
 import contextlib
 import json
 import os
+import shutil
 import signal
+import sys
 from pathlib import Path
 
 import pytest
 
-from support import ROOT, need_tool, sh, wait_for
+from support import ROOT, gate, need_tool, py, sh, wait_for
 from support.etcd import Etcd
 from support.network import Network
 
 RANKS = Path(__file__).parents[1] / "programs/ranks.py"
+LISTENER = [sys.executable, "-S", RANKS.with_name("listener.py")]
 
 SETTINGS = """
 ClusterName=test
@@ -137,3 +140,56 @@ def test_the_end_of_the_job_is_an_orderly_stop(tether, slurm, ending):
         "cleaned.0",
         "cleaned.1",
     ]
+
+
+# Like a training loop, it notes the signal, and saves at the end of its step.
+SAVER = """
+    import os, signal, time
+    from pathlib import Path
+    rank = os.environ.get("RANK", "0")
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    Path(f"started.{rank}").write_text(f"{os.getpid()}\\n")
+    signal.sigwait([signal.SIGTERM])
+    time.sleep(5)
+    Path(f"saved.{rank}").touch()
+"""
+
+
+@pytest.mark.parametrize("nodes", [1, 2])
+def test_a_task_saves_at_the_time_limit(tether, slurm, nodes):
+    tether.configure('idle_exit = "1s"\n')
+    task = ["--grace", "25s", "--", *py(SAVER)]
+    run = slurm.srun(*task) if nodes == 2 else slurm.start("srun", "tether", "run", *task)
+    for rank in range(nodes):
+        tether.announced(f"started.{rank}")
+    slurm.start("scontrol", "update", "JobId=1", "TimeLimit=1").finish()
+    assert "DUE TO TIME LIMIT" in run.finish(None, patience=180).err
+    assert len(list(tether.folder.glob("saved.*"))) == nodes
+
+
+def test_a_signal_to_the_step_reaches_each_task_once(tether, slurm):
+    run = slurm.srun("--", *LISTENER)
+    for rank in range(2):
+        tether.announced(f"listener.{rank}")
+    ours = [found for found in tether.processes() if found.name.startswith("tether")]
+    slurm.start("scancel", "--signal=USR1", 1).finish()
+    for rank in range(2):
+        tether.await_file(f"heard.{rank}")
+    assert [process for process in ours if not process.alive] == []
+    for process in tether.processes("tether"):
+        process.signal(signal.SIGRTMAX)  # It is passed on after any SIGUSR1, and ends the task.
+    run.finish()
+    assert [tether.await_file(f"heard.{rank}") for rank in range(2)] == [f"{signal.SIGUSR1}\n"] * 2
+
+
+@pytest.mark.parametrize("home", [[], ["-u", "TETHER_HOME"]], ids=["TETHER_HOME", "usual"])
+def test_two_steps_on_one_node_have_a_daemon_each(tether, slurm, home):
+    (tether.folder / "task.sh").write_text(
+        f"echo $TETHER_ADDRESS > address.$SLURM_STEP_ID; {gate('address.0 -a -e address.1')}"
+    )
+    tether.configure('idle_exit = "1s"\n')
+    shutil.copytree(tether.home, tether.scratch / ".config/tether")
+    step = "srun --overlap tether run -- sh task.sh"
+    script = sh(f"{step} & {step} && wait $!")
+    slurm.start("env", *home, "salloc", "-N1", *script).finish()
+    assert tether.await_file("address.0") != tether.await_file("address.1")

@@ -2,7 +2,9 @@
 #include <sys/prctl.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdlib>
+#include <future>
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/foreground/foreground.h"
@@ -10,6 +12,8 @@
 #include "client/cli/output/describe.h"
 #include "client/cli/spec/rendezvous.h"
 #include "client/cli/spec/resolve.h"
+#include "common/slurm.h"
+#include "common/variables.h"
 
 namespace tether::cli {
 namespace {
@@ -26,6 +30,31 @@ std::string enclosing_task(const Invocation& invocation) {
   return std::string{group} + "/" + task;
 }
 
+// Each Slurm step has a home of its own, but steps that are given one TETHER_HOME come to the same
+// daemon, and Slurm kills that with the step that started it.
+bool must_avoid_daemon(const Invocation& invocation, const GroupSpec& spec) {
+  if (common::slurm_place().empty() || common::variable("TETHER_HOME").empty() ||
+      !common::variable("TETHER_ADDRESS").empty() || invocation.has("address") ||
+      !spec.queue.empty() || !spec.after.empty()) {
+    return false;
+  }
+  const auto find_place = [&] {
+    // gRPC's threads inherit this mask. They must not take the signals that `run` waits for.
+    sigset_t all;
+    ::sigfillset(&all);
+    ::pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    const Client client{{.on_daemon_notice = [&](const std::string& notice) {
+      if (!invocation.has("quiet")) say(notice);
+    }}};
+    return common::other_slurm_place(client.start_daemon().pid);
+  };
+  if (std::async(std::launch::async, find_place).get().empty()) return false;
+  if (!invocation.has("quiet") && !invocation.json()) {
+    say("the daemon of TETHER_HOME ends with another Slurm step, so this run has a private one");
+  }
+  return true;
+}
+
 int run(Invocation& invocation) {
   if (invocation.has("private") && invocation.has("address")) {
     throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
@@ -39,7 +68,8 @@ int run(Invocation& invocation) {
     spec.tasks.front().open_stdin = true;
   }
   const bool is_slurm_node = spec.rendezvous && is_in_slurm_step() && !invocation.has("address");
-  const bool is_private = is_slurm_node || invocation.has("private");
+  const bool is_private =
+      is_slurm_node || invocation.has("private") || must_avoid_daemon(invocation, spec);
   // Slurm may know a step's processes only by their descent, so the daemon must stay below us.
   if (is_slurm_node) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (spec.rendezvous && !invocation.has("quiet") && !invocation.json()) {

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import logging
 import os
 import re
 import shutil
@@ -11,7 +12,8 @@ import subprocess
 import sys
 
 from ..errors import Error, ErrorCode
-from ..spec import Surroundings, Tls
+from ..spec import Surroundings, Tls, inherited_surroundings
+from .differences import daemon_differences
 from .remote import Remote
 
 SYSTEM_SOCKET = "/run/tether/tether.sock"
@@ -32,6 +34,9 @@ class Endpoint:
         home = os.environ.get("TETHER_HOME", "")
         self._home = home and os.path.realpath(home)
         self._is_ours = False
+        # The pid and the gid of the last daemon that was dialled, if it runs as the caller.
+        self._own_daemon: tuple[int, int] | None = None
+        self._warned_of: tuple[int, int] | None = None
         self.remote = Remote(address, tls) if Remote.is_address(address) else None
         if self.remote:
             self._path = ""
@@ -51,9 +56,16 @@ class Endpoint:
     def address(self) -> str:
         return self.remote.address if self.remote else f"unix:{self._path}"
 
-    def surroundings(self) -> Surroundings:
+    def surroundings(self, needs_folder: bool = True) -> Surroundings:
         """What a task inherits by default. A daemon on another host gets only what is named."""
-        return Surroundings() if self.remote else Surroundings.current()
+        return Surroundings() if self.remote else inherited_surroundings(needs_folder)
+
+    def warn_of_differences(self) -> None:
+        """For a call that has given the daemon tasks. It warns once for each daemon."""
+        if (daemon := self._own_daemon) and daemon != self._warned_of:
+            self._warned_of = daemon
+            for line in daemon_differences(*daemon, named=not self._is_ours):
+                logging.getLogger("tether").warning("tether: %s", line)
 
     def dial(self) -> int | Remote:
         """An O_PATH descriptor of the socket, which a daemon listens on. Raises Absent.
@@ -88,7 +100,8 @@ class Endpoint:
             probe.setblocking(False)
             probe.connect(path)
             peer = probe.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("iII"))
-        _, uid, _ = struct.unpack("iII", peer)
+        pid, uid, gid = struct.unpack("iII", peer)
+        self._own_daemon = (pid, gid) if uid == os.geteuid() else None
         if self._is_ours and uid not in (0, os.geteuid()):
             raise _denied(f"the daemon at {self.address} belongs to another user (uid {uid})")
 

@@ -1,15 +1,17 @@
+#include "client/src/connection/surroundings.h"
+
 #include <sched.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <cstdlib>
-#include <filesystem>
 
 #include "common/fd.h"
+#include "common/paths.h"
 #include "tether/error.h"
-#include "tether/spec.h"
 
 namespace tether {
 namespace {
@@ -51,18 +53,12 @@ std::vector<unsigned> current_affinity() {
 
 }  // namespace
 
-Surroundings Surroundings::current() {
-  std::error_code error;
-  Surroundings surroundings{.cwd = std::filesystem::current_path(error),
+Surroundings detail::current_surroundings() {
+  Surroundings surroundings{.cwd = common::working_folder().value_or(""),
                             .umask = current_umask(),
                             .limits = current_limits(),
                             .nice = current_nice(),
                             .cpu_affinity = current_affinity()};
-  if (error) {
-    throw Error(
-        ErrorCode::failed_precondition,
-        "cannot tell the working folder: " + error.message() + "; change to one that exists");
-  }
   for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
     // execve(2) lets through entries that are not variables at all.
     const std::string_view text{*entry};
@@ -70,6 +66,28 @@ Surroundings Surroundings::current() {
       surroundings.environment.emplace_back(text);
     }
   }
+  return surroundings;
+}
+
+bool detail::uses_inherited_folder(const TaskSpec& task) { return !task.cwd.starts_with('/'); }
+
+bool detail::uses_inherited_folder(const GroupSpec& group) {
+  return std::ranges::any_of(group.tasks,
+                             [](const TaskSpec& task) {
+                               return !task.surroundings && uses_inherited_folder(task);
+                             }) ||
+         std::ranges::any_of(group.cleanups,
+                             [](const Cleanup& cleanup) { return !cleanup.command.empty(); });
+}
+
+void detail::throw_no_folder() {
+  throw Error(ErrorCode::failed_precondition,
+              "cannot tell the working folder: it has been removed; change to one that exists");
+}
+
+Surroundings Surroundings::current() {
+  Surroundings surroundings = detail::current_surroundings();
+  if (surroundings.cwd.empty()) detail::throw_no_folder();
   return surroundings;
 }
 
