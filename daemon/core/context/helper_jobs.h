@@ -33,7 +33,7 @@ class JobRunner {
   // For a new daemon, and a job that is running: looks for its keeper. With a program, a job that
   // the last daemon never got to start is started.
   void find(std::optional<Program> program);
-  // For a job that a reboot has ended, and that is not wanted any more.
+  // Notes that the job no longer runs, as after a reboot. It is not started again.
   void forget();
 
   std::optional<End> on_report(const AttemptReport& report);

@@ -133,8 +133,8 @@ bool set_aside(State& state, Group& group, TaskIndex task) {
   return true;
 }
 
-// Whether the launch need not wait for a commit. Once an item has succeeded, the store has all that
-// the first attempts of the other items are made of.
+// Whether the launch need not wait for a commit. That an item has succeeded proves that the batch's
+// spec is stored, and a new daemon needs nothing else to take over an item's first attempt.
 bool may_run_ahead(const Group& group, TaskIndex task) {
   const TaskSpec& spec = group.task_specs[0];
   return group.tasks_of(0).contains(task) && spec.is_batch() && spec.gpus == 0 &&

@@ -123,6 +123,8 @@ void fail_cleanup(State& state, Group& group, const std::string& message) {
 
 void stop_if_due(State& state, Group& group) {
   const GroupRun& run = group.run;
+  // A culprit can show itself only in a task that is still active, here or on another node. Stacks
+  // are taken of those tasks, and of members too.
   const bool is_held = (run.attempt.settle_until || group.watch->stop_holds > 0) &&
                        (!group.active.empty() || group.roster());
   const bool awaits_stacks = group.watch->stop_holds > 0 && !group.members->all.empty();

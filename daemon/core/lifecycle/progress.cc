@@ -42,7 +42,7 @@ GroupState outcome_of(const GroupAttempt& attempt) {
                                                                        : GroupState::failed;
 }
 
-// Ends the group, and lets go on what has waited for that: other groups, and its parent task.
+// Ends the group. Other groups, and its parent task, may have waited for that and now go on.
 void end_group(State& state, Group& group, GroupState outcome) {
   state.set_state(group, outcome);
   for (Failure& failure : state.admission.release(group)) {

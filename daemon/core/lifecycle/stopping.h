@@ -28,7 +28,7 @@ void wind_down(State& state, Group& group, Time at);
 
 // For a group that is stopping: works out afresh whose turn it is, and stops those.
 void stop_in_order(State& state, Group& group);
-// The same, when only this task has ended since.
+// For a task that has ended during a stop: stops the tasks whose turn that makes it.
 void stop_next(State& state, Group& group, TaskIndex ended);
 
 // Tells the members from outside to stop, and gives them a grace to leave in.

@@ -51,6 +51,8 @@ void Watchdog::restart_periods(const Group& group) {
   group.watch.edit().watched_from = context_.time();
 }
 
+// If the daemon was held up, its tasks may have been too, so their silence until now does not
+// count.
 void Watchdog::credit_delay(const Group& group, Time due) {
   if (context_.time() - due > kHeldUp) restart_periods(group);
 }
