@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import gate, need_tool, sh, wait_for
+from support import gate, need, need_tool, sh, wait_for
 from support.certificates import Authority
 from support.etcd import Etcd
 from support.network import Network
@@ -288,6 +288,22 @@ def test_nodes_that_cannot_meet_all_say_why(tether, nodes, second, message):
     for run in (nodes.join(1, *patience, "--", "touch", "ran", **second), first):
         assert message in run.finish(125).err
     assert not (tether.folder / "ran").exists()
+
+
+def test_a_new_daemon_does_not_renew_the_time_for_the_meeting(tether, nodes):
+    library = next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
+    need(library, "libfaketime")
+    # The first daemon's clock is behind, so for the next one two hours have passed.
+    behind = {"LD_PRELOAD": str(library), "FAKETIME": "-2h", "DONT_FAKE_MONOTONIC": "1"}
+    home = {"TETHER_HOME": str(nodes.home(0))}
+    tether.spawn(*nodes.network.on(0), tether.programs / "tetherd", env=behind | home)
+    wait_for(lambda: nodes.start(0, "daemon", "status").finish(None).code == 0, "it to serve")
+    meeting = ["--rendezvous", nodes.url, "--nodes", 2, "--node-rank", 0]
+    nodes.start(0, "submit", *meeting, "--rendezvous-timeout", "1h", "--", "true").finish()
+    wait_for(nodes.etcd.keys, "the node to arrive")
+    nodes.daemon(0).kill()
+    nodes.start(0, "wait", 1).finish(125)
+    assert nodes.status(0)["cause"]["message"].startswith("rendezvous: ")
 
 
 def test_an_etcd_that_is_not_there_is_named(nodes):

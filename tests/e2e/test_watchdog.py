@@ -216,6 +216,15 @@ def test_a_task_can_ask_for_more_time(tether, notify):
     tether("run", "--heartbeat", "200ms", "--", *sh(script))
 
 
+@pytest.mark.parametrize("restart", ["--retries", "--max-restarts"])
+def test_time_that_was_asked_for_ends_with_the_attempt(tether, notify, restart):
+    first = "./notify EXTEND_TIMEOUT_USEC=3600000000; exit 1"
+    script = f"if [ $TETHER_ATTEMPT = 1 ]; then {first}; fi; {announce('second')}; sleep 3600"
+    result = tether("run", *STALL, restart, 1, "--", *sh(script), code=124)
+    assert "no output and no heartbeat for 2s" in result.err
+    assert (tether.folder / "second").exists()
+
+
 def test_libsystemd_sees_that_the_watchdog_is_on(tether):
     need(ctypes.util.find_library("systemd"), "libsystemd")
     ask = py("""
