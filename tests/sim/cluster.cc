@@ -141,8 +141,8 @@ class ClusterSimulation {
     for (Node& node : nodes_) {
       for (const auto& [key, attempt] : node.site.machine.keepers.attempts()) {
         if (key.role != core::Role::task || attempt.runs == 0) continue;
+        const std::vector<std::string>& env = attempt.environment;
         const auto value = [&](const std::string& name) {
-          const auto& env = attempt.environment;
           return *std::ranges::find_if(
               env, [&](const auto& entry) { return entry.starts_with(name + "="); });
         };
