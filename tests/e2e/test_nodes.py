@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support import gate, need, need_tool, sh, wait_for
+from support import gate, need, need_root, need_tool, sh, wait_for
 from support.certificates import Authority
 from support.etcd import Etcd
 from support.network import Network
@@ -358,3 +358,22 @@ def test_under_srun_the_daemon_is_private_and_slurm_names_the_node(tether, nodes
         assert json.loads(run.finish(4).err)["cause"]["host"] == "gpu1"
         assert not nodes.home(node).exists()
     assert nodes.etcd.keys()[0].startswith("/tether/slurm-7.0/")
+
+
+def test_a_name_server_that_never_answers_does_not_hold_up_the_daemon(tether):
+    need_root()
+    settings = tether.scratch / "resolv.conf"
+    settings.write_text("nameserver 127.0.0.1\noptions timeout:30 attempts:5\n")
+    daemon = tether.start_daemon(via=["unshare", "--net", "--mount", "--propagation", "private"])
+    inside = ["nsenter", "--target", daemon.pid, "--net", "--mount"]
+    tether.spawn(*inside, "mount", "--bind", settings, "/etc/resolv.conf").finish()
+    tether.spawn(*inside, "ip", "link", "set", "lo", "up").finish()
+    server = tether.spawn(*inside, "socat", "-u", "UDP4-RECV:53,bind=127.0.0.1", "-")
+    wait_for(lambda: ":0035 " in Path(f"/proc/{daemon.pid}/net/udp").read_text(), "the server")
+
+    group = tether.submit("--rendezvous", "etcd://silent.test/job", "--nodes", 2, "--", "true")
+    server.await_output(b"silent")
+    tether("interrupt", group)
+    assert tether("run", "--", "echo", "served").out == "served\n"
+    tether("daemon", "stop")
+    server.process.terminate()
