@@ -31,7 +31,8 @@ std::optional<core::ProcessId> find_owner(const std::string& text) {
   char* rest = nullptr;
   const auto pid = static_cast<int>(std::strtol(text.c_str(), &rest, 10));
   if (*rest == '.') return core::ProcessId{pid, std::strtoull(rest + 1, nullptr, 10)};
-  return core::ProcessId{pid, os::find_process(pid).value_or(os::Process{}).id.start_ticks};
+  return core::ProcessId{
+      pid, os::find_process_even_if_hidden(pid).value_or(os::Process{}).id.start_ticks};
 }
 
 std::vector<std::string> revival_command(const Options& options,

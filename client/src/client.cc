@@ -1,7 +1,6 @@
 #include "tether/client.h"
 
 #include <poll.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "client/src/connection/connection.h"
 #include "client/src/streams.h"
 #include "client/src/wire/convert.h"
+#include "common/os/process_handle.h"
 #include "common/parse_number.h"
 #include "tether/error.h"
 
@@ -80,9 +80,10 @@ std::optional<RunningDaemon> find_daemon(Connection& connection, int& error) {
 // Returns false if the daemon went away without saying that it had done as asked.
 bool shut_down(const RunningDaemon& daemon, const StopDaemonOptions& options) {
   // In another pid namespace the daemon's pid is useless, so we wait for its socket to close.
-  const common::Fd process{daemon.link->pid == daemon.status.pid
-                               ? static_cast<int>(::syscall(SYS_pidfd_open, daemon.status.pid, 0))
-                               : -1};
+  std::optional<os::ProcessHandle> process;
+  if (daemon.link->pid == daemon.status.pid) {
+    if (const auto found = os::find_process(daemon.status.pid)) process.emplace(found->id);
+  }
   v1::ShutdownRequest request;
   request.set_keep_tasks(options.keep_tasks);
   grpc::ClientContext context;
@@ -90,9 +91,12 @@ bool shut_down(const RunningDaemon& daemon, const StopDaemonOptions& options) {
   const grpc::Status status = daemon.link->stub->Shutdown(&context, request, &response);
   if (!status.ok() && !is_gone(status)) detail::throw_status(status);
 
-  pollfd gone = process ? pollfd{.fd = process.get(), .events = POLLIN}
-                        : pollfd{.fd = daemon.link->socket.get(), .events = POLLRDHUP};
-  TEMP_FAILURE_RETRY(::poll(&gone, 1, status.ok() ? -1 : 1000));
+  if (process) {
+    process->await_exit(status.ok() ? std::chrono::milliseconds::max() : 1000ms);
+  } else {
+    pollfd closed{.fd = daemon.link->socket.get(), .events = POLLRDHUP};
+    TEMP_FAILURE_RETRY(::poll(&closed, 1, status.ok() ? -1 : 1000));
+  }
   return status.ok();
 }
 

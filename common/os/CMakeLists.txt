@@ -1,3 +1,5 @@
-add_library(tether_os STATIC
-            cgroup.cc clock.cc file_id.cc process.cc remove_tree.cc socket.cc user.cc)
+add_library(tether_os STATIC cgroup.cc clock.cc file_id.cc remove_tree.cc socket.cc user.cc)
 target_link_libraries(tether_os PUBLIC tether_common)
+
+# The client library needs these too, and tether_common is installed with it.
+target_sources(tether_common PRIVATE process.cc process_handle.cc)

@@ -12,6 +12,7 @@
 #include <csignal>
 #include <memory>
 #include <unordered_set>
+#include "common/os/process_handle.h"
 #include "common/spawn.h"
 
 namespace tether::os {
@@ -43,6 +44,11 @@ std::vector<pid_t> numbered_entries(const std::string& folder) {
   return numbers;
 }
 
+// gVisor lists every thread of a child as a child. Signal 0 is only a question, and is not sent.
+bool leads_its_threads(pid_t thread) {
+  return thread > 0 && (::syscall(SYS_tgkill, thread, thread, 0) == 0 || errno != ESRCH);
+}
+
 // For a kernel built without CONFIG_PROC_CHILDREN.
 std::vector<pid_t> children_by_scan(pid_t parent) {
   std::vector<pid_t> children = numbered_entries("/proc");
@@ -58,14 +64,14 @@ void add_children(ProcessId parent, std::unordered_set<pid_t>& seen, std::vector
   std::vector<Process> children;
   for (const pid_t pid : children_of(parent.pid)) {
     if (seen.contains(pid)) continue;
-    std::optional<Process> child = find_process(pid);
+    std::optional<Process> child = find_process_even_if_hidden(pid);
+    if (child && child->is_hidden()) child->parent = parent.pid;
     if (child && child->parent == parent.pid) children.push_back(std::move(*child));
   }
   // If the parent's pid has been reused meanwhile, these are another process's children.
   if (children.empty() || (parent.pid != ::getpid() && !find_process(parent))) return;
   for (Process& child : children) {
-    seen.insert(child.id.pid);
-    found.push_back(std::move(child));
+    if (seen.insert(child.id.pid).second) found.push_back(std::move(child));
   }
 }
 
@@ -87,6 +93,7 @@ std::optional<Process> find_process(pid_t pid) {
   const std::chrono::nanoseconds tick{1'000'000'000 / ::sysconf(_SC_CLK_TCK)};
   process.cpu_time = (numbers[14] + numbers[15]) * tick;
   process.children_cpu_time = (numbers[16] + numbers[17]) * tick;
+  process.threads = static_cast<int>(numbers[20]);
   process.id.start_ticks = numbers[22];
   process.rss = numbers[24] * ::sysconf(_SC_PAGESIZE);
   return process;
@@ -101,19 +108,15 @@ std::optional<Process> find_process(ProcessId id) {
   return process;
 }
 
-common::Fd open_process(ProcessId id) {
-  common::Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, id.pid, 0))};
-  // Checked after the open, so that the pid cannot change hands in between.
-  if (pidfd && !find_process(id)) pidfd.reset();
-  if (!pidfd && errno != EMFILE && errno != ENFILE && errno != ENOMEM) errno = ESRCH;
-  return pidfd;
+std::optional<Process> find_process_even_if_hidden(pid_t pid) {
+  std::optional<Process> process = find_process(pid);
+  if (process || errno == EMFILE || errno == ENFILE || errno == ENOMEM) return process;
+  if (pid > 0 && ::kill(pid, 0) == 0) return Process{.id = {pid, kHiddenStart}, .name = "hidden"};
+  errno = ESRCH;
+  return std::nullopt;
 }
 
-bool send_signal(ProcessId id, int signal) { return send_signal(open_process(id), signal); }
-
-bool send_signal(const common::Fd& pidfd, int signal) {
-  return pidfd && ::syscall(SYS_pidfd_send_signal, pidfd.get(), signal, nullptr, 0) == 0;
-}
+bool send_signal(ProcessId id, int signal) { return ProcessHandle{id}.signal(signal); }
 
 std::vector<pid_t> children_of(pid_t pid) {
   static const bool listed = ::access("/proc/thread-self/children", R_OK) == 0;
@@ -125,7 +128,9 @@ std::vector<pid_t> children_of(pid_t pid) {
         common::read_file(fmt::format("{}{}/children", threads, thread), kLargestProcFile)
             .value_or("");
     for (std::string_view rest = list; !rest.empty();) {
-      children.push_back(to_number<pid_t>(take_word(rest)));
+      if (const auto child = to_number<pid_t>(take_word(rest)); leads_its_threads(child)) {
+        children.push_back(child);
+      }
     }
   }
   return children;

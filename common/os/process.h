@@ -23,6 +23,9 @@ struct ProcessId {
   auto operator<=>(const ProcessId&) const = default;
 };
 
+// The start time of a process that /proc hides.
+inline constexpr std::uint64_t kHiddenStart = UINT64_MAX >> 1;
+
 struct Process {
   ProcessId id;
   pid_t parent = 0;
@@ -31,26 +34,28 @@ struct Process {
   std::chrono::nanoseconds cpu_time{};
   std::chrono::nanoseconds children_cpu_time{};  // Of those that it has waited for.
   std::uint64_t rss = 0;
+  int threads = 0;
 
   bool is_zombie() const { return state == 'Z' || state == 'X'; }
+  bool is_hidden() const { return id.start_ticks == kHiddenStart; }
 };
 
 std::optional<Process> find_process(pid_t pid);
 std::optional<Process> find_process(ProcessId id);
 
-// A pidfd for that very process. Empty if it is gone (errno is ESRCH) or no descriptor is to be
-// had.
-common::Fd open_process(ProcessId id);
+// With the mount option hidepid, /proc hides even a process of our own user if that has other
+// groups or is not dumpable, as ssh-agent is. For such a one this gives only the pid. Nothing, with
+// errno ESRCH, if our user has no such process.
+std::optional<Process> find_process_even_if_hidden(pid_t pid);
 
-// False if the process is gone or may not be signalled.
+// Short for ProcessHandle{id}.signal(signal).
 bool send_signal(ProcessId id, int signal);
-bool send_signal(const common::Fd& pidfd, int signal);
 
 // The children of all its threads.
 std::vector<pid_t> children_of(pid_t pid);
 
 // Everything below `root`, each parent before its children. A process that is being forked during
-// the walk may be missed.
+// the walk may be missed, and so are the children of a hidden one.
 std::vector<Process> descendants_of(ProcessId root);
 
 // The user's processes that were started with this KEY=VALUE entry.

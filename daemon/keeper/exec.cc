@@ -189,7 +189,7 @@ std::string why_it_would_not_run(const std::string& path, int error) {
   }
   if (error == EACCES && exists && S_ISDIR(info.st_mode)) return "it is a folder";
   if (error == EACCES && exists && !S_ISREG(info.st_mode)) return "it is not a regular file";
-  if (error == EACCES && exists && ::faccessat(AT_FDCWD, path.c_str(), X_OK, AT_EACCESS) != 0) {
+  if (error == EACCES && exists && ::euidaccess(path.c_str(), X_OK) != 0) {
     return "it is not executable (permission denied); try chmod +x";
   }
   if (error == EACCES && !interpreter.empty()) {

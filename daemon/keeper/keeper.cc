@@ -94,7 +94,8 @@ void Keeper::start() {
   const pid_t pid =
       start_first_process(launch_, io_->child_ends(), confinement_.make(launch_.cgroup()).get());
   io_->close_child_input();
-  const os::ProcessId first = os::find_process(pid).value_or(os::Process{.id = {pid}}).id;
+  const os::ProcessId first =
+      os::find_process_even_if_hidden(pid).value_or(os::Process{.id = {pid}}).id;
   tree_.set_first(first);
   report_.mutable_first()->set_pid(first.pid);
   report_.mutable_first()->set_start_ticks(first.start_ticks);

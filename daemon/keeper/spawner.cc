@@ -14,6 +14,7 @@
 
 #include "common/os/clock.h"
 #include "common/os/process.h"
+#include "common/os/process_handle.h"
 #include "common/os/socket.h"
 #include "daemon/keeper/claim.h"
 #include "daemon/keeper/formats/channel.h"
@@ -100,7 +101,9 @@ common::Fd fork_keepers(common::Fd daemon) {
 void run_spawner(common::Fd daemon) {
   ::prctl(PR_SET_NAME, "tether-spawner");
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
-  os::boot_id();  // Read once, for all keepers.
+  // These are found out once, for all keepers.
+  os::boot_id();
+  os::has_pidfds();
   if (common::Fd connection = fork_keepers(std::move(daemon))) {
     ::prctl(PR_SET_NAME, "tether-keeper");
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "common/os/clock.h"
+#include "common/os/process_handle.h"
 
 namespace tether::keeper {
 namespace {
@@ -16,8 +17,8 @@ constexpr auto kRepeatTime = 5s;
 
 void ask_to_stop(os::ProcessId id, int signal) {
   // A stopped process would not see the signal until it was continued.
-  const common::Fd process = os::open_process(id);
-  if (os::send_signal(process, signal) && signal != SIGKILL) os::send_signal(process, SIGCONT);
+  const os::ProcessHandle process{id};
+  if (process.signal(signal) && signal != SIGKILL) process.signal(SIGCONT);
 }
 
 }  // namespace
@@ -26,6 +27,11 @@ std::vector<Tree::Member> Tree::members() const {
   std::vector<Member> found;
   std::map<pid_t, os::ProcessId> tops;
   for (os::Process& process : os::descendants_of(keeper_)) {
+    // The first process may have become hidden, or visible, since it was started.
+    if (process.id.pid == first_.pid &&
+        (process.is_hidden() || first_.start_ticks == os::kHiddenStart)) {
+      process.id = first_;
+    }
     const os::ProcessId top = process.parent == keeper_.pid ? process.id : tops[process.parent];
     tops[process.id.pid] = top;
     found.push_back({std::move(process), top});

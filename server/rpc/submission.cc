@@ -7,7 +7,7 @@
 namespace tether::server {
 
 os::Process process_of(const runtime::Caller& caller) {
-  std::optional<os::Process> process = os::find_process(caller.pid);
+  std::optional<os::Process> process = os::find_process_even_if_hidden(caller.pid);
   if (!process) {
     throw core::Refusal{core::Refusal::Code::wrong_state,
                         "the daemon cannot watch the calling process, which may be in another pid "

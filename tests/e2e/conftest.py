@@ -8,6 +8,7 @@ import pytest
 from support import need_tool
 from support.api import Api
 from support.disk import small_disk
+from support.kernels import KINDS, kernel
 from support.python import Python, install
 from support.sandbox import Tether
 from support.stacks import crasher
@@ -19,6 +20,8 @@ def pytest_addoption(parser):
     parser.addoption(
         "--sweep", action="store_true", default=False, help="give each PyTorch rank every fault"
     )
+    kinds = "; ".join(f"{kind}: {meaning}" for kind, meaning in KINDS.items())
+    parser.addoption("--kernel", choices=KINDS, help=f"run tether as on another kernel ({kinds})")
 
 
 def pytest_configure():
@@ -41,9 +44,11 @@ def pytest_runtest_makereport(item):
 
 
 @pytest.fixture
-def tether():
+def tether(request):
     """A fresh home with no daemon yet. The test fails if a process of it is left at the end."""
     sandbox = Tether()
+    if kind := request.config.getoption("kernel"):
+        sandbox.kernel = kernel(kind)
     yield sandbox
     sandbox.close()
 

@@ -8,7 +8,7 @@ import secrets
 import shutil
 import signal
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,15 @@ from .waiting import PATIENCE, wait_for
 
 NOBODY = 65534
 SANITIZER_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS")
+
+
+def _loading(kernel: Any, then: Callable[[], object] | None) -> Callable[[], None]:
+    def prepare_child() -> None:
+        kernel.load()
+        if then:
+            then()
+
+    return prepare_child
 
 
 class Tether:
@@ -35,6 +44,7 @@ class Tether:
         self.env |= {"HOME": str(self.scratch), "TETHER_HOME": str(self.scratch / "home")}
         self.env |= {"LANG": "C.UTF-8", "TERM": "xterm"}
         self.prefix: list[Argument] = []  # Put before every command.
+        self.kernel: Any = None  # A filter from support.kernels, for every command.
         self.use_programs(PROGRAMS)
         self._commands: list[Command] = []
         self._numbers = itertools.count()
@@ -79,6 +89,8 @@ class Tether:
         variables = self.env | dict(env or {})
         options["env"] = {name: value for name, value in variables.items() if value is not None}
         options = {"cwd": self.folder, "start_new_session": True} | options
+        if self.kernel:
+            options["preexec_fn"] = _loading(self.kernel, options.get("preexec_fn"))
         files = self.scratch / "output" / str(next(self._numbers))
         command = Command(words(*self.prefix, *argv), files, **options)
         self._commands.append(command)

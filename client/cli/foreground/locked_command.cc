@@ -90,7 +90,7 @@ void kill_all(const std::vector<pid_t>& spared = {}) {
 void signal_all(int signal) {
   std::vector<os::Process> found;
   for (const pid_t child : own_children()) {
-    const std::optional<os::Process> top = os::find_process(child);
+    const std::optional<os::Process> top = os::find_process_even_if_hidden(child);
     if (!top) continue;
     found.push_back(*top);
     for (os::Process& below : os::descendants_of(top->id)) found.push_back(std::move(below));

@@ -1,6 +1,5 @@
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -8,6 +7,7 @@
 #include <csignal>
 
 #include <fmt/format.h>
+#include "common/os/process_handle.h"
 #include "common/signals.h"
 #include "common/spawn.h"
 #include "common/text.h"
@@ -19,19 +19,21 @@ namespace {
 constexpr std::size_t kLongestTail = 4096;
 
 // Keeps the end of the output in `tail`. False if the deadline comes before the exit.
-bool await_exit(int pidfd, int output, Clock::time_point deadline, std::string& tail) {
-  std::array<pollfd, 2> watched{
-      {{.fd = pidfd, .events = POLLIN}, {.fd = output, .events = POLLIN}}};
+bool await_exit(pid_t child, int output, Clock::time_point deadline, std::string& tail) {
+  const os::ProcessHandle process{
+      os::find_process_even_if_hidden(child).value_or(os::Process{}).id};
+  pollfd readable{.fd = output, .events = POLLIN};
   while (Clock::now() < deadline) {
-    ::poll(watched.data(), watched.size(), milliseconds_until(deadline));
-    if (watched[1].revents != 0) {
+    const bool exited =
+        process.await_exit(std::chrono::milliseconds{milliseconds_until(deadline)}, &readable);
+    if (readable.revents != 0) {
       std::array<char, 64 << 10> buffer;  // All that a pipe holds.
       const ssize_t got = ::read(output, buffer.data(), buffer.size());
-      if (got <= 0) watched[1].fd = -1;
+      if (got <= 0) readable.fd = -1;
       if (got > 0) tail.append(buffer.data(), static_cast<std::size_t>(got));
       if (tail.size() > kLongestTail) tail.erase(0, tail.size() - kLongestTail);
     }
-    if (watched[0].revents != 0) return true;
+    if (exited) return true;
   }
   return false;
 }
@@ -61,9 +63,8 @@ Obstacle try_command(const std::vector<std::string>& command, TryTimeout& timeou
   }
   writer.reset();
   const pid_t pid = *started;
-  const common::Fd pidfd{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
   std::string tail;
-  const bool exited = await_exit(pidfd.get(), output.get(), timeout.deadline(), tail);
+  const bool exited = await_exit(pid, output.get(), timeout.deadline(), tail);
   // Until our child is reaped, its process group cannot be another's.
   ::killpg(pid, SIGKILL);
   int status = 0;

@@ -12,6 +12,7 @@
 
 #include <fmt/format.h>
 #include "common/fd.h"
+#include "common/os/process_handle.h"
 
 namespace tether::stacks {
 namespace {
@@ -122,16 +123,16 @@ std::optional<KernelEntry> kernel_entry(pid_t pid, pid_t thread) {
   return entry;
 }
 
-bool fails_if_stopped(pid_t pid, const KernelEntry& entry) {
+bool fails_if_stopped(os::ProcessId process, const KernelEntry& entry) {
   if (is_epoll(entry.call) || is_one_of(entry.call, {SYS_rt_sigtimedwait, SYS_semop, SYS_semtimedop,
                                                      SYS_io_getevents, SYS_io_uring_enter})) {
     return true;
   }
-  if (polls_descriptors(entry) || blocked_in_call(pid, entry) != Blocked::socket) return false;
+  if (polls_descriptors(entry) || blocked_in_call(process.pid, entry) != Blocked::socket)
+    return false;
   // A call on a socket fails only if the socket has a timeout. To see that, we need a copy of it.
-  const common::Fd process{static_cast<int>(::syscall(SYS_pidfd_open, pid, 0))};
-  const common::Fd socket{
-      static_cast<int>(::syscall(SYS_pidfd_getfd, process.get(), entry.first_argument, 0))};
+  const common::Fd socket =
+      os::ProcessHandle{process}.copy_descriptor(static_cast<int>(entry.first_argument));
   return std::ranges::any_of(std::initializer_list<int>{SO_RCVTIMEO, SO_SNDTIMEO}, [&](int option) {
     timeval limit{};
     socklen_t size = sizeof limit;

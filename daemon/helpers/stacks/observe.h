@@ -30,7 +30,7 @@ struct KernelEntry {
 std::optional<KernelEntry> kernel_entry(pid_t pid, pid_t thread);
 
 // Whether the call would fail with EINTR if its thread were stopped and continued: see signal(7).
-bool fails_if_stopped(pid_t pid, const KernelEntry& entry);
+bool fails_if_stopped(os::ProcessId process, const KernelEntry& entry);
 
 std::string proc_path(pid_t pid, const std::string& entry);
 std::string link_target(const std::string& path);

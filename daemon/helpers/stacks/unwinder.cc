@@ -161,8 +161,7 @@ std::vector<Frame> Unwinder::frames(const Thread& thread) {
   std::vector<Frame> found;
   if (const std::optional<KernelEntry> entry = kernel_entry(process_.pid, thread.id)) {
     found = unwind(thread.id, snapshot_asleep(process_.pid, thread.id, *entry, memory_.get()));
-    if (is_whole(found) || thread.state == 'D' || fails_if_stopped(process_.pid, *entry))
-      return found;
+    if (is_whole(found) || thread.state == 'D' || fails_if_stopped(process_, *entry)) return found;
   }
   std::vector<Frame> traced =
       unwind(thread.id, snapshot_traced(process_, thread.id, memory_.get()));
