@@ -8,7 +8,8 @@ target_link_libraries(tether_keeper_formats PUBLIC tether_keeper_proto tether_co
 
 add_executable(tether-keeper
                claim.cc confinement.cc exec.cc keeper.cc main.cc notices.cc orphan_cleanup.cc
-               output_tail.cc owner.cc record_folder.cc spawner.cc task_io.cc tree.cc warden.cc)
+               output_tail.cc owner.cc record_folder.cc spawner.cc task_io.cc tracing.cc tree.cc
+               warden.cc)
 tether_prefer_static(protobuf_lite protobuf-lite)
 target_link_libraries(tether-keeper PRIVATE tether_keeper_formats tether_os tether_small_program)
 target_link_libraries(tether-keeper PRIVATE tether_keeper_proto ${protobuf_lite})

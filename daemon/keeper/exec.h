@@ -7,11 +7,9 @@
 #include <string>
 
 #include "daemon/keeper/formats/keeper.pb.h"
+#include "daemon/keeper/formats/trace_request.h"
 
 namespace tether::keeper {
-
-// The variable that tells a task's processes where their keeper listens.
-inline constexpr std::string_view kKeeperVariable = "TETHER_KEEPER=";
 
 // Says, for the user, why a task could not be started.
 class SpawnError : public std::runtime_error {

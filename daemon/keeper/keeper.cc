@@ -21,6 +21,7 @@
 #include "daemon/keeper/output_tail.h"
 #include "daemon/keeper/owner.h"
 #include "daemon/keeper/record_folder.h"
+#include "daemon/keeper/tracing.h"
 
 namespace tether::keeper {
 namespace {
@@ -240,6 +241,8 @@ void Keeper::read_socket() {
       report_due_ = true;
       continue;
     }
+    // This is no sign of life. It may take a while, so other work comes before the next message.
+    if (serve_trace_request(*message, launch_)) return;
     // Descriptors are closed unread, which is all that BARRIER=1 asks for.
     has_signs_of_life_ = true;
     // It was sent before any exit that has been reaped meanwhile.
@@ -259,6 +262,7 @@ void Keeper::reap() {
   pid_t pid = 0;
   bool first_exited = false;
   for (rusage usage{}; (pid = ::wait4(-1, &status, WNOHANG | __WALL, &usage)) > 0;) {
+    if (WIFSTOPPED(status)) continue;  // We have just traced it, and it is being released.
     report_.set_cpu_time(report_.cpu_time() +
                          (to_duration(usage.ru_utime) + to_duration(usage.ru_stime)).count());
     report_.set_peak_rss(std::max<std::uint64_t>(report_.peak_rss(), usage.ru_maxrss * 1024));

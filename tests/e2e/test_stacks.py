@@ -1,8 +1,11 @@
 """`tether stacks`, and the program behind it."""
 
 import json
+import os
 import shutil
 import signal
+import socket
+import struct
 import subprocess
 import sys
 from pathlib import Path
@@ -235,3 +238,56 @@ def test_a_process_runs_on_if_the_taking_of_its_stacks_is_killed(tether, native)
         wait_for(
             lambda: (busy.field("State"), busy.field("TracerPid")) == ("R", "0"), "its release"
         )
+
+
+def deny_tracing_to_the_helper(tether):
+    """As Yama does to all but a task's ancestors. The helper may still trace its own children."""
+    tether.copy_programs()
+    helper = tether.programs / "tether-stacks"
+    real = helper.rename(tether.programs / "real-stacks")
+    helper.write_text(f"""#!{sys.executable}
+import errno, os, seccomp, sys
+rules, denied = seccomp.SyscallFilter(seccomp.ALLOW), seccomp.ERRNO(errno.EPERM)
+rules.add_rule(denied, "process_vm_readv")
+rules.add_rule(denied, "ptrace", seccomp.Arg(0, seccomp.EQ, 0x4206))  # PTRACE_SEIZE
+rules.load()
+os.execv("{real}", sys.argv)
+""")
+    helper.chmod(0o755)
+
+
+def test_the_keeper_stops_a_busy_thread_for_a_helper_that_may_not(tether, native):
+    deny_tracing_to_the_helper(tether)
+    group = tether.submit("--", *sh(f"env -i {native} s; true"))
+    wait_for(
+        lambda: stacks(tether, group)["groups"][0]["summary"].startswith("spin (job.c"), "a frame"
+    )
+    assert tether.status(group)["state"] == "running"
+
+
+def test_py_spy_is_given_the_memory_that_it_may_not_read(tether):
+    deny_tracing_to_the_helper(tether)
+    tether.env["PATH"] += f":{need_tool('py-spy').parent}"
+    group = tether.submit("--", *sh('"$@"; true'), "sh", *py(SLEEPER))
+    tether.announced()
+    [found] = await_asleep(tether, group)["groups"]
+    assert found["summary"].startswith("load_batch (<string>:")
+
+
+def test_a_keeper_gives_out_the_memory_of_its_own_task_only(tether):
+    tether.submit("--", *sh(f"echo $TETHER_KEEPER > keeper; {announce()}; {gate()}"))
+    task = tether.announced()
+    outsider = tether.process(tether.spawn("sleep", 3600).process.pid)
+
+    def descriptors_for(process):
+        start = int(identity(process).split(".")[1])
+        request = struct.pack("12sIQii", b"TRACE=1\n", 0, start, process.pid, process.pid)
+        ours, theirs = socket.socketpair()
+        with ours, socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as keeper:
+            with theirs:
+                keeper.connect(tether.await_file("keeper").strip())
+                socket.send_fds(keeper, [request], [theirs.fileno()])
+            passed = socket.recv_fds(ours, 100, 1)[1]
+        return [os.close(fd) for fd in passed]
+
+    assert (len(descriptors_for(task)), len(descriptors_for(outsider))) == (1, 0)

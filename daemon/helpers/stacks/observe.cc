@@ -13,6 +13,7 @@
 #include <fmt/format.h>
 #include "common/fd.h"
 #include "common/os/process_handle.h"
+#include "daemon/helpers/stacks/access.h"
 
 namespace tether::stacks {
 namespace {
@@ -110,7 +111,7 @@ std::vector<Thread> observe_other_threads(const Process& process) {
 }
 
 std::optional<KernelEntry> kernel_entry(pid_t pid, pid_t thread) {
-  std::istringstream fields{read_thread_file(pid, thread, "syscall")};
+  std::istringstream fields{system_call_of(pid, thread)};
   KernelEntry entry;
   if (!(fields >> entry.call)) return std::nullopt;
   std::vector<std::uint64_t> values;

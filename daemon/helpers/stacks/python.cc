@@ -13,6 +13,8 @@
 #include "common/spawn.h"
 #include "common/text.h"
 #include "common/variables.h"
+#include "daemon/helpers/stacks/access.h"
+#include "daemon/helpers/stacks/assisted_child.h"
 #include "daemon/helpers/stacks/observe.h"
 
 namespace tether::stacks {
@@ -26,20 +28,8 @@ constexpr int kTries = 3;
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
-// Runs a program, and returns its stdout and stderr. Nothing if it cannot be started or takes too
-// long.
-std::optional<std::string> output_of(const std::vector<std::string>& argv,
-                                     Clock::time_point deadline) {
-  std::array<int, 2> ends{};
-  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
-  const common::Fd reader{ends[0]};
-  common::Fd writer{ends[1]};
-  // The group's variables, such as RUST_LOG, are not meant for py-spy.
-  const auto child =
-      common::spawn(argv, {.out = writer.get(), .err = writer.get(), .inherit_variables = false});
-  if (!child) return std::nullopt;
-  writer.reset();
-
+// Nothing if it takes too long, or if there is too much.
+std::optional<std::string> read_to_end(const common::Fd& reader, Clock::time_point deadline) {
   std::string output;
   std::array<char, 16384> buffer{};
   ssize_t size = -1;
@@ -50,9 +40,31 @@ std::optional<std::string> output_of(const std::vector<std::string>& argv,
     size = ::read(reader.get(), buffer.data(), buffer.size());
     if (size > 0) output.append(buffer.data(), size);
   }
+  return size == 0 ? std::optional{std::move(output)} : std::nullopt;
+}
+
+// Runs py-spy, and returns its stdout and stderr. Nothing if it cannot be started or takes too
+// long. `memory` is that of its subject if py-spy may not read that itself, and else empty.
+std::optional<std::string> output_of(const std::vector<std::string>& argv, const common::Fd& memory,
+                                     Clock::time_point deadline) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
+  const common::Fd reader{ends[0]};
+  common::Fd writer{ends[1]};
+  if (memory) {
+    const AssistedChild child{argv, writer.get(), memory.get()};
+    writer.reset();
+    return read_to_end(reader, deadline);
+  }
+  // The group's variables, such as RUST_LOG, are not meant for py-spy.
+  const auto child =
+      common::spawn(argv, {.out = writer.get(), .err = writer.get(), .inherit_variables = false});
+  if (!child) return std::nullopt;
+  writer.reset();
+  std::optional<std::string> output = read_to_end(reader, deadline);
   ::kill(*child, SIGKILL);  // It is our child, and not yet reaped.
   ::waitpid(*child, nullptr, 0);
-  return size == 0 ? std::optional{std::move(output)} : std::nullopt;
+  return output;
 }
 
 std::vector<Thread> read_threads(const json& dump) {
@@ -103,10 +115,12 @@ std::optional<std::string> find_py_spy(pid_t pid, const std::string& program) {
 }
 
 PythonStacks python_stacks(const std::string& py_spy, pid_t pid, Clock::time_point deadline) {
+  const common::Fd memory = may_read_memory(pid) ? common::Fd{} : open_memory(pid);
   std::string error;
   for (int attempt = 0; attempt < kTries; ++attempt) {
-    const std::optional<std::string> output = output_of(
-        {py_spy, "dump", "--nonblocking", "--json", "--pid", std::to_string(pid)}, deadline);
+    const std::optional<std::string> output =
+        output_of({py_spy, "dump", "--nonblocking", "--json", "--pid", std::to_string(pid)}, memory,
+                  deadline);
     if (!output) return {.error = "py-spy gave no answer"};
     try {
       return {.threads = read_threads(json::parse(*output))};

@@ -13,6 +13,7 @@
 
 #include <fmt/format.h>
 #include "common/text.h"
+#include "daemon/helpers/stacks/access.h"
 #include "daemon/helpers/stacks/observe.h"
 #include "daemon/helpers/stacks/place.h"
 
@@ -139,7 +140,7 @@ struct Unwinder::Callbacks {
 
 Unwinder::Unwinder(os::ProcessId process, FrameCache& cache)
     : process_(process), cache_(cache), session_(::dwfl_begin(&Callbacks::kFiles), ::dwfl_end) {
-  memory_.reset(::open(proc_path(process.pid, "mem").c_str(), O_RDONLY | O_CLOEXEC));
+  memory_ = open_memory(process.pid);
   const int error = errno;
   if (!os::find_process(process)) {
     error_ = "it has ended";

@@ -1,0 +1,85 @@
+#include "common/os/trace.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <fmt/format.h>
+#include <algorithm>
+#include <thread>
+
+namespace tether::os {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr std::size_t kMostStack = 256 << 10;
+constexpr auto kLongestStopWait = 250ms;
+
+#if defined(__x86_64__) || defined(__aarch64__)
+std::string copy_stopped_thread(pid_t thread, int memory) {
+  user_regs_struct registers{};
+  iovec buffer{&registers, sizeof registers};
+  if (::ptrace(PTRACE_GETREGSET, thread, NT_PRSTATUS, &buffer) != 0 ||
+      buffer.iov_len != sizeof registers) {
+    return "";
+  }
+#if defined(__x86_64__)
+  const std::uint64_t stack_pointer = registers.rsp;
+#else
+  const std::uint64_t stack_pointer = registers.sp;
+#endif
+  return std::string{reinterpret_cast<const char*>(&registers), sizeof registers} +
+         copy_stack(memory, stack_pointer);
+}
+#else
+std::string copy_stopped_thread(pid_t /*thread*/, int /*memory*/) { return ""; }
+#endif
+
+// The signal that the thread was about to get when it stopped, or 0.
+std::optional<int> await_stop(pid_t thread) {
+  const auto give_up = std::chrono::steady_clock::now() + kLongestStopWait;
+  for (auto pause = 20us; std::chrono::steady_clock::now() < give_up;
+       pause = std::min<std::chrono::microseconds>(pause * 2, 1ms)) {
+    siginfo_t info{};
+    // With WNOWAIT the kernel keeps that signal, and delivers it if we die.
+    if (::waitid(P_PID, thread, &info, WSTOPPED | WNOHANG | WNOWAIT | __WALL) != 0) break;
+    if (info.si_pid != 0) return info.si_status >> 8 == PTRACE_EVENT_STOP ? 0 : info.si_status;
+    std::this_thread::sleep_for(pause);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string copy_stack(int memory, std::uint64_t stack_pointer) {
+  std::string stack(kMostStack, '\0');
+  const ssize_t size =
+      ::pread(memory, stack.data(), stack.size(), static_cast<off_t>(stack_pointer));
+  stack.resize(std::max<ssize_t>(size, 0));
+  return stack;
+}
+
+std::string copy_thread(ProcessId process, pid_t thread, int memory) {
+  std::string copy;
+  // A traced thread that never stops cannot be detached, and is released only when its tracer
+  // exits. So each copy uses a new thread as the tracer.
+  std::thread{[&] {
+    // Unlike PTRACE_ATTACH, these send no SIGSTOP that could outlast us.
+    if (::ptrace(PTRACE_SEIZE, thread, 0, 0) != 0) return;
+    const bool is_ours =
+        find_process(process) &&
+        ::access(fmt::format("/proc/{}/task/{}", process.pid, thread).c_str(), F_OK) == 0;
+    if (!is_ours || ::ptrace(PTRACE_INTERRUPT, thread, 0, 0) != 0) return;
+    const std::optional<int> signal = await_stop(thread);
+    if (!signal) return;
+    copy = copy_stopped_thread(thread, memory);
+    ::ptrace(PTRACE_DETACH, thread, 0, static_cast<long>(*signal));
+  }}.join();
+  return copy;
+}
+
+}  // namespace tether::os
