@@ -6,9 +6,11 @@ foreach(manager system user)
     configure_file(${manager}/${unit}.in ${manager}/${unit} @ONLY)
     install(FILES "${CMAKE_CURRENT_BINARY_DIR}/${manager}/${unit}" DESTINATION lib/systemd/${manager})
   endforeach()
-  install(FILES ${manager}/tetherd.socket "${CMAKE_CURRENT_BINARY_DIR}/tether-tasks.service"
-          DESTINATION lib/systemd/${manager})
+  install(FILES "${CMAKE_CURRENT_BINARY_DIR}/tether-tasks.service" DESTINATION lib/systemd/${manager})
 endforeach()
+configure_file(user/tetherd.socket.in user/tetherd.socket @ONLY)
+install(FILES "${CMAKE_CURRENT_BINARY_DIR}/user/tetherd.socket" DESTINATION lib/systemd/user)
+install(FILES system/tetherd.socket DESTINATION lib/systemd/system)
 
 install(FILES tether.sysusers RENAME tether.conf DESTINATION lib/sysusers.d)
 install(FILES tetherd.8 DESTINATION "${CMAKE_INSTALL_MANDIR}/man8")

@@ -5,7 +5,7 @@ tether_add_proto(tether_health_proto ROOT "${PROJECT_SOURCE_DIR}"
                  SERVICES server/transport/health.proto)
 
 add_executable(tetherd
-               end_hook.cc main.cc options.cc service.cc service_manager.cc startup.cc
+               end_hook.cc host_mark.cc main.cc options.cc service.cc service_manager.cc startup.cc
                access/access.cc
                convert/from_proto.cc convert/to_proto.cc
                metrics/metrics.cc metrics/metrics_server.cc

@@ -9,6 +9,7 @@
 #include "common/user_signals.h"
 #include "daemon/keeper/warden.h"
 #include "daemon/runtime/loop/log.h"
+#include "server/host_mark.h"
 #include "server/service.h"
 #include "server/startup.h"
 
@@ -47,6 +48,10 @@ void check_wanted(const Options& options) {
 }
 
 int run(const Options& options) {
+  if (!options.link_socket.empty()) {
+    link_socket(options.home, options.link_socket);
+    return 0;
+  }
   const runtime::Config config = options.read_config();
   if (options.check) {
     const Access checked{config};
@@ -64,12 +69,16 @@ int run(const Options& options) {
   common::prepare_home(options.home);
   const runtime::Layout layout{options.home,
                                std::make_shared<runtime::HomeFolder>(options.home.folder)};
+  // The system's home is on a local disk, and its service must start after any renaming.
+  if (!options.system) check_host_mark(layout);
   const common::Fd claim = claim_home(layout);
   check_wanted(options);
+  if (!options.system) set_host_mark(layout);
   runtime::open_log(layout.pinned(options.home.log_file()), config.log_level, !options.on_demand);
   const bool has_live_groups = Service{options, layout, config, std::move(signals)}.run(
       std::move(starter), std::move(activated));
   log(LogLevel::info, has_live_groups ? "stopped; tasks run on for the next daemon" : "stopped");
+  if (!has_live_groups) remove_host_mark(layout);
   if (!options.owner.empty() && !has_live_groups) remove_private_home(layout);
   return 0;
 }

@@ -26,6 +26,8 @@ The tether daemon, in the foreground. There is usually no need to run it by hand
                  /var/lib/tether and /run/tether, with /etc/tether/tetherd.toml.
   --cgroup PATH  A delegated cgroup for the tasks, unless the settings name one.
   --check        Check the settings and exit.
+  --link-socket PATH
+                 Lead the home's clients to a socket unit's socket, and exit.
   --version      Print the version and exit.
 
 SIGTERM or Ctrl-C ends the daemon and leaves its tasks running for the next one.
@@ -46,10 +48,11 @@ runtime::Config Options::read_config() const {
 }
 
 Options parse_options(int argc, char** argv) {
-  const std::array<option, 12> known{{{"config", required_argument, nullptr, 'c'},
+  const std::array<option, 13> known{{{"config", required_argument, nullptr, 'c'},
                                       {"home", required_argument, nullptr, 'H'},
                                       {"system", no_argument, nullptr, 's'},
                                       {"cgroup", required_argument, nullptr, 'g'},
+                                      {"link-socket", required_argument, nullptr, 'l'},
                                       {"check", no_argument, nullptr, 'k'},
                                       {"on-demand", no_argument, nullptr, 'd'},
                                       {"revived", no_argument, nullptr, 'r'},
@@ -63,6 +66,7 @@ Options parse_options(int argc, char** argv) {
     if (flag == 'H') options.home = common::home_at(optarg);
     if (flag == 's') options.system = true;
     if (flag == 'g') options.cgroup = optarg;
+    if (flag == 'l') options.link_socket = std::filesystem::absolute(optarg);
     if (flag == 'k') options.check = true;
     if (flag == 'd') options.on_demand = true;
     if (flag == 'r') options.on_demand = options.revived = options.replaces = true;

@@ -12,6 +12,7 @@ struct Options {
   common::Home home;
   std::string config;  // Empty: the home's, if it has one.
   std::string cgroup;
+  std::string link_socket;
   bool system = false;
   bool check = false;
   // The rest are for clients and the warden.

@@ -120,13 +120,31 @@ common::Fd claim_home(const runtime::Layout& layout) {
   lock(layout.folder->fd(), layout.home);
   common::Fd file{::open(layout.pinned(path).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600)};
   if (!file) common::throw_errno("cannot open " + path);
-  if (!lock(file.get(), layout.home)) common::throw_errno("cannot lock " + path);
+  if (!lock(file.get(), layout.home)) {
+    const std::string reason = common::error_text(errno);
+    throw std::runtime_error{fmt::format(
+        "cannot lock {}: {}. tether needs a file system with flock: set TETHER_HOME to a folder on "
+        "a local disk, such as /var/tmp/tether-{}, or have this one mounted with locks (Lustre: "
+        "-o flock or localflock; NFS: -o local_lock=all)",
+        path, reason, ::geteuid())};
+  }
   // The old text is overwritten, because writing to an emptied file would need room on the disk.
   const std::string text = fmt::format("{}\n{}\n", ::getpid(), common::namespace_tag());
   if (common::write_all(file.get(), text)) {
     [[maybe_unused]] const int cut = ::ftruncate(file.get(), static_cast<off_t>(text.size()));
   }
   return file;
+}
+
+void link_socket(const common::Home& home, const std::string& target) {
+  common::prepare_home(home);
+  // It is renamed into place, so that a client never finds the path missing.
+  const std::string draft = home.socket() + ".link";
+  ::unlink(draft.c_str());
+  if (::symlink(target.c_str(), draft.c_str()) != 0 ||
+      std::rename(draft.c_str(), home.socket().c_str()) != 0) {
+    common::throw_errno("cannot make the link " + home.socket());
+  }
 }
 
 common::Fd start_warden(std::vector<std::string> command) {

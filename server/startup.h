@@ -28,6 +28,10 @@ class AlreadyRunning : public std::runtime_error {
 // Locks the home's folder, and its pid file until the result is closed. Throws AlreadyRunning.
 common::Fd claim_home(const runtime::Layout& layout);
 
+// Makes the place where clients look for the home's daemon a link to a service manager's socket.
+// A unit file cannot name that place, which depends on the length of the home's path.
+void link_socket(const common::Home& home, const std::string& target);
+
 // Starts a warden that will run `command`. Returns the pipe to it.
 common::Fd start_warden(std::vector<std::string> command);
 

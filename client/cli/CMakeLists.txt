@@ -12,7 +12,8 @@ add_library(tether_cli STATIC
             commands/in_task/resource.cc
             commands/inspect/events.cc commands/inspect/logs.cc commands/inspect/stacks.cc
             commands/inspect/status.cc commands/inspect/top.cc commands/inspect/why.cc
-            commands/setup/completion.cc commands/setup/daemon.cc commands/setup/manual.cc
+            commands/setup/completion.cc commands/setup/daemon.cc commands/setup/doctor.cc
+            commands/setup/manual.cc
             commands/sharing/lock.cc commands/sharing/locks.cc commands/sharing/queue.cc
             commands/start/add.cc commands/start/check.cc commands/start/run.cc
             commands/start/submit.cc

@@ -88,6 +88,18 @@ std::optional<Credentials> peer_of(int socket) {
   return Credentials{.pid = peer.pid, .uid = peer.uid};
 }
 
+bool can_identify_peers() {
+  constexpr int kPeerGroups = 59;  // SO_PEERGROUPS, which old headers lack.
+  std::array<int, 2> ends{-1, -1};
+  ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data());
+  const common::Fd one{ends[0]};
+  const common::Fd other{ends[1]};
+  gid_t group = 0;
+  socklen_t size = sizeof group;
+  return ::getsockopt(one.get(), SOL_SOCKET, kPeerGroups, &group, &size) == 0 || errno == ERANGE ||
+         !one;
+}
+
 bool is_port_free(int port) {
   const auto number = htons(static_cast<std::uint16_t>(port));
   // One IPv6 socket covers both families, where the machine has IPv6.

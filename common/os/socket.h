@@ -35,6 +35,10 @@ struct Credentials {
 // Who is at the other end, according to the kernel.
 std::optional<Credentials> peer_of(int socket);
 
+// Whether the kernel tells the user and all the groups of a peer. Linux does since 4.13. gVisor
+// does not, and may even give the asker's own pid and user as the peer's.
+bool can_identify_peers();
+
 // Whether nothing listens on this TCP port, on any address.
 bool is_port_free(int port);
 

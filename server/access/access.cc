@@ -58,6 +58,11 @@ Access::Access(const runtime::Config& config)
   if (group_ && ::geteuid() != 0) {
     throw BadConfig{"users.group: only a daemon that runs as root can serve several users"};
   }
+  if (group_ && !os::can_identify_peers()) {
+    throw BadConfig{
+        "users.group: this kernel does not tell who is calling (it has no SO_PEERGROUPS), so each "
+        "user needs a daemon of their own"};
+  }
   if (group_) names_[0] = os::user_name(0);
   if (!config.remote.listen.empty()) load_remote(config.remote);
 }
@@ -110,11 +115,27 @@ void Access::open_home(const runtime::Layout& layout) const {
   }
 }
 
+// A daemon for one user needs no groups, which not every kernel tells.
+std::optional<os::User> Access::user_of(int socket) const {
+  if (group_) return os::user_at(socket);
+  const std::optional<os::Credentials> peer = os::peer_of(socket);
+  return peer ? std::optional{os::User{peer->uid}} : std::nullopt;
+}
+
 bool Access::admit(int socket) {
-  const std::optional<os::User> user = os::user_at(socket);
-  if (!user) return false;
+  const std::optional<os::User> user = user_of(socket);
+  if (!user) {
+    runtime::log(
+        runtime::LogLevel::warning,
+        "a client is dropped, as the kernel does not tell who it is: " + common::error_text(errno));
+    return false;
+  }
   if (user->uid == 0 || user->uid == ::geteuid()) return true;
-  if (!is_in(*user, group_.value_or(-1))) return false;
+  if (!group_ || !is_in(*user, group_)) {
+    runtime::log(runtime::LogLevel::debug,
+                 fmt::format("uid {} may not use this daemon", user->uid));
+    return false;
+  }
   // gRPC does not say when it closes a connection, so we look when it matters.
   std::map<int, ino_t>& open = connections_[user->uid];
   if (open.size() >= limits_.connections) {
@@ -147,8 +168,7 @@ runtime::Caller Access::caller_for(const os::User& user) {
 
 runtime::Caller Access::local_caller(int socket) {
   const std::optional<os::Credentials> peer = os::peer_of(socket);
-  const std::optional<os::User> user =
-      group_ ? os::user_at(socket) : os::User{peer.value_or(os::Credentials{}).uid};
+  const std::optional<os::User> user = user_of(socket);
   if (!peer || !user) throw Refusal{Refusal::Code::unavailable, "cannot tell who is calling"};
   runtime::Caller caller = caller_for(*user);
   caller.pid = peer->pid;

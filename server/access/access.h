@@ -57,6 +57,7 @@ class Access {
   runtime::Hold count_call(const runtime::Caller& caller);
 
  private:
+  std::optional<os::User> user_of(int socket) const;
   runtime::Caller caller_for(const os::User& user);
   void load_remote(const runtime::RemoteConfig& remote);
 

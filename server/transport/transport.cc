@@ -7,6 +7,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <set>
@@ -58,12 +59,29 @@ grpc::StatusCode to_grpc(Code code) {
 
 core::Refusal going_away() { return {Code::unavailable, "the daemon is stopping"}; }
 
+// The client libraries begin their user agent with "tether-pid/PID". 0 for any other client.
+pid_t stated_pid(const grpc::ServerContext& context) {
+  const auto found = context.client_metadata().find("user-agent");
+  if (found == context.client_metadata().end()) return 0;
+  const std::string agent{found->second.data(), found->second.size()};
+  const std::string_view mark = "tether-pid/";
+  return agent.starts_with(mark) ? static_cast<pid_t>(std::strtol(&agent[mark.size()], nullptr, 10))
+                                 : 0;
+}
+
 // An adopted connection's peer is "fd:N". gRPC closes N only after the connection's last call has
 // been destroyed, so while this call exists, N cannot have passed to someone else.
 runtime::Caller caller_of(const grpc::ServerContext& context, Access& access) {
   const std::string peer = context.peer();
-  if (peer.starts_with("fd:"))
-    return access.local_caller(static_cast<int>(std::strtol(&peer[3], nullptr, 10)));
+  if (peer.starts_with("fd:")) {
+    runtime::Caller caller =
+        access.local_caller(static_cast<int>(std::strtol(&peer[3], nullptr, 10)));
+    // gVisor gives our own pid as the peer's. A daemon there serves only its own user, who can be
+    // believed.
+    static const pid_t own_pid = ::getpid();
+    if (caller.pid == own_pid) caller.pid = stated_pid(context);
+    return caller;
+  }
   std::vector<std::string> names;
   if (const auto certificate = context.auth_context();
       certificate && certificate->IsPeerAuthenticated()) {

@@ -23,7 +23,8 @@ UNPOLLABLE = r"""
 
 long syscall(long call, long a, long b, long c, long d, long e, long f) {
   char path[32];
-  if (call != 434) return ((long (*)(long, ...))dlsym(RTLD_NEXT, "syscall"))(call, a, b, c, d, e, f);
+  long (*real)(long, ...) = dlsym(RTLD_NEXT, "syscall");
+  if (call != 434) return real(call, a, b, c, d, e, f);
   snprintf(path, sizeof path, "/proc/%d", (int)a);
   return open(path, O_RDONLY | O_CLOEXEC);
 }
@@ -44,7 +45,9 @@ def old(request, tether, unpollable):
     """`tether`, on each kind of kernel that has no usable pidfds."""
     if request.param == "unpollable":
         tether.env["LD_PRELOAD"] = str(unpollable)
-        tether.env["ASAN_OPTIONS"] = tether.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        tether.env["ASAN_OPTIONS"] = (
+            tether.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        )
     else:
         tether.kernel = kernel(request.param)
     return tether

@@ -43,9 +43,9 @@ const std::vector<Command>& all_commands() {
                                              queue_list_command(),    queue_pause_command(),
                                              queue_resume_command(),  daemon_start_command(),
                                              daemon_stop_command(),   daemon_status_command(),
-                                             completion_command(),    complete_command(),
-                                             manual_command(),        tell_end_command(),
-                                             write_report_command()};
+                                             doctor_command(),        completion_command(),
+                                             complete_command(),      manual_command(),
+                                             tell_end_command(),      write_report_command()};
   return commands;
 }
 

@@ -22,6 +22,7 @@ Command completion_command();
 Command daemon_start_command();
 Command daemon_status_command();
 Command daemon_stop_command();
+Command doctor_command();
 Command events_command();
 Command fail_command();
 Command interrupt_command();

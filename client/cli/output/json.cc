@@ -319,6 +319,17 @@ std::string no_daemon_json(std::string_view address) {
   return line_of({{"running", false}, {"pid", nullptr}, {"address", common::to_utf8(address)}});
 }
 
+std::string findings_json(const std::vector<Finding>& findings) {
+  Json array = Json::array();
+  for (const Finding& finding : findings) {
+    array.push_back({{"subject", finding.subject},
+                     {"state", to_string(finding.state)},
+                     {"detail", common::to_utf8(finding.detail)},
+                     {"advice", or_null(finding.advice)}});
+  }
+  return line_of(array);
+}
+
 std::string queue_json(const QueueStatus& queue) { return line_of(queue_object(queue)); }
 
 std::string queues_json(const std::vector<QueueStatus>& queues) {

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/cli/output/finding.h"
 #include "client/cli/output/line_shaper.h"
 #include "tether/lock.h"
 #include "tether/queue.h"
@@ -35,6 +36,7 @@ std::string locks_json(const std::vector<LockStatus>& locks);
 std::string grant_json(std::string_view name, LockMode mode, std::uint64_t fence);
 std::string daemon_json(const DaemonStatus& daemon);
 std::string no_daemon_json(std::string_view address);
+std::string findings_json(const std::vector<Finding>& findings);
 std::string queue_json(const QueueStatus& queue);
 std::string queues_json(const std::vector<QueueStatus>& queues);
 std::string spec_json(const GroupSpec& group);

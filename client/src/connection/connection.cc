@@ -64,8 +64,11 @@ std::shared_ptr<Link> make_link(DialResult dialled) {
     throw Error(ErrorCode::resource_exhausted,
                 "cannot connect to the daemon: " + common::error_text(errno));
   }
-  auto channel = grpc::CreateCustomInsecureChannelFromFd("tetherd", dialled.socket.release(),
-                                                         channel_arguments());
+  grpc::ChannelArguments arguments = channel_arguments();
+  // For a daemon whose kernel does not tell it.
+  arguments.SetUserAgentPrefix(fmt::format("tether-pid/{}", ::getpid()));
+  auto channel =
+      grpc::CreateCustomInsecureChannelFromFd("tetherd", dialled.socket.release(), arguments);
   return std::make_shared<Link>(
       Link{v1::TetherService::NewStub(channel), std::move(copy), dialled.pid});
 }

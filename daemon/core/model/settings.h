@@ -41,6 +41,8 @@ struct Settings {
   std::vector<std::string> gpus;
   // Why tasks cannot be given a Quota, and what to do about it. Empty if they can.
   std::string no_quotas = "this daemon has no cgroup";
+  // The cgroup controllers whose part of a Quota can be given in spite of `no_quotas`.
+  std::vector<std::string> controllers{};
 };
 
 }  // namespace tether::core

@@ -105,10 +105,15 @@ void validate_quota(const std::string& field, const Quota& quota, const Settings
   if (!(quota.cpus == 0 || (quota.cpus >= 0.01 && quota.cpus <= kMostCpus))) {
     refuse(field + ".cpus", "must be from 0.01 to 8192");
   }
-  if (!settings.no_quotas.empty()) {
+  if (settings.no_quotas.empty()) return;
+  const auto need = [&](bool wanted, const char* controller, const char* what) {
+    if (!wanted || std::ranges::count(settings.controllers, controller) > 0) return;
     throw Refusal{Refusal::Code::wrong_state,
-                  field + ": cannot limit its memory, CPUs or processes: " + settings.no_quotas};
-  }
+                  fmt::format("{}: cannot limit its {}: {}", field, what, settings.no_quotas)};
+  };
+  need(quota.memory > 0, "memory", "memory");
+  need(quota.cpus > 0, "cpu", "CPUs");
+  need(quota.processes > 0, "pids", "processes");
 }
 
 void validate_room(const TaskSpec& task, const Group& group, const Limits& limits) {

@@ -1,9 +1,13 @@
 #include "daemon/runtime/keepers/cgroups.h"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/stat.h>
 
 #include <cerrno>
 #include <filesystem>
+#include <iterator>
+#include <set>
 #include <sstream>
 
 #include "common/fd.h"
@@ -36,7 +40,7 @@ Cgroups::Cgroups(const std::string& setting) {
   try {
     take_over(setting);
   } catch (const std::runtime_error& error) {
-    no_limits_ = std::string{error.what()} + "; it needs cgroup v2, and Delegate=yes in its unit";
+    no_limits_ = std::string{error.what()} + "; use cgroup v2, and put Delegate=yes in its unit";
     log(LogLevel::warning, no_limits_);
   }
 }
@@ -54,11 +58,23 @@ void Cgroups::take_over(const std::string& setting) {
   root_ = root.folder;
   std::istringstream processes{root.read("cgroup.procs").value_or("")};
   for (std::string pid; processes >> pid;) keepers.write("cgroup.procs", pid);
+  std::vector<std::string> missing;
+  std::istringstream listed{root.read("cgroup.controllers").value_or("")};
+  const std::set<std::string> delegated{std::istream_iterator<std::string>{listed}, {}};
   for (const std::string controller : {"memory", "pids", "cpu"}) {
-    if (!root.write("cgroup.subtree_control", "+" + controller)) {
-      common::throw_errno("cannot enable the " + controller + " controller in " + root.folder);
-    }
+    const bool enabled =
+        delegated.contains(controller) && root.write("cgroup.subtree_control", "+" + controller);
+    (enabled ? controllers_ : missing).push_back(controller);
   }
+  if (controllers_.empty())
+    throw std::runtime_error{"cannot enable any controller in " + root.folder};
+  if (missing.empty()) return;
+  // Before systemd 252, a user's manager gets only memory and pids.
+  no_limits_ = fmt::format(
+      "only the {} controller{} delegated to this daemon; have an admin add Delegate={} to "
+      "user@.service",
+      fmt::join(controllers_, " and "), controllers_.size() > 1 ? "s are" : " is",
+      fmt::join(missing, " "));
 }
 
 std::string Cgroups::folder_for(const std::string& name) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 namespace tether::runtime {
 
@@ -11,8 +12,10 @@ class Cgroups {
   // empty or will not do, there is no subtree.
   explicit Cgroups(const std::string& setting);
 
-  // Why tasks cannot have limits, and what to do about it. Empty if they can.
+  // Why tasks cannot have all limits, and what to do about it. Empty if they can.
   const std::string& no_limits() const { return no_limits_; }
+  // Those of "memory", "pids" and "cpu" that can be used.
+  const std::vector<std::string>& controllers() const { return controllers_; }
   // The folder for the cgroup of that name. Empty if there is no subtree.
   std::string folder_for(const std::string& name) const;
   // Moves a child out of the daemon's own cgroup, which a service manager empties at a restart.
@@ -23,6 +26,7 @@ class Cgroups {
 
   std::string root_;
   std::string no_limits_;
+  std::vector<std::string> controllers_;
 };
 
 }  // namespace tether::runtime

@@ -20,8 +20,10 @@ void show(const Invocation& invocation, const DaemonStatus& daemon) {
   table.add({"users", daemon.multi_user ? fmt::format("several; you are {}{}", daemon.caller,
                                                       daemon.caller_is_admin ? ", an admin" : "")
                                         : "only its own"});
-  table.add({"limits", daemon.no_limits.empty() ? "memory, CPUs and processes"
-                                                : "none: " + daemon.no_limits});
+  const bool has_some_limits = daemon.no_limits.starts_with("only ");
+  table.add({"limits", daemon.no_limits.empty()
+                           ? "memory, CPUs and processes"
+                           : (has_some_limits ? "" : "none: ") + daemon.no_limits});
   table.add({"GPUs", daemon.gpus.empty() ? "none" : std::to_string(daemon.gpus.size())});
   table.add({"remote", daemon.remote_address.empty() ? "off" : daemon.remote_address});
   table.add({"metrics", daemon.metrics_address.empty() ? "off" : daemon.metrics_address});

@@ -91,7 +91,11 @@ class Link:
             else:
                 self._close_file = finalizer = weakref.finalize(self, os.close, way)
                 finalizer.atexit = False
-                self._channel = grpc.insecure_channel(f"unix:/proc/self/fd/{way}", _LOCAL_OPTIONS)
+                # The pid is for a daemon whose kernel does not tell it.
+                agent = ("grpc.primary_user_agent", f"tether-pid/{os.getpid()}")
+                self._channel = grpc.insecure_channel(
+                    f"unix:/proc/self/fd/{way}", (*_LOCAL_OPTIONS, agent)
+                )
         if not _has_started.is_set():
             _has_started.set()
             # With GRPC_ENABLE_FORK_SUPPORT, grpcio has just added a hook that halts its threads,
