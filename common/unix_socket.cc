@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -36,6 +37,14 @@ Fd connect_unix(std::string path) {
     fd.reset();
   }
   return fd;
+}
+
+bool peer_hangs_up(int socket, int milliseconds) {
+  pollfd closed{.fd = socket, .events = POLLRDHUP};
+  char byte = 0;
+  // gVisor has no POLLRDHUP.
+  return ::poll(&closed, 1, milliseconds) > 0 ||
+         ::recv(socket, &byte, 1, MSG_PEEK | MSG_DONTWAIT) == 0;
 }
 
 }  // namespace tether::common

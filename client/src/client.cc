@@ -81,8 +81,11 @@ std::optional<RunningDaemon> find_daemon(Connection& connection, int& error) {
 bool shut_down(const RunningDaemon& daemon, const StopDaemonOptions& options) {
   // In another pid namespace the daemon's pid is useless, so we wait for its socket to close.
   std::optional<os::ProcessHandle> process;
-  if (daemon.link->pid == daemon.status.pid) {
-    if (const auto found = os::find_process(daemon.status.pid)) process.emplace(found->id);
+  // gVisor gives our own pid as the peer's, so there the name has to do.
+  if (const auto found = os::find_process(daemon.status.pid);
+      found && (daemon.link->pid == daemon.status.pid ||
+                (daemon.link->pid == ::getpid() && found->name == "tetherd"))) {
+    process.emplace(found->id);
   }
   v1::ShutdownRequest request;
   request.set_keep_tasks(options.keep_tasks);

@@ -12,6 +12,7 @@
 #include "common/os/clock.h"
 #include "common/os/file_id.h"
 #include "common/os/socket.h"
+#include "common/unix_socket.h"
 #include "daemon/keeper/formats/channel.h"
 #include "daemon/keeper/formats/record.h"
 #include "daemon/keeper/keeper.h"
@@ -24,8 +25,7 @@ namespace {
 
 // True if the daemon is gone, now or within so many milliseconds.
 bool hangs_up(const Channel& daemon, int milliseconds) {
-  pollfd fd{daemon.fd(), POLLRDHUP};
-  return ::poll(&fd, 1, milliseconds) > 0;
+  return common::peer_hangs_up(daemon.fd(), milliseconds);
 }
 
 bool receive(Channel& daemon, google::protobuf::MessageLite& message) {

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grpcpp/create_channel_posix.h>
-#include <poll.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include <fmt/format.h>
 #include "client/src/connection/differences.h"
 #include "common/text.h"
+#include "common/unix_socket.h"
 #include "tether/error.h"
 
 namespace tether::detail {
@@ -47,10 +47,7 @@ ErrorCode error_code(grpc::StatusCode code) {
   return ErrorCode::internal;
 }
 
-bool has_hung_up(const Link& link) {
-  pollfd socket{.fd = link.socket.get(), .events = POLLRDHUP};
-  return ::poll(&socket, 1, 0) > 0;
-}
+bool has_hung_up(const Link& link) { return common::peer_hangs_up(link.socket.get(), 0); }
 
 grpc::ChannelArguments channel_arguments() {
   grpc::ChannelArguments arguments;
