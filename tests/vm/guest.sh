@@ -99,6 +99,13 @@ refused as carol tether --address unix:/run/tether/tether.sock status
 as alice tether interrupt "$id"
 echo "ok: two users are kept apart, and a third is kept out"
 
+echo 1 >/proc/sys/kernel/yama/ptrace_scope
+id=$(as alice tether submit -- sh -c 'sleep 9999; true')
+has_frames() { as alice tether stacks "$id" --json | jq -e '.groups[0].processes[1].threads[0].native_frames[0]'; }
+eventually has_frames
+as alice tether interrupt "$id"
+echo "ok: under Yama, a process below a wrapper has stacks"
+
 echo 'no_such_key = 1' >/etc/tether/tetherd.toml
 refused systemctl reload tetherd.service
 echo 'gpus = ["7"]' >/etc/tether/tetherd.toml

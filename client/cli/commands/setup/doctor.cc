@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <map>
 #include <sstream>
 
@@ -56,7 +57,9 @@ Finding examine_limits(const DaemonStatus& daemon) {
   const std::size_t end = daemon.no_limits.find("; ");
   std::string advice = end == std::string::npos ? "" : daemon.no_limits.substr(end + 2);
   if (!advice.empty()) advice = "To get them, " + advice;
-  return {"limits", Health::limited, daemon.no_limits.substr(0, end), advice};
+  const char* lead =
+      daemon.no_limits.starts_with("only ") ? "" : "none on memory, CPUs or processes: ";
+  return {"limits", Health::limited, lead + daemon.no_limits.substr(0, end), advice};
 }
 
 Finding examine_gpus(const DaemonStatus& daemon) {
@@ -108,7 +111,8 @@ Finding examine_tracing() {
   const iovec own{&byte, 1};
   if (::process_vm_readv(::getpid(), &own, 1, &own, 1, 0) < 0) {
     return {"stacks", Health::limited, "this sandbox forbids tracing, so frames may be missing",
-            "Start the container with --cap-add SYS_PTRACE."};
+            errno == ENOSYS ? "Use a container runtime that has process_vm_readv, such as runc."
+                            : "Start the container with --cap-add SYS_PTRACE."};
   }
   const std::string scope = common::read_file("/proc/sys/kernel/yama/ptrace_scope", 1).value_or("");
   if (scope == "3" || (scope == "2" && ::geteuid() != 0)) {
