@@ -122,6 +122,8 @@ def test_python_needs_its_folder_only_to_run_in(python):
             group.add(TaskSpec(command=["true"]))
         with refused(tether.ErrorCode.FAILED_PRECONDITION, "has been removed"):
             client.submit(GroupSpec(tasks=[TaskSpec(command=["true"], cwd="sub")]))
+        with refused(tether.ErrorCode.FAILED_PRECONDITION, "has been removed"):
+            Client("unix:relative.sock")
         with Member.open(client, "opened"):
             pass
     """)

@@ -1,6 +1,7 @@
 #include "daemon/core/rules/visible_gpus.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

@@ -12,7 +12,7 @@ import subprocess
 import sys
 
 from ..errors import Error, ErrorCode
-from ..spec import Surroundings, Tls, inherited_surroundings
+from ..spec import Surroundings, Tls, inherited_surroundings, working_folder
 from .differences import daemon_differences
 from .remote import Remote
 
@@ -32,7 +32,7 @@ class Endpoint:
     def __init__(self, address: str, start_daemon: bool, tls: Tls) -> None:
         address = address or os.environ.get("TETHER_ADDRESS", "")
         home = os.environ.get("TETHER_HOME", "")
-        self._home = home and os.path.realpath(home)
+        self._home = home and os.path.realpath(_absolute(home))
         self._is_ours = False
         # The pid and the gid of the last daemon that was dialled, if it runs as the caller.
         self._own_daemon: tuple[int, int] | None = None
@@ -134,13 +134,17 @@ class Endpoint:
             ) from None
 
 
+def _absolute(path: str) -> str:
+    return path if path.startswith("/") else os.path.join(working_folder(), path)
+
+
 def _denied(problem: str) -> Error:
     return Error(ErrorCode.PERMISSION_DENIED, f"{problem}; set TETHER_HOME to a folder of your own")
 
 
 def _socket_path(address: str) -> str:
     if found := re.fullmatch(r"unix:(?://(?=/))?([^\0]+)", address):
-        return found[1] if found[1].startswith("/") else os.path.join(os.getcwd(), found[1])
+        return _absolute(found[1])
     raise Error(
         ErrorCode.INVALID_ARGUMENT,
         f"{address!r} is not a daemon's address; write unix:PATH or HOST:PORT",
