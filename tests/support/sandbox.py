@@ -21,7 +21,7 @@ NOBODY = 65534
 SANITIZER_VARIABLES = ("ASAN_OPTIONS", "UBSAN_OPTIONS")
 
 
-def _loading(kernel: Any, then: Callable[[], object] | None) -> Callable[[], None]:
+def _loading(kernel: Any, then: Any) -> Callable[[], None]:
     def prepare_child() -> None:
         kernel.load()
         if then:

@@ -35,7 +35,8 @@ std::set<core::GroupId> Owners::groups() const {
 
 Hold Owners::attend(core::GroupId id) {
   const auto found = watched_.find(id);
-  if (found == watched_.end() || !found->second.remote) return nullptr;
+  if (found == watched_.end()) return nullptr;
+  if (!found->second.remote) return check_rarely(found->second.process);
   ++found->second.remote->calls;
   found->second.remote->timer.cancel();
   return hold_until([weak = std::weak_ptr{found->second.remote}] {
