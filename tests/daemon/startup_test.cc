@@ -91,7 +91,7 @@ TEST_F(StoreFile, Version1KeepsWhatWasAskedForAndWhatIsLive) {
   EXPECT_EQ(live.spec.max_parallel, 1U);
   EXPECT_EQ(live.run.ports.size(), 1U);
   EXPECT_THAT(live.active, ElementsAre(0));
-  EXPECT_THAT(live.startable, ElementsAre(1));
+  EXPECT_THAT(live.schedule.startable, ElementsAre(1));
 }
 
 TEST_F(StoreFile, ANewerOneIsRefused) {
