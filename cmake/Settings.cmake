@@ -17,6 +17,14 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+include(CheckCXXSymbolExists)
+check_cxx_symbol_exists(posix_spawn_file_actions_addclosefrom_np spawn.h TETHER_HAS_GLIBC_2_34)
+if(NOT TETHER_HAS_GLIBC_2_34
+   OR (CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 12))
+  message(FATAL_ERROR "Building tether needs GCC 12 and glibc 2.34, or later ones. On an older "
+                      "system use the tarball: see docs/install.md.")
+endif()
+
 if(TETHER_STATIC)
   set(CMAKE_FIND_LIBRARY_SUFFIXES .a)
   set(PKG_CONFIG_ARGN --static)

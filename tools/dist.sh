@@ -15,8 +15,12 @@ trap 'rm -rf "$work"' EXIT
 tree=$work/tether-$version
 notices=$tree/share/doc/tether/notices
 
-# glibc's own look-ups of users would load the host's plug-ins, which are built for another glibc.
-check_look_ups() {
+# No program may load the host's libraries, as glibc's own look-ups of users would.
+check_static() {
+  if readelf -d "$build"/bin/* | grep NEEDED >&2; then
+    echo "dist: a program in $build loads a shared library" >&2
+    exit 1
+  fi
   if nm -A "$build"/bin/* | grep -E '__nss_(passwd|group|shadow)_lookup' >&2; then
     echo "dist: a program looks up users in a way that deploy/static/accounts.cc lacks" >&2
     exit 1
@@ -96,7 +100,7 @@ make_conda_channel() {
   cp -r --no-preserve=mode "$work"/conda/{linux-*,noarch} "$out/conda"
 }
 
-check_look_ups
+check_static
 add_programs
 add_notices_and_py_spy >"$notices/README"
 mkdir -p "$out"
