@@ -1,12 +1,12 @@
 #include <absl/synchronization/mutex.h>
 #include <fcntl.h>
-#include <grpc/support/log.h>
 #include <malloc.h>
 #include <unistd.h>
 
 #include <cstdlib>
 
 #include "client/cli/commands/commands.h"
+#include "common/grpc_log.h"
 
 namespace {
 
@@ -22,7 +22,7 @@ void tune_grpc() {
   // Debian's Abseil has this on even in release builds, at a high price for each lock.
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // stderr belongs to the task. Every failure reaches us as a status anyway.
-  if (std::getenv("GRPC_TRACE") == nullptr) gpr_set_log_function([](gpr_log_func_args*) {});
+  if (std::getenv("GRPC_TRACE") == nullptr) tether::common::silence_grpc();
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <ctime>
 #include <span>
 
 #include "client/cli/output/console.h"
@@ -23,7 +24,10 @@ std::string utc_time(Time time) {
 }
 
 std::string local_time(Time time) {
-  return fmt::format("{:%F %T}", fmt::localtime(std::chrono::system_clock::to_time_t(time)));
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm local{};
+  ::localtime_r(&seconds, &local);
+  return fmt::format("{:%F %T}", local);
 }
 
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {

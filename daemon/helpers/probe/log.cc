@@ -3,7 +3,6 @@
 #include <absl/synchronization/mutex.h>
 #include <fmt/format.h>
 #include <grpc/grpc.h>
-#include <grpc/support/log.h>
 #include <grpcpp/create_channel_posix.h>
 #include <re2/re2.h>
 
@@ -12,6 +11,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "common/grpc_log.h"
 #include "common/text.h"
 #include "common/unix_socket.h"
 #include "common/variables.h"
@@ -111,7 +111,7 @@ void await_line(const std::string& task, unsigned attempt, const std::string& pa
   const std::string path = daemon_socket();
   absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
   // gRPC must not write to stderr, since the daemon quotes our last line there as the reason.
-  gpr_set_log_function([](gpr_log_func_args*) {});
+  common::silence_grpc();
   grpc_init();  // Otherwise gRPC would shut down and start again with each connection.
 
   v1::ReadLogsRequest request;
