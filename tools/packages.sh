@@ -19,8 +19,9 @@ debian_slurm=(slurmctld slurmd slurm-client munge)
 debian_vm=(debootstrap qemu-system-x86 e2fsprogs)
 debian_fuzz=(clang libclang-rt-14-dev "${debian_unit_tests[@]}")
 
-# In place of Debian's packages, for a user who cannot install those.
-conda_build=(cxx-compiler cmake ninja pkg-config ccache libgrpc libprotobuf re2 zlib
+# In place of Debian's packages, for a user who cannot install those. gRPC is of the same release as
+# theirs: 1.83 no longer tells the daemon on which descriptor a call came.
+conda_build=(cxx-compiler cmake ninja pkg-config ccache libgrpc=1.51 libprotobuf re2 zlib
   libboost-headers "spdlog>=1.15" fmt libsqlite cli11 tomlplusplus nlohmann_json msgpack-cxx elfutils
   liblzma-devel ncurses gtest gmock rapidcheck python pip setuptools wheel pytest pytest-xdist pytest-timeout
   grpcio protobuf)
