@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "common/fd.h"
-#include "grpc/health/v1/health.grpc.pb.h"
+#include "server/transport/health.grpc.pb.h"
 #include "tether/tether.h"
 
 namespace {
