@@ -8,20 +8,10 @@ import pytest
 from support import need_tool
 from support.api import Api
 from support.disk import small_disk
-from support.kernels import KINDS, kernel
+from support.kernels import kernel
 from support.python import Python, install
 from support.sandbox import Tether
 from support.stacks import crasher
-
-
-def pytest_addoption(parser):
-    parser.addoption("--kills", type=int, default=15, help="how often the chaos test kills tetherd")
-    parser.addoption("--seed", type=int, default=1, help="for the chaos test's random choices")
-    parser.addoption(
-        "--sweep", action="store_true", default=False, help="give each PyTorch rank every fault"
-    )
-    kinds = "; ".join(f"{kind}: {meaning}" for kind, meaning in KINDS.items())
-    parser.addoption("--kernel", choices=KINDS, help=f"run tether as on another kernel ({kinds})")
 
 
 def pytest_configure():
