@@ -259,6 +259,7 @@ os.execv("{real}", sys.argv)
 def test_the_keeper_stops_a_busy_thread_for_a_helper_that_may_not(tether, native):
     deny_tracing_to_the_helper(tether)
     group = tether.submit("--", *sh(f"env -i {native} s; true"))
+    wait_for(lambda: tether.status(group)["tasks"][0]["pid"], "its start")
     wait_for(
         lambda: stacks(tether, group)["groups"][0]["summary"].startswith("spin (job.c"), "a frame"
     )
