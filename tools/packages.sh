@@ -8,10 +8,11 @@ debian_build=(g++ cmake ninja-build pkg-config ccache mold libgrpc++-dev protobu
 debian_unit_tests=(libgtest-dev libgmock-dev librapidcheck-dev)
 debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3-grpcio
   python3-protobuf faketime mount redis-server nginx systemd iproute2 openssl prometheus zsh fish
-  tmux man-db etcd-server etcd-client socat python3-seccomp runsc)
+  tmux man-db etcd-server etcd-client socat python3-seccomp runsc openmpi-bin libopenmpi-dev)
 debian_wheel=(python3-pip python3-setuptools python3-wheel protobuf-compiler libprotobuf-dev)
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
-debian_bench=(python3 parallel time task-spooler supervisor etcd-server)
+debian_bench=(python3 parallel time task-spooler supervisor etcd-server openmpi-bin
+  libopenmpi-dev)
 debian_package=(build-essential debhelper dh-python lintian "${debian_wheel[@]}")
 debian_dist=(libbz2-dev liblzma-dev "${debian_wheel[@]}")
 debian_dist_tests=(git)
@@ -27,7 +28,7 @@ conda_build=(cxx-compiler cmake ninja pkg-config ccache libgrpc=1.51 libprotobuf
   grpcio protobuf)
 conda_dist=(py-spy rattler-build)
 old_glibcs=(2.17 2.28)
-conda_tests=(pytorch-cpu grpcurl py-spy grpcio protobuf)
+conda_tests=(pytorch-cpu lightning accelerate grpcurl py-spy grpcio protobuf)
 conda_bench=(pueue)
 conda_lint=(buf ruff)
 conda_root=${XDG_CACHE_HOME:-$HOME/.cache}/tether

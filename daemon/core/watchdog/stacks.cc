@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <span>
 
+#include "common/ranks.h"
 #include "daemon/core/rules/program.h"
 #include "daemon/core/rules/stack_comparison.h"
 #include "daemon/core/watchdog/watchdog.h"
@@ -86,7 +87,10 @@ Watchdog::Findings Watchdog::conclude(const Group& group, const std::string& err
   if (!error.empty()) {
     findings.evidence.push_back("no stacks could be taken: " + error);
   } else if (!lines.empty()) {
-    if (const std::optional<TaskRange> odd = group.find_tasks(lines[0])) findings.odd = odd->begin;
+    const common::TaskAndRank named = common::split_rank_label(lines[0]);
+    if (const std::optional<TaskRange> odd = group.find_tasks(named.task))
+      findings.odd = odd->begin;
+    findings.odd_rank = named.rank;
     for (const std::string& line : std::span{lines}.subspan(1)) {
       if (std::optional<StackSummary> summary = summary_in(line)) {
         summaries.push_back(std::move(*summary));

@@ -18,7 +18,8 @@ class Watchdog {
   // Stacks that have been taken, or could not be.
   struct Findings {
     std::vector<StackRequest> requests;
-    std::optional<TaskIndex> odd;  // The task whose stacks differ from the others'.
+    std::optional<TaskIndex> odd;           // The task whose stacks differ from the others'.
+    std::optional<std::uint32_t> odd_rank;  // In that task, if a launcher has started ranks there.
     std::vector<std::string> evidence;
   };
 

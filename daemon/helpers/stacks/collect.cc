@@ -13,6 +13,8 @@
 
 #include <fmt/format.h>
 #include "common/fd.h"
+#include "common/os/launched_ranks.h"
+#include "common/ranks.h"
 #include "common/text.h"
 #include "daemon/helpers/stacks/observe.h"
 #include "daemon/helpers/stacks/python.h"
@@ -47,9 +49,7 @@ void add_python_frames(const std::vector<Thread>& found, Process& process) {
 class Collector : public std::enable_shared_from_this<Collector> {
  public:
   Collector(const std::vector<Subject>& subjects, Clock::time_point deadline)
-      : subjects_(subjects), deadline_(deadline) {
-    for (const Subject& subject : subjects) tasks_.push_back({.name = subject.name});
-  }
+      : subjects_(subjects), deadline_(deadline), tasks_(subjects.size()) {}
 
   Collection run() {
     std::unique_lock lock{mutex_};
@@ -94,23 +94,18 @@ class Collector : public std::enable_shared_from_this<Collector> {
   }
 
   void list_processes(std::size_t index) {
-    const Subject& subject = subjects_[index];
-    std::vector<os::Process> found;
-    if (subject.below) {
-      found = os::descendants_of(subject.process);
-    } else if (std::optional<os::Process> one = os::find_process(subject.process)) {
-      found.push_back(std::move(*one));
-    }
-    std::vector<Process> processes;
-    for (std::size_t i = 0; i < found.size() && processes.size() < kMostProcesses; ++i) {
-      if (std::optional<Process> process = observe(found[i]))
-        processes.push_back(std::move(*process));
+    std::vector<Task> tasks;
+    for (const auto& [name, found] : parts_of(subjects_[index])) {
+      Task& task = tasks.emplace_back(Task{.name = name});
+      for (std::size_t i = 0; i < found.size() && task.processes.size() < kMostProcesses; ++i) {
+        if (std::optional<Process> process = observe(found[i]))
+          task.processes.push_back(std::move(*process));
+      }
+      if (found.size() > kMostProcesses)
+        note(fmt::format("Only the first {} processes of a task are shown.", kMostProcesses));
     }
     const std::lock_guard lock{mutex_};
-    if (found.size() > kMostProcesses)
-      notes_.insert(
-          fmt::format("Only the first {} processes of a task are shown.", kMostProcesses));
-    tasks_[index].processes = std::move(processes);
+    tasks_[index] = std::move(tasks);
   }
 
   // Orders the processes so that one of each kind comes first. If time runs out, a process that
@@ -120,8 +115,10 @@ class Collector : public std::enable_shared_from_this<Collector> {
       return process.name + process.threads[0].state + process.threads[0].wait_channel;
     };
     std::map<std::string, std::vector<Process*>> alike;
-    for (Task& task : tasks_) {
-      for (Process& process : task.processes) alike[looks(process)].push_back(&process);
+    for (std::vector<Task>& tasks : tasks_) {
+      for (Task& task : tasks) {
+        for (Process& process : task.processes) alike[looks(process)].push_back(&process);
+      }
     }
     std::vector<Process*> order;
     for (std::size_t turn = 0; !alike.empty(); ++turn) {
@@ -202,8 +199,11 @@ class Collector : public std::enable_shared_from_this<Collector> {
   }
 
   Collection result() const {
-    Collection collection{tasks_, {notes_.begin(), notes_.end()}};
-    std::erase_if(collection.tasks, [](const Task& task) { return task.processes.empty(); });
+    Collection collection{.notes = {notes_.begin(), notes_.end()}};
+    for (const std::vector<Task>& tasks : tasks_) {
+      std::ranges::copy_if(tasks, std::back_inserter(collection.tasks),
+                           [](const Task& task) { return !task.processes.empty(); });
+    }
     bool is_short = !jobs_.empty() || busy_ > 0;
     for (Task& task : collection.tasks) {
       for (Process& process : task.processes) {
@@ -226,11 +226,25 @@ class Collector : public std::enable_shared_from_this<Collector> {
   std::condition_variable idle_;
   std::deque<std::function<void()>> jobs_;
   std::size_t busy_ = 0;
-  std::vector<Task> tasks_;
+  std::vector<std::vector<Task>> tasks_;  // For each subject.
   std::set<std::string> notes_;
 };
 
 }  // namespace
+
+std::vector<Part> parts_of(const Subject& subject) {
+  if (!subject.below) {
+    const std::optional<os::Process> one = os::find_process(subject.process);
+    return one ? std::vector<Part>{{subject.name, {*one}}} : std::vector<Part>{};
+  }
+  std::vector<os::Process> all = os::descendants_of(subject.process);
+  std::vector<Part> parts;
+  for (auto& [rank, processes] : os::launched_ranks(all)) {
+    parts.push_back({common::rank_label(subject.name, rank), std::move(processes)});
+  }
+  if (parts.empty()) parts.push_back({subject.name, std::move(all)});
+  return parts;
+}
 
 Collection collect(const std::vector<Subject>& subjects, Clock::time_point deadline) {
   return std::make_shared<Collector>(subjects, deadline)->run();

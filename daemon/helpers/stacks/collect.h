@@ -13,6 +13,14 @@ struct Subject {
   bool below = false;  // Its descendants, and not the process itself.
 };
 
+// What is compared with the others as one: a task, or a rank that a launcher has started in it.
+struct Part {
+  std::string name;
+  std::vector<os::Process> processes;  // Each parent before its children.
+};
+
+std::vector<Part> parts_of(const Subject& subject);
+
 struct Collection {
   std::vector<Task> tasks;  // Those that have a process.
   std::vector<std::string> notes;
