@@ -3,4 +3,5 @@ add_library(tether_common STATIC fd.cc home.cc paths.cc shell.cc signals.cc slur
                                  units.cc unix_socket.cc variables.cc version.cc)
 target_compile_definitions(tether_common PRIVATE TETHER_VERSION="${PROJECT_VERSION}")
 
+add_subdirectory(diagnosis)
 add_subdirectory(os)

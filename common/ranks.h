@@ -17,6 +17,12 @@ inline std::string rank_label(std::string_view task, std::optional<std::uint32_t
   return std::string{task} + (rank ? std::string{kRankMark} + std::to_string(*rank) : "");
 }
 
+// The same, except for a replica, whose name has its rank already: "rank.1".
+inline std::string culprit_label(std::string_view task, std::optional<std::uint32_t> rank) {
+  const bool is_named = task.empty() || (rank && task.ends_with("." + std::to_string(*rank)));
+  return rank_label(task, is_named ? std::nullopt : rank);
+}
+
 struct TaskAndRank {
   std::string task;
   std::optional<std::uint32_t> rank;

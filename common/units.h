@@ -9,6 +9,12 @@
 
 namespace tether::common {
 
+// It has no now(), so that code which is to be told the time cannot read a clock.
+struct WallClock {
+  using duration = std::chrono::nanoseconds;
+};
+using WallTime = std::chrono::time_point<WallClock, std::chrono::nanoseconds>;
+
 // Ten years. Sums of a few such still fit in 64 bits of nanoseconds.
 inline constexpr std::chrono::nanoseconds kLongestDuration = std::chrono::hours{24 * 3650};
 

@@ -5,7 +5,6 @@ target_link_libraries(tether_small_program INTERFACE tether_static_runtime)
 
 add_subdirectory(core)
 add_subdirectory(driver)
-add_subdirectory(diagnosis)
 add_subdirectory(store)
 add_subdirectory(keeper)
 add_subdirectory(helpers)

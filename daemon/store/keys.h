@@ -165,6 +165,18 @@ void keys_of(Is<core::Cause> auto& row, auto key) {
   key("message", row.message);
   key("evidence", row.evidence);
   key("host", row.host);
+  key("rank", row.rank);
+  key("host_fault", row.host_fault);
+}
+
+void keys_of(Is<diagnosis::Collective> auto& row, auto key) {
+  key("process_group", row.process_group);
+  key("work", row.work);
+  key("operation", row.operation);
+  key("size", row.size);
+  key("last_enqueued", row.last_enqueued);
+  key("last_completed", row.last_completed);
+  key("missing", row.missing);
 }
 
 void keys_of(Is<core::Symptom> auto& row, auto key) {
@@ -175,6 +187,12 @@ void keys_of(Is<core::Symptom> auto& row, auto key) {
   key("out_of_memory", row.out_of_memory);
   key("last_lines", row.last_lines);
   key("place", row.place);
+  key("host_fault", row.host_fault);
+  key("evidence", row.evidence);
+  key("collectives", row.collectives);
+  key("rank", row.rank);
+  key("fault", row.fault);
+  key("rank_signal", row.rank_signal);
 }
 
 void keys_of(Is<core::Exit> auto& row, auto key) {
@@ -436,6 +454,7 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
   key("deciding_task", attempt.deciding_task);
   key("settle_until", attempt.settle_until);
   key("stuck_task", attempt.stuck_task);
+  key("stuck_rank", attempt.stuck_rank);
   key("stack_evidence", attempt.stack_evidence);
   key("must_stop", attempt.must_stop);
   key("haste", attempt.stop_deadline);

@@ -8,9 +8,9 @@
 #include <array>
 #include <climits>
 
+#include "common/diagnosis/diagnoser.h"
 #include "common/text.h"
 #include "daemon/cluster/address.h"
-#include "daemon/diagnosis/diagnoser.h"
 
 namespace tether::server {
 namespace {

@@ -89,6 +89,8 @@ void to_proto(const core::Cause& cause, v1::Cause& message) {
   if (cause.signal) message.set_signal(*cause.signal);
   message.set_message(to_utf8(cause.message));
   message.set_host(to_utf8(cause.host));
+  if (cause.rank) message.set_rank(*cause.rank);
+  message.set_host_fault(cause.host_fault);
   for (const std::string& line : cause.evidence) message.add_evidence(to_utf8(line));
 }
 

@@ -1,4 +1,4 @@
-#include "daemon/diagnosis/diagnoser.h"
+#include "common/diagnosis/diagnoser.h"
 
 #include <gmock/gmock.h>
 
@@ -13,31 +13,27 @@ namespace tether::diagnosis {
 namespace {
 
 using namespace std::chrono_literals;
-using core::Symptom;
-using core::Victim;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::StartsWith;
 
-constexpr core::WallTime kStart{1'798'000'000s};
+constexpr WallTime kStart{1'798'000'000s};
 
 // What a real runtime printed: see make_samples.sh.
 std::string sample(const std::string& name) {
   return common::read_file(SAMPLES "/" + name + ".txt").value();
 }
 
-OutputPiece err(std::string_view data, core::Duration at = {}) { return {true, kStart + at, data}; }
-OutputPiece out(std::string_view data, core::Duration at = {}) {
-  return {false, kStart + at, data};
-}
+OutputPiece err(std::string_view data, Duration at = {}) { return {true, kStart + at, data}; }
+OutputPiece out(std::string_view data, Duration at = {}) { return {false, kStart + at, data}; }
 
 Symptom diagnose(const Ending& ending) { return Diagnoser{{}}.diagnose(ending); }
 
-Symptom exited(std::vector<OutputPiece> output, int code = 1, core::Duration at = 100ms) {
+Symptom exited(std::vector<OutputPiece> output, int code = 1, Duration at = 100ms) {
   return diagnose({.output = std::move(output), .exit_code = code, .at = kStart + at});
 }
 
-Symptom told(std::vector<OutputPiece> output, core::Duration at) {
+Symptom told(std::vector<OutputPiece> output, Duration at) {
   return diagnose(
       {.output = std::move(output), .signal = SIGTERM, .was_told = true, .at = kStart + at});
 }

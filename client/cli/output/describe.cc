@@ -8,6 +8,7 @@
 #include <span>
 
 #include "client/cli/output/console.h"
+#include "common/ranks.h"
 #include "common/text.h"
 
 namespace tether::cli {
@@ -51,8 +52,8 @@ std::string outcome_line(const GroupStatus& group) {
 }
 
 std::string cause_line(const Cause& cause) {
-  const std::string who =
-      cause.task + (cause.task.empty() || cause.host.empty() ? "" : " on ") + cause.host;
+  const std::string who = common::culprit_label(cause.task, cause.rank) +
+                          (cause.task.empty() || cause.host.empty() ? "" : " on ") + cause.host;
   return (who.empty() ? "" : who + ": ") +
          (cause.message.empty() ? std::string{to_string(cause.kind)} : cause.message);
 }

@@ -38,7 +38,9 @@ Json or_null(const std::optional<Cause>& cause) {
           {"signal", signal_or_null(cause->signal)},
           {"message", cause->message},
           {"evidence", cause->evidence},
-          {"host", or_null(cause->host)}};
+          {"host", or_null(cause->host)},
+          {"rank", or_null(cause->rank)},
+          {"host_fault", cause->host_fault}};
 }
 
 Json attempts_array(const std::vector<Attempt>& attempts) {

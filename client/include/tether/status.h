@@ -79,6 +79,8 @@ struct Cause {
   std::string message{};                // One line. It does not repeat the task's name.
   std::vector<std::string> evidence{};  // What led to this verdict, a sentence each.
   std::string host{};                   // In a group on several nodes: where it happened.
+  std::optional<unsigned> rank{};  // Of a replica, or of a rank that a launcher started in `task`.
+  bool host_fault = false;         // The host's hardware has failed, and not the program.
 };
 
 // An attempt of a group or of a task that was followed by another.

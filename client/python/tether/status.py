@@ -100,10 +100,15 @@ class Cause:
     message: str = ""  # One line. It does not repeat the task's name.
     evidence: tuple[str, ...] = ()
     host: str = ""  # In a group on several nodes: where it happened.
+    rank: int | None = None  # Of a replica, or of a rank that a launcher started in `task`.
+    host_fault: bool = False  # The host's hardware has failed, and not the program.
 
     def __str__(self) -> str:
         what = self.message or ("interrupted" if self.kind is CauseKind.INTERRUPT else self.kind)
-        who = " on ".join(filter(None, (self.task, self.host)))
+        task = self.task
+        if task and self.rank is not None and not task.endswith(f".{self.rank}"):
+            task += f":rank.{self.rank}"
+        who = " on ".join(filter(None, (task, self.host)))
         return f"{who}: {what}" if who else str(what)
 
 

@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 #include "client/src/member/membership.h"
+#include "common/ranks.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -20,7 +21,7 @@ std::string describe(const Cause& cause) {
                ? "interrupted"
                : "interrupted: " + cause.message;
   }
-  return (cause.task.empty() ? "" : cause.task + ": ") +
+  return (cause.task.empty() ? "" : common::culprit_label(cause.task, cause.rank) + ": ") +
          (cause.message.empty() ? kind : cause.message);
 }
 

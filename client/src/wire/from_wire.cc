@@ -55,7 +55,9 @@ Cause from_wire(const v1::Cause& cause) {
           .signal = if_set(cause.has_signal(), cause.signal()),
           .message = cause.message(),
           .evidence = {cause.evidence().begin(), cause.evidence().end()},
-          .host = cause.host()};
+          .host = cause.host(),
+          .rank = if_set(cause.has_rank(), cause.rank()),
+          .host_fault = cause.host_fault()};
 }
 
 ResourceStatus from_wire(const v1::Resource& resource) {

@@ -57,6 +57,7 @@ void fail_task(State& state, Group& group, TaskIndex task, Cause cause, Time at)
   TaskAttempt& attempt = group.attempt(task);
   GroupRun& run = group.run;
   cause.task = group.task_name(task);
+  if (!cause.rank) cause.rank = group.rank_of(task);
   const bool had_failed = std::exchange(attempt.failure, cause).has_value();
   if (!had_failed) attempt.failed_at = at;
   if (!had_failed) attempt.restart.retried = attempt.restart.asked || may_restart(group, task, at);

@@ -1,27 +1,35 @@
 #include "daemon/core/model/cause.h"
 
+#include "common/ranks.h"
+
 namespace tether::core {
 
+bool is_missed_deadline(const Cause& cause) {
+  return (cause.kind == CauseKind::timeout || cause.kind == CauseKind::stall) && !cause.exit_code &&
+         !cause.signal;
+}
+
 std::string describe(const Cause& cause) {
-  const std::string who =
-      cause.task + (cause.task.empty() || cause.host.empty() ? "" : " on ") + cause.host;
+  const std::string who = common::culprit_label(cause.task, cause.rank) +
+                          (cause.task.empty() || cause.host.empty() ? "" : " on ") + cause.host;
   return who.empty() ? cause.message : who + ": " + cause.message;
 }
 
 int exit_code_for(const Cause& cause) {
+  // A launcher's exit is passed on, whatever has become of the ranks inside it.
+  if (cause.exit_code.value_or(0) != 0) return *cause.exit_code;
+  if (cause.signal) return 128 + *cause.signal;
   switch (cause.kind) {
-    case CauseKind::exit:
-    case CauseKind::signal:
-    case CauseKind::oom:
-    case CauseKind::spawn:
-      if (cause.signal) return 128 + *cause.signal;
-      return cause.exit_code.value_or(0) != 0 ? *cause.exit_code : 1;
     case CauseKind::stall:
     case CauseKind::timeout:
       return 124;
     case CauseKind::dependency:
     case CauseKind::interrupt:
       return 130;
+    case CauseKind::exit:
+    case CauseKind::signal:
+    case CauseKind::oom:
+    case CauseKind::spawn:
     case CauseKind::early_exit:
     case CauseKind::reported:
     case CauseKind::cleanup:

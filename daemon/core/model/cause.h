@@ -7,9 +7,13 @@
 #include <string_view>
 #include <vector>
 
+#include "common/diagnosis/symptom.h"
 #include "daemon/core/model/types.h"
 
 namespace tether::core {
+
+using diagnosis::Symptom;
+using diagnosis::Victim;
 
 enum class CauseKind : std::uint8_t {
   exit = 1,
@@ -35,9 +39,15 @@ struct Cause {
   std::string message;
   std::vector<std::string> evidence;
   std::string host;  // In a group on several nodes.
+  std::optional<std::uint32_t>
+      rank;                 // Of a replica, or of a rank that a launcher started in `task`.
+  bool host_fault = false;  // The host's hardware has failed, and not the program.
 };
 
-// "rank.2: exited with code 1", or "rank.2 on node1: …".
+// Whether tether has found that a task or a group was late, as opposed to a task having exited.
+bool is_missed_deadline(const Cause& cause);
+
+// "rank.2: exited with code 1", "main:rank.2: …" or "rank.2 on node1: …".
 std::string describe(const Cause& cause);
 
 // What `tether run` exits with for a group that ended for this cause. Never 0.
@@ -56,28 +66,6 @@ struct Failure {
   std::optional<TaskIndex> task;  // None: the group as a whole has failed.
   Cause cause;
   Time at;
-};
-
-// How an error says that the fault lies with another process.
-enum class Victim : std::uint8_t {
-  no = 0,
-  cut_off = 1,  // A connection or a pipe was closed or reset: a peer has gone, or is going.
-  refused = 2,  // Nobody listened, and perhaps nobody ever did.
-  waited = 3,   // A peer did not answer in time.
-};
-
-// What the end of a task's output says about the end of the task.
-struct Symptom {
-  std::string message;  // Its last error, on one line. Empty if it has none that counts.
-  // It has the form of an error, such as a traceback or a panic, and is not just the last line.
-  bool is_explicit = false;
-  std::optional<WallTime> printed_at;
-  Victim victim = Victim::no;
-  bool out_of_memory = false;
-  std::vector<std::string> last_lines;  // At most three, shortened.
-  std::string place;                    // Of the error, if it names one: "train (train.py:40)".
-
-  bool operator==(const Symptom&) const = default;
 };
 
 }  // namespace tether::core

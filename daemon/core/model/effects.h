@@ -30,8 +30,9 @@ struct Program {
   std::string error_file;      // It may describe its failure there.
   Quota quota;
   Account account;
-  bool is_item = false;    // Of a batch.
-  bool has_peers = false;  // So the end of its output matters even if it succeeds.
+  bool is_item = false;            // Of a batch.
+  bool has_peers = false;          // So the end of its output matters even if it succeeds.
+  std::uint64_t failure_tail = 0;  // So many bytes of its output are read if it fails.
 };
 
 // Starts an attempt, or finds it if it was started before. AttemptReports follow, the last of them

@@ -87,6 +87,12 @@ std::string Group::task_name(TaskIndex task) const {
   return fmt::format("{}.{}", task_spec.name, first_rank() + task - first_tasks[index]);
 }
 
+std::optional<std::uint32_t> Group::rank_of(TaskIndex task) const {
+  const std::size_t index = spec_index(task);
+  if (task_specs[index].replicas == 0) return std::nullopt;
+  return first_rank() + task - first_tasks[index];
+}
+
 AttemptKey Group::key_of(TaskIndex task) const {
   return {id(), Role::task, task, attempt(task).number};
 }

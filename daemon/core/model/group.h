@@ -70,6 +70,7 @@ struct GroupAttempt {
   std::optional<TaskIndex> deciding_task;
   std::optional<Time> settle_until;     // The stop waits until then for a culprit to show itself.
   std::optional<TaskIndex> stuck_task;  // It was still alive and silent when that time was up.
+  std::optional<std::uint32_t> stuck_rank;  // In that task, if a launcher has started ranks there.
   std::vector<std::string> stack_evidence;
   std::optional<Time> work_ended_at;  // When the latest job or setup ended. Not stored.
 
@@ -245,6 +246,8 @@ struct Group {
   const TaskSpec& spec_of(TaskIndex task) const { return task_specs[spec_index(task)]; }
   TaskRange tasks_of(std::size_t spec_index) const;
   std::string task_name(TaskIndex task) const;
+  // Nothing unless the task is a replica.
+  std::optional<std::uint32_t> rank_of(TaskIndex task) const;
   AttemptKey key_of(TaskIndex task) const;
   const std::string& item_of(TaskIndex task) const;
   std::vector<std::string> gpus_of(TaskIndex task) const;

@@ -11,6 +11,8 @@
 #include <string>
 #include <utility>
 
+#include "common/units.h"
+
 namespace tether::core {
 
 using Duration = std::chrono::nanoseconds;
@@ -20,11 +22,8 @@ using Duration = std::chrono::nanoseconds;
 struct MonotonicClock {
   using duration = Duration;
 };
-struct WallClock {
-  using duration = Duration;
-};
 using Time = std::chrono::time_point<MonotonicClock, Duration>;  // For deadlines and for order.
-using WallTime = std::chrono::time_point<WallClock, Duration>;   // For showing.
+using common::WallTime;                                          // For showing.
 
 struct Now {
   Time time;

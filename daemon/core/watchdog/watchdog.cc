@@ -82,6 +82,7 @@ void Watchdog::arm(const Group& group, TaskIndex task) {
 Failure Watchdog::accuse(const Group& group, std::optional<TaskIndex> task, Cause cause,
                          StackRequest request) {
   if (task) cause.task = group.task_name(*task);
+  if (task) cause.rank = group.rank_of(*task);
   const bool others_go_on = group.run.is_batch || group.spec.keep_going;
   if (task && others_go_on) request.tasks = TaskRange{*task, *task + 1};
   request.reason = describe(cause);

@@ -8,10 +8,10 @@
 #include <functional>
 #include <map>
 
+#include "common/diagnosis/diagnoser.h"
 #include "common/fd.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "daemon/diagnosis/diagnoser.h"
 #include "daemon/keeper/formats/log_format.h"
 
 namespace tether::runtime {

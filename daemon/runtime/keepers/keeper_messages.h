@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
+#include "common/diagnosis/diagnoser.h"
 #include "daemon/core/model/effects.h"
 #include "daemon/core/model/events.h"
-#include "daemon/diagnosis/diagnoser.h"
 #include "daemon/keeper/formats/keeper.pb.h"
 #include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/keepers/cgroups.h"

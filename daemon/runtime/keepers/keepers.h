@@ -8,9 +8,9 @@
 #include <string>
 #include <variant>
 
+#include "common/diagnosis/diagnoser.h"
 #include "daemon/core/model/effects.h"
 #include "daemon/core/model/events.h"
-#include "daemon/diagnosis/diagnoser.h"
 #include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/keepers/spawner_link.h"
 #include "daemon/runtime/loop/call.h"

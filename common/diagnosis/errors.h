@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "daemon/diagnosis/lines.h"
+#include "common/diagnosis/lines.h"
 
 namespace tether::diagnosis {
 
@@ -20,7 +20,7 @@ struct Error {
   std::string message;  // One line.
   std::string details;  // The rest of a long message, and the messages of its causes.
   std::string place;    // "train (train.py:40)", if it names one.
-  core::WallTime at;
+  WallTime at;
   Link link = Link::none;
   // It is often the consequence of an earlier error: an abort, or the end of another thread.
   bool is_secondary = false;

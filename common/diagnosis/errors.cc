@@ -1,4 +1,4 @@
-#include "daemon/diagnosis/errors.h"
+#include "common/diagnosis/errors.h"
 
 #include <re2/re2.h>
 
@@ -8,7 +8,7 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include "daemon/diagnosis/wording.h"
+#include "common/diagnosis/wording.h"
 
 namespace tether::diagnosis {
 namespace {
@@ -17,7 +17,7 @@ using namespace std::chrono_literals;
 
 constexpr std::size_t kMostDetails = 4096;
 // The lines of one message are written together.
-constexpr core::Duration kOneWrite = 20ms;
+constexpr Duration kOneWrite = 20ms;
 
 template <typename... Captures>
 bool matches(std::string_view text, const LazyRE2& pattern, Captures*... captures) {

@@ -1,4 +1,4 @@
-#include "daemon/diagnosis/wording.h"
+#include "common/diagnosis/wording.h"
 
 #include <re2/re2.h>
 
@@ -157,17 +157,17 @@ bool matches(std::string_view text, const LazyRE2& pattern) {
 
 }  // namespace
 
-core::Victim victim_wording(std::string_view text) {
+Victim victim_wording(std::string_view text) {
   const std::string lower = lower_case(text);
   // First, since libraries wrap it in general words about a lost connection.
-  if (has_any(lower, kRefused)) return core::Victim::refused;
-  if (has_any(lower, kCutOff)) return core::Victim::cut_off;
+  if (has_any(lower, kRefused)) return Victim::refused;
+  if (has_any(lower, kCutOff)) return Victim::cut_off;
   // With words after it, EOFError is about a file or about input(). Go says just "EOF".
   static const LazyRE2 kEndOfStream{
       R"((?m)^EOFError$|(?:panic|read[^:]*|recv[^:]*): (?:unexpected )?EOF$)", RE2::Latin1};
   if (text.find("EOF") != std::string_view::npos && matches(text, kEndOfStream))
-    return core::Victim::cut_off;
-  return has_any(lower, kWaited) ? core::Victim::waited : core::Victim::no;
+    return Victim::cut_off;
+  return has_any(lower, kWaited) ? Victim::waited : Victim::no;
 }
 
 bool says_out_of_memory(std::string_view text) { return has_any(lower_case(text), kOutOfMemory); }

@@ -1,4 +1,4 @@
-#include "daemon/diagnosis/diagnoser.h"
+#include "common/diagnosis/diagnoser.h"
 
 #include <re2/re2.h>
 
@@ -11,25 +11,23 @@
 #include <stdexcept>
 
 #include <fmt/format.h>
+#include "common/diagnosis/error_file.h"
+#include "common/diagnosis/errors.h"
+#include "common/diagnosis/lines.h"
+#include "common/diagnosis/wording.h"
 #include "common/text.h"
-#include "daemon/diagnosis/error_file.h"
-#include "daemon/diagnosis/errors.h"
-#include "daemon/diagnosis/lines.h"
-#include "daemon/diagnosis/wording.h"
 
 namespace tether::diagnosis {
 namespace {
 
 using namespace std::chrono_literals;
-using core::Symptom;
-using core::Victim;
 
 // An error did not end a task if the task ran on for this long after printing it.
-constexpr core::Duration kSurvival = 5s;
+constexpr Duration kSurvival = 5s;
 // The same limit for a task that seems to have been exiting, which can be slow.
-constexpr core::Duration kSlowExit = 30s;
+constexpr Duration kSlowExit = 30s;
 // Nor did an error end a task that printed an ordinary line this much later.
-constexpr core::Duration kWentOn = 1s;
+constexpr Duration kWentOn = 1s;
 
 constexpr std::size_t kLastLines = 3;
 constexpr std::size_t kLongestShownLine = 300;
@@ -189,7 +187,7 @@ Symptom Diagnoser::diagnose(const Ending& ending) const {
   if (!recorded.empty() && !(ending.was_told && says_interrupted(recorded.back().message))) {
     patterns_->read_chain(recorded, symptom);
     if (!printed.empty()) symptom.printed_at = printed.back().at;
-    if (symptom.printed_at == core::WallTime{}) symptom.printed_at.reset();
+    if (symptom.printed_at == WallTime{}) symptom.printed_at.reset();
   } else if (!printed.empty()) {
     patterns_->read_chain(printed, symptom);
   } else {

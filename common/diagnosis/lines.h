@@ -4,14 +4,14 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/diagnosis/diagnoser.h"
+#include "common/diagnosis/diagnoser.h"
 
 namespace tether::diagnosis {
 
 struct Line {
   std::string text;  // Not blank. Without colours and without PyTorch's "[rank0]: ".
   bool is_stderr = false;
-  core::WallTime at;  // Of its last byte.
+  WallTime at;  // Of its last byte.
 };
 
 // The last lines of the output, in the order in which they were completed.

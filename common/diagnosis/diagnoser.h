@@ -7,15 +7,14 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/core/model/cause.h"
-#include "daemon/core/model/types.h"
+#include "common/diagnosis/symptom.h"
 
 namespace tether::diagnosis {
 
 // A piece of output, cut anywhere. On a terminal, all is stdout.
 struct OutputPiece {
   bool is_stderr = false;
-  core::WallTime at;
+  WallTime at;
   std::string_view data;
 };
 
@@ -25,7 +24,7 @@ struct Ending {
   std::optional<int> exit_code;
   std::optional<int> signal;
   bool was_told = false;  // To stop.
-  core::WallTime at;      // Its exit or, if it was told to stop, when it was told.
+  WallTime at;            // Its exit or, if it was told to stop, when it was told.
 };
 
 // Any thread may call it. The work for one call is bounded, whatever the input.
@@ -35,9 +34,9 @@ class Diagnoser {
   // std::invalid_argument, naming the pattern, if one is bad.
   explicit Diagnoser(const std::vector<std::string>& victim_patterns);
 
-  core::Symptom diagnose(const Ending& ending) const;
+  Symptom diagnose(const Ending& ending) const;
   // For a failure that a task reports itself, as with `tether fail`.
-  core::Symptom diagnose_reported(std::string_view message) const;
+  Symptom diagnose_reported(std::string_view message) const;
 
  private:
   class Patterns;

@@ -1,4 +1,4 @@
-#include "daemon/diagnosis/error_file.h"
+#include "common/diagnosis/error_file.h"
 
 #include <charconv>
 #include <chrono>
@@ -22,11 +22,11 @@ std::string_view text_of(const json& value) {
   return value.is_string() ? std::string_view{value.get_ref<const std::string&>()} : "";
 }
 
-core::WallTime time_of(const json& value) {
+WallTime time_of(const json& value) {
   const std::string_view text = text_of(value);
   std::uint32_t seconds = value.is_number_unsigned() ? value.get<std::uint32_t>() : 0;
   std::from_chars(text.data(), text.data() + text.size(), seconds);
-  return core::WallTime{std::chrono::seconds{seconds}};
+  return WallTime{std::chrono::seconds{seconds}};
 }
 
 }  // namespace
@@ -36,7 +36,7 @@ std::vector<Error> read_error_file(std::string_view content) {
   const json file = json::parse(content, nullptr, /*allow_exceptions=*/false);
   const json& outer = field(file, "message");
   const json& extra = field(outer, "extraInfo");
-  const core::WallTime at = time_of(field(outer.is_string() ? file : extra, "timestamp"));
+  const WallTime at = time_of(field(outer.is_string() ? file : extra, "timestamp"));
 
   const std::vector<Line> stack = split_lines({{true, at, text_of(field(extra, "py_callstack"))}});
   std::vector<Error> errors = find_errors(stack).errors;

@@ -1,4 +1,4 @@
-#include "daemon/diagnosis/lines.h"
+#include "common/diagnosis/lines.h"
 
 #include <algorithm>
 #include <array>

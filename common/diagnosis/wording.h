@@ -3,12 +3,12 @@
 
 #include <string_view>
 
-#include "daemon/core/model/cause.h"
+#include "common/diagnosis/symptom.h"
 
 namespace tether::diagnosis {
 
 // Whether, and how, the text says that a peer failed first: a closed connection, for example.
-core::Victim victim_wording(std::string_view text);
+Victim victim_wording(std::string_view text);
 bool says_out_of_memory(std::string_view text);
 // Whether the text is what programs print when they get a stop signal.
 bool says_interrupted(std::string_view text);

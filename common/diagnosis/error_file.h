@@ -3,7 +3,7 @@
 #include <string_view>
 #include <vector>
 
-#include "daemon/diagnosis/errors.h"
+#include "common/diagnosis/errors.h"
 
 namespace tether::diagnosis {
 
