@@ -9,5 +9,8 @@ def pytest_addoption(parser):
     parser.addoption(
         "--sweep", action="store_true", default=False, help="give each PyTorch rank every fault"
     )
+    parser.addoption(
+        "--corpus", action="store_true", default=False, help="run every hang and healthy job"
+    )
     kinds = "; ".join(f"{kind}: {meaning}" for kind, meaning in KINDS.items())
     parser.addoption("--kernel", choices=KINDS, help=f"run tether as on another kernel ({kinds})")
