@@ -156,7 +156,10 @@ class Run:
     def tether(self, command: str, *options: str) -> str:
         """The output of a tether command on this group."""
         argv = ["tether", command, self.group, *options]
-        return subprocess.check_output(argv, env=self._env, text=True)
+        result = subprocess.run(argv, env=self._env, text=True, capture_output=True)
+        if result.returncode != 0:
+            raise RuntimeError(f"{result.stderr}`run` has printed:\n{self.output()[-2000:]}")
+        return result.stdout
 
     def status(self) -> Any:
         return json.loads(self.tether("status", "--json"))

@@ -4,7 +4,6 @@ import contextlib
 import json
 import os
 import re
-import subprocess
 import threading
 import time
 from collections.abc import Callable
@@ -186,5 +185,5 @@ def _try_case(site: Site, case: Case, watcher: Watcher) -> Outcome:
 def try_case(site: Site, case: Case, watcher: Watcher) -> Outcome:
     try:
         return _try_case(site, case, watcher)
-    except (RuntimeError, subprocess.CalledProcessError) as error:
+    except RuntimeError as error:
         return Outcome("broken", str(error))
