@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
@@ -9,6 +10,7 @@
 
 #include <fmt/format.h>
 #include <algorithm>
+#include <cerrno>
 #include <thread>
 
 namespace tether::os {
@@ -19,6 +21,20 @@ using namespace std::chrono_literals;
 constexpr std::size_t kMostStack = 256 << 10;
 constexpr auto kLongestStopWait = 250ms;
 
+#if defined(__x86_64__)
+// A thread may enter a call such as epoll_wait just as we stop it, and the call then fails with
+// EINTR. With the kernel's own ERESTARTNOHAND in its place, the call is made again, unless a signal
+// handler runs first.
+void restart_interrupted_call(pid_t thread, user_regs_struct registers) {
+  constexpr long kRestartUnlessHandled = -514;
+  const auto call = static_cast<long>(registers.orig_rax);
+  // close has done its work, whatever it returns.
+  if (call < 0 || call == SYS_close || static_cast<long>(registers.rax) != -EINTR) return;
+  registers.rax = kRestartUnlessHandled;
+  ::ptrace(PTRACE_SETREGS, thread, 0, &registers);
+}
+#endif
+
 #if defined(__x86_64__) || defined(__aarch64__)
 std::string copy_stopped_thread(pid_t thread, int memory) {
   user_regs_struct registers{};
@@ -28,6 +44,7 @@ std::string copy_stopped_thread(pid_t thread, int memory) {
     return "";
   }
 #if defined(__x86_64__)
+  restart_interrupted_call(thread, registers);
   const std::uint64_t stack_pointer = registers.rsp;
 #else
   const std::uint64_t stack_pointer = registers.sp;

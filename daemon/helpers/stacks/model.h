@@ -29,7 +29,7 @@ struct Frame {
 };
 
 // What a thread's system call waits for.
-enum class Blocked : std::uint8_t { other, child, pipe, socket };
+enum class Blocked : std::uint8_t { other, child, pipe, socket, sleep, lock };
 
 struct Thread {
   pid_t id = 0;
@@ -37,6 +37,8 @@ struct Thread {
   char state = '?';
   std::string wait_channel;
   Blocked blocked = Blocked::other;
+  // As /proc names the descriptors that its call waits for: "socket:[123]", or a path.
+  std::vector<std::string> awaited;
   std::vector<Frame> native;  // Innermost first.
   std::vector<Frame> python;  // Likewise.
 };
@@ -46,6 +48,7 @@ struct Process {
   pid_t parent = 0;
   std::string name;
   std::string command;
+  std::uint64_t rss = 0;
   std::vector<Thread> threads;  // Never empty. The main one first.
   std::string note;
   bool is_examined = false;  // There was time to try for the frames of its main thread.

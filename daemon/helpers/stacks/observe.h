@@ -1,4 +1,4 @@
-// What /proc tells about a process, without disturbing it or touching its memory.
+// What /proc tells about a process, without disturbing it.
 #pragma once
 
 #include <cstdint>
@@ -12,6 +12,8 @@ namespace tether::stacks {
 // With its main thread only. Nothing if it has ended.
 std::optional<Process> observe(const os::Process& process);
 
+std::optional<Thread> observe_thread(pid_t pid, pid_t id);
+
 // Its other threads, up to the limit.
 std::vector<Thread> observe_other_threads(const Process& process);
 
@@ -20,6 +22,8 @@ struct KernelEntry {
   long call = -1;  // -1: not by a system call.
   std::uint64_t first_argument = 0;
   std::uint64_t second_argument = 0;
+  std::uint64_t third_argument = 0;
+  std::uint64_t fourth_argument = 0;
   std::uint64_t stack_pointer = 0;
   std::uint64_t program_counter = 0;
 
@@ -29,7 +33,8 @@ struct KernelEntry {
 // Nothing if it runs, or may not be traced.
 std::optional<KernelEntry> kernel_entry(pid_t pid, pid_t thread);
 
-// Whether the call would fail with EINTR if its thread were stopped and continued: see signal(7).
+// Whether the call would fail with EINTR, or do only a part of its work, if its thread were stopped
+// and continued: see signal(7).
 bool fails_if_stopped(os::ProcessId process, const KernelEntry& entry);
 
 std::string proc_path(pid_t pid, const std::string& entry);

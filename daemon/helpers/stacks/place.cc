@@ -14,6 +14,7 @@ namespace {
 // A running thread is compared by this many of its outermost frames, since the inner ones change
 // all the time.
 constexpr std::size_t kSteadyFrames = 5;
+constexpr std::string_view kDataLoader = "/utils/data/dataloader.py";
 
 bool contains(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
@@ -23,42 +24,20 @@ std::string base_name(const std::string& path) { return path.substr(path.rfind('
 
 bool is_stopped(const Thread& thread) { return thread.state == 'T'; }
 bool has_name(const Frame& frame) { return !frame.function.starts_with("0x"); }
-bool is_own_python(const Frame& frame) {
-  return !contains(frame.file, "/lib/python") && !frame.file.starts_with("<frozen");
-}
-bool is_own_native(const Frame& frame) {
-  return frame.line != 0 && has_name(frame) && !frame.file.starts_with("/usr/") &&
-         !frame.file.starts_with("/rustc/");
-}
-
-// NCCL's calls return at once, and a rank then waits for its device.
-bool is_native_collective(const Frame& frame) {
-  static constexpr auto kStarts = std::to_array<std::string_view>(
-      {"c10d::", "gloo::", "nccl", "MPI_", "PMPI_", "pthread_barrier_wait", "cudaStreamSynchronize",
-       "cudaDeviceSynchronize", "cudaEventSynchronize", "cuStreamSynchronize", "cuCtxSynchronize",
-       "cuEventSynchronize"});
-  return std::ranges::any_of(kStarts,
-                             [&](auto start) { return frame.function.starts_with(start); });
-}
-
 bool is_python_collective(const Frame& frame) {
   return frame.file.ends_with("/distributed_c10d.py") ||
          frame.file.ends_with("/distributed/rendezvous.py") || contains(frame.file, "/horovod/");
 }
 
-bool is_in_collective(const Thread& thread) {
-  // DistributedDataParallel waits for the gradients of the others at the end of the backward pass.
-  const bool waits_in_backward = thread.state == 'S' && thread.native.empty() &&
-                                 !thread.python.empty() &&
-                                 thread.python[0].function == "_engine_run_backward";
-  if (waits_in_backward) return true;
-  return std::ranges::any_of(thread.native, is_native_collective) ||
-         std::ranges::any_of(thread.python, is_python_collective);
+// The innermost one, or the end.
+auto own_python_frame(const Thread& thread) {
+  return std::ranges::find_if(thread.python, is_own_python);
 }
 
 Waiting waiting_of(const Thread& thread) {
   if (is_stopped(thread)) return Waiting::stopped;
   if (is_in_collective(thread)) return Waiting::collective;
+  if (waits_for_worker(thread)) return Waiting::no;
   return thread.blocked == Blocked::socket || thread.blocked == Blocked::pipe ? Waiting::channel
                                                                               : Waiting::no;
 }
@@ -104,7 +83,7 @@ std::string bare_name(const Frame& frame) {
 }
 
 std::string python_summary(const Thread& thread) {
-  const auto own = std::ranges::find_if(thread.python, is_own_python);
+  const auto own = own_python_frame(thread);
   if (own == thread.python.end()) return at(thread.python[0].function, thread.python[0]);
   // The name of a collective says more than that of its caller.
   for (auto called = own; is_in_collective(thread) && called != thread.python.begin();) {
@@ -140,7 +119,93 @@ std::string summary_of(const Process& process, const Thread& thread) {
   return fmt::format("{} ({})", thread.wait_channel, process.name);
 }
 
-// The processes that do the task's work: not a shell or launcher above them, nor their helpers.
+bool has_called(const Thread& thread, std::initializer_list<std::string_view> files) {
+  return std::any_of(thread.python.begin(), own_python_frame(thread), [&](const Frame& frame) {
+    return std::ranges::any_of(files, [&](auto file) { return frame.file.ends_with(file); });
+  });
+}
+
+// The frames of the work that a worker has been given. A forked worker also has its parent's
+// frames, further out. None if it is idle, or is no worker.
+std::vector<Frame> frames_of_work(const Thread& thread) {
+  const auto runner = std::ranges::find_if(thread.python, [](const Frame& frame) {
+    return frame.file.ends_with("/_utils/fetch.py") || frame.function == "_worker_loop" ||
+           frame.file.ends_with("/multiprocessing/pool.py") ||
+           frame.file.ends_with("/futures/process.py") ||
+           frame.file.ends_with("/futures/thread.py");
+  });
+  const bool works = runner != thread.python.end() &&
+                     (runner->file.ends_with("/fetch.py") || own_python_frame(thread) < runner);
+  return works ? std::vector<Frame>{thread.python.begin(), runner + 1} : std::vector<Frame>{};
+}
+
+// Where the worker is that `waiting` waits for. Empty if none is at work.
+std::string worker_summary(const Task& task, const Thread& waiting) {
+  const char* kind = has_called(waiting, {kDataLoader}) ? "a DataLoader worker" : "a worker";
+  std::string summary;
+  for (const Process& process : task.processes) {
+    for (const Thread& thread : process.threads) {
+      const Thread work{.python = frames_of_work(thread)};
+      if (is_stopped(thread) && !thread.python.empty()) {
+        return fmt::format("{}, in {} that is stopped by a signal",
+                           python_summary(work.python.empty() ? waiting : work), kind);
+      }
+      if (summary.empty() && !work.python.empty() && &thread != &waiting) {
+        summary = fmt::format("{}, in {}", python_summary(work), kind);
+      }
+    }
+  }
+  return summary;
+}
+
+// For a program that shows no line, the line of the Python program that waits for it.
+std::string caller_summary(const Task& task, const Process& child) {
+  const Thread& main = child.threads[0];
+  if (!main.python.empty() || std::ranges::any_of(main.native, is_own_native)) return "";
+  for (const Process* process = &child;;) {
+    const auto parent = std::ranges::find(task.processes, process->parent,
+                                          [](const Process& one) { return one.id.pid; });
+    if (parent == task.processes.end()) return "";
+    process = &*parent;
+    if (own_python_frame(parent->threads[0]) != parent->threads[0].python.end()) {
+      return fmt::format("{}, which waits for {}", python_summary(parent->threads[0]), child.name);
+    }
+  }
+}
+
+std::string joined(const std::set<std::string>& keys) {
+  std::string all;
+  for (const std::string& key : keys) all += key + '\f';
+  return all;
+}
+
+}  // namespace
+
+Place place_of(const Task& task) {
+  const std::vector<const Process*> leading = leading_processes(task);
+  const Process& main = main_process(task);
+  const Thread& lead = leading_thread(main);
+  Place place{
+      .summary = waits_for_worker(lead) ? worker_summary(task, lead) : caller_summary(task, main),
+      .waiting = waiting_of(lead)};
+  if (place.summary.empty()) place.summary = summary_of(main, lead);
+  if (place.waiting == Waiting::stopped) place.summary += ", stopped by a signal";
+  place.is_known = std::ranges::all_of(leading, [](const Process* process) {
+    return process->is_examined || !process->threads[0].python.empty();
+  });
+
+  std::set<std::string> keys;
+  for (const Process* process : leading) keys.insert(key_of(*process, leading_thread(*process)));
+  place.key = joined(keys);
+  if (!std::ranges::all_of(task.processes, &Process::is_complete)) return place;
+  for (const Process& process : task.processes) {
+    for (const Thread& thread : process.threads) keys.insert(key_of(process, thread));
+    place.threads += process.threads.size();
+  }
+  place.full_key = joined(keys);
+  return place;
+}
+
 std::vector<const Process*> leading_processes(const Task& task) {
   static const std::set<std::string_view> kShells{"sh", "dash", "bash", "zsh"};
   std::set<pid_t> parents;
@@ -159,37 +224,66 @@ std::vector<const Process*> leading_processes(const Task& task) {
   return leading;
 }
 
-std::string joined(const std::set<std::string>& keys) {
-  std::string all;
-  for (const std::string& key : keys) all += key + '\f';
-  return all;
+const Process& main_process(const Task& task) {
+  // The rest of a pipeline waits for the one that is stuck. And what a script runs beside the
+  // program, such as a loop that logs, is smaller than the program.
+  const auto weight = [](const Process* process) {
+    const std::vector<std::string>& awaited = process->threads[0].awaited;
+    const bool is_in_pipeline = process->threads[0].blocked == Blocked::pipe &&
+                                (awaited.empty() || awaited[0].starts_with("pipe:"));
+    return std::pair{!is_in_pipeline || process->threads[0].wait_channel == "wait_for_partner",
+                     process->rss};
+  };
+  return *std::ranges::max(leading_processes(task), {}, weight);
 }
 
-}  // namespace
-
-Place place_of(const Task& task) {
-  const std::vector<const Process*> leading = leading_processes(task);
-  // The rest of a pipeline waits for the one that is stuck.
-  const auto found = std::ranges::find_if(
-      leading, [](const Process* process) { return process->threads[0].blocked != Blocked::pipe; });
-  const Process& main_process = found != leading.end() ? **found : *leading[0];
-  Place place{.summary = summary_of(main_process, main_process.threads[0]),
-              .waiting = waiting_of(main_process.threads[0])};
-  if (place.waiting == Waiting::stopped) place.summary += ", stopped by a signal";
-  place.is_known = std::ranges::all_of(leading, [](const Process* process) {
-    return process->is_examined || !process->threads[0].python.empty();
+const Thread& leading_thread(const Process& process) {
+  if (!waits_for_thread(process.threads[0])) return process.threads[0];
+  const auto other = std::ranges::find_if(process.threads, [](const Thread& thread) {
+    return !thread.python.empty() && is_in_collective(thread);
   });
+  return other != process.threads.end() ? *other : process.threads[0];
+}
 
-  std::set<std::string> keys;
-  for (const Process* process : leading) keys.insert(key_of(*process, process->threads[0]));
-  place.key = joined(keys);
-  if (!std::ranges::all_of(task.processes, &Process::is_complete)) return place;
-  for (const Process& process : task.processes) {
-    for (const Thread& thread : process.threads) keys.insert(key_of(process, thread));
-    place.threads += process.threads.size();
-  }
-  place.full_key = joined(keys);
-  return place;
+bool waits_for_thread(const Thread& thread) {
+  return thread.blocked == Blocked::lock && has_called(thread, {"/threading.py"}) &&
+         !has_called(thread, {kDataLoader});
+}
+
+bool waits_for_worker(const Thread& thread) {
+  return thread.state == 'S' &&
+         has_called(thread, {kDataLoader, "/multiprocessing/pool.py", "/futures/_base.py"});
+}
+
+bool is_in_collective(const Thread& thread) {
+  // DistributedDataParallel waits for the gradients of the others at the end of the backward pass.
+  // On a GPU, the main thread sleeps there while another one runs the pass.
+  const bool waits_in_backward =
+      thread.state == 'S' && (thread.native.empty() || thread.blocked == Blocked::lock) &&
+      !thread.python.empty() && thread.python[0].function == "_engine_run_backward";
+  if (waits_in_backward) return true;
+  return std::ranges::any_of(thread.native, is_native_collective) ||
+         std::ranges::any_of(thread.python, is_python_collective);
+}
+
+// NCCL's calls return at once, and a rank then waits for its device.
+bool is_native_collective(const Frame& frame) {
+  static constexpr auto kStarts = std::to_array<std::string_view>(
+      {"c10d::", "gloo::", "nccl", "MPI_", "PMPI_", "pthread_barrier_wait", "cudaStreamSynchronize",
+       "cudaDeviceSynchronize", "cudaEventSynchronize", "cuStreamSynchronize", "cuCtxSynchronize",
+       "cuEventSynchronize", "hipStreamSynchronize", "hipDeviceSynchronize", "hipEventSynchronize",
+       "cudaMemcpy", "c10::cuda::memcpy_and_sync", "c10::cuda::device_synchronize"});
+  return !frame.function.ends_with("MPI_Wtime") && std::ranges::any_of(kStarts, [&](auto start) {
+    return frame.function.starts_with(start);
+  });
+}
+
+bool is_own_python(const Frame& frame) {
+  return !contains(frame.file, "/lib/python") && !frame.file.starts_with("<frozen");
+}
+bool is_own_native(const Frame& frame) {
+  return frame.line != 0 && has_name(frame) && !frame.file.starts_with("/usr/") &&
+         !frame.file.starts_with("/rustc/");
 }
 
 bool is_c_library(const Frame& frame) {

@@ -11,15 +11,13 @@ namespace tether::stacks {
 namespace {
 
 #if defined(__x86_64__)
-constexpr int kStackRegister = 7;
-
 std::optional<Snapshot> to_snapshot(const std::string& copy) {
   user_regs_struct r{};
   if (copy.size() < sizeof r) return std::nullopt;
   std::memcpy(&r, copy.data(), sizeof r);
   Snapshot snapshot{
       .program_counter = r.rip, .stack_pointer = r.rsp, .stack = copy.substr(sizeof r)};
-  int number = 0;
+  unsigned number = 0;
   for (const std::uint64_t value : {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8,
                                     r.r9, r.r10, r.r11, r.r12, r.r13, r.r14, r.r15}) {
     snapshot.registers[number++] = value;
@@ -27,21 +25,17 @@ std::optional<Snapshot> to_snapshot(const std::string& copy) {
   return snapshot;
 }
 #elif defined(__aarch64__)
-constexpr int kStackRegister = 31;
-
 std::optional<Snapshot> to_snapshot(const std::string& copy) {
   user_regs_struct r{};
   if (copy.size() < sizeof r) return std::nullopt;
   std::memcpy(&r, copy.data(), sizeof r);
   Snapshot snapshot{.program_counter = r.pc, .stack_pointer = r.sp, .stack = copy.substr(sizeof r)};
-  for (int number = 0; number < kStackRegister; ++number)
+  for (unsigned number = 0; number < kStackRegister; ++number)
     snapshot.registers[number] = r.regs[number];
   snapshot.registers[kStackRegister] = r.sp;
   return snapshot;
 }
 #else
-constexpr int kStackRegister = -1;
-
 std::optional<Snapshot> to_snapshot(const std::string& /*copy*/) { return std::nullopt; }
 #endif
 
@@ -50,7 +44,7 @@ std::optional<Snapshot> to_snapshot(const std::string& /*copy*/) { return std::n
 std::optional<Snapshot> snapshot_asleep(pid_t pid, pid_t thread, const KernelEntry& entry,
                                         int memory) {
   Snapshot snapshot{.program_counter = entry.program_counter, .stack_pointer = entry.stack_pointer};
-  if constexpr (kStackRegister >= 0) snapshot.registers[kStackRegister] = entry.stack_pointer;
+  snapshot.registers[kStackRegister] = entry.stack_pointer;
   snapshot.stack = os::copy_stack(memory, entry.stack_pointer);
   if (kernel_entry(pid, thread) != entry) return std::nullopt;
   return snapshot;

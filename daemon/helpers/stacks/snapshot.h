@@ -11,8 +11,15 @@
 
 namespace tether::stacks {
 
+// DWARF's number for the stack pointer.
+#if defined(__x86_64__)
+inline constexpr unsigned kStackRegister = 7;
+#else
+inline constexpr unsigned kStackRegister = 31;
+#endif
+
 struct Snapshot {
-  std::map<int, std::uint64_t> registers;  // By DWARF's numbers.
+  std::map<unsigned, std::uint64_t> registers;  // By DWARF's numbers.
   std::uint64_t program_counter = 0;
   std::uint64_t stack_pointer = 0;
   std::string stack;  // From the stack pointer up.

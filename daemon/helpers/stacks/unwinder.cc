@@ -21,6 +21,7 @@ namespace tether::stacks {
 namespace {
 
 constexpr std::size_t kLongestName = 200;
+constexpr unsigned kRegisters = 32;  // DWARF numbers the general ones below this.
 constexpr std::size_t kLargeTable = 5000 * sizeof(Elf64_Sym);
 
 std::string readable(const char* symbol) {
@@ -104,8 +105,8 @@ struct Unwinder::Callbacks {
 
   static bool read_word(Dwfl*, Dwarf_Addr address, Dwarf_Word* word, void* argument) {
     const auto& self = *static_cast<Unwinder*>(argument);
-    const std::string& stack = self.snapshot_->stack;
-    const std::uint64_t offset = address - self.snapshot_->stack_pointer;
+    const std::string& stack = self.last_.snapshot.stack;
+    const std::uint64_t offset = address - self.last_.snapshot.stack_pointer;
     if (offset < stack.size() && stack.size() - offset >= sizeof *word) {
       std::memcpy(word, stack.data() + offset, sizeof *word);
       return true;
@@ -115,20 +116,27 @@ struct Unwinder::Callbacks {
   }
 
   static bool set_registers(Dwfl_Thread* thread, void* self) {
-    const Snapshot& snapshot = *static_cast<Unwinder*>(self)->snapshot_;
+    const Snapshot& snapshot = static_cast<Unwinder*>(self)->last_.snapshot;
     for (const auto& [number, value] : snapshot.registers)
-      ::dwfl_thread_state_registers(thread, number, 1, &value);
+      ::dwfl_thread_state_registers(thread, static_cast<int>(number), 1, &value);
     ::dwfl_thread_state_register_pc(thread, snapshot.program_counter);
     return true;
   }
 
   static int add_frame(Dwfl_Frame* frame, void* self) {
-    std::vector<std::uint64_t>& addresses = static_cast<Unwinder*>(self)->addresses_;
+    std::vector<Step>& steps = static_cast<Unwinder*>(self)->last_.steps;
     Dwarf_Addr address = 0;
     bool is_innermost = false;
     if (!::dwfl_frame_pc(frame, &address, &is_innermost)) return DWARF_CB_ABORT;
-    addresses.push_back(is_innermost ? address : address - 1);  // The call, not what follows it.
-    return addresses.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
+    Step& step = steps.emplace_back();
+    step.address = is_innermost ? address : address - 1;  // The call, not what follows it.
+    for (unsigned number = 0; number < kRegisters; ++number) {
+      Dwarf_Word value = 0;
+      if (::dwfl_frame_reg(frame, number, &value) != 0) continue;
+      if (number == kStackRegister) step.stack_pointer = value;
+      step.registers.append(reinterpret_cast<const char*>(&value), sizeof value);
+    }
+    return steps.size() < kMostFrames ? DWARF_CB_OK : DWARF_CB_ABORT;
   }
 
   static constexpr Dwfl_Callbacks kFiles{.find_elf = find_elf, .find_debuginfo = find_no_debuginfo};
@@ -158,26 +166,51 @@ Unwinder::Unwinder(os::ProcessId process, FrameCache& cache)
 }
 
 std::vector<Frame> Unwinder::frames(const Thread& thread) {
+  last_ = {};
   if (!error_.empty() || thread.state == 'Z') return {};
   std::vector<Frame> found;
   if (const std::optional<KernelEntry> entry = kernel_entry(process_.pid, thread.id)) {
-    found = unwind(thread.id, snapshot_asleep(process_.pid, thread.id, *entry, memory_.get()));
+    if (auto asleep = snapshot_asleep(process_.pid, thread.id, *entry, memory_.get())) {
+      found = unwind(thread.id, std::move(*asleep));
+    }
     if (is_whole(found) || thread.state == 'D' || fails_if_stopped(process_, *entry)) return found;
   }
-  std::vector<Frame> traced =
-      unwind(thread.id, snapshot_traced(process_, thread.id, memory_.get()));
-  return traced.empty() ? found : traced;
+  std::optional<Snapshot> traced = snapshot_traced(process_, thread.id, memory_.get());
+  return traced ? unwind(thread.id, std::move(*traced)) : found;
 }
 
-std::vector<Frame> Unwinder::unwind(pid_t thread, const std::optional<Snapshot>& snapshot) {
-  if (!snapshot) return {};
-  snapshot_ = &*snapshot;
-  addresses_.clear();
+std::vector<Frame> Unwinder::unwind(pid_t thread, Snapshot snapshot) {
+  last_ = {.snapshot = std::move(snapshot)};
   ::dwfl_getthread_frames(session_.get(), thread, Callbacks::add_frame, this);
   std::vector<Frame> found;
-  found.reserve(addresses_.size());
-  for (const std::uint64_t address : addresses_) found.push_back(describe(address));
+  found.reserve(last_.steps.size());
+  for (const Step& step : last_.steps) found.push_back(describe(step.address));
   return found;
+}
+
+std::size_t Unwinder::state_from(std::size_t frame) const {
+  if (frame >= last_.steps.size()) return 0;
+  const Step& step = last_.steps[frame];
+  const std::string& stack = last_.snapshot.stack;
+  const auto offset = [&](const Step& at) {
+    return std::min<std::uint64_t>(at.stack_pointer - last_.snapshot.stack_pointer, stack.size());
+  };
+  const std::size_t begin = offset(step);
+  const std::size_t end = std::max(begin, offset(last_.steps.back()));
+  return std::hash<std::string>{}(step.registers + stack.substr(begin, end - begin));
+}
+
+std::size_t Unwinder::traces_of_earlier_calls() const {
+  // A thread that polls overwrites the nearest part itself, and so does a signal handler.
+  constexpr std::uint64_t kPage = 4096;
+  constexpr std::uint64_t kNearest = 2 * kPage;
+  constexpr std::uint64_t kFarthest = 16 * kPage;
+  if (last_.steps.empty()) return 0;
+  std::string bytes(kFarthest - kNearest, '\0');
+  const std::uint64_t start = last_.snapshot.stack_pointer / kPage * kPage - kFarthest;
+  const ssize_t size =
+      ::pread(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(start));
+  return size > 0 ? std::hash<std::string>{}(bytes) : 0;
 }
 
 Frame Unwinder::describe(std::uint64_t address) {

@@ -36,10 +36,28 @@ class Unwinder {
   const std::string& error() const { return error_; }
   std::vector<Frame> frames(const Thread& thread);
 
+  // These two are about the thread whose frames were last taken.
+
+  // A hash of the registers and the stack of this frame and all that are outside it. For any frame
+  // but the innermost, it stays the same for as long as the frame's call has not returned.
+  std::size_t state_from(std::size_t frame) const;
+  // A hash of the unused stack far beyond the innermost frame, which deeper calls overwrite.
+  std::size_t traces_of_earlier_calls() const;
+
  private:
   struct Callbacks;
 
-  std::vector<Frame> unwind(pid_t thread, const std::optional<Snapshot>& snapshot);
+  struct Step {
+    std::uint64_t address = 0;
+    std::uint64_t stack_pointer = 0;
+    std::string registers;  // Those that are known.
+  };
+  struct Unwinding {
+    Snapshot snapshot;
+    std::vector<Step> steps;  // Innermost first.
+  };
+
+  std::vector<Frame> unwind(pid_t thread, Snapshot snapshot);
   Frame describe(std::uint64_t address);
 
   os::ProcessId process_;
@@ -47,9 +65,7 @@ class Unwinder {
   common::Fd memory_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_;
   std::string error_;
-  // During one unwinding.
-  const Snapshot* snapshot_ = nullptr;
-  std::vector<std::uint64_t> addresses_;
+  Unwinding last_;
 };
 
 }  // namespace tether::stacks
