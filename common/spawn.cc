@@ -2,11 +2,14 @@
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
 #include <csignal>
+
+#include "common/fd.h"
 
 namespace tether::common {
 
@@ -47,6 +50,25 @@ std::optional<pid_t> spawn(std::vector<std::string> argv, const SpawnOptions& op
   ::posix_spawn_file_actions_destroy(&actions);
   errno = error;
   return error == 0 ? std::optional{pid} : std::nullopt;
+}
+
+std::optional<std::string> output_of(std::vector<std::string> argv) {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
+  const Fd reader{ends[0]};
+  Fd writer{ends[1]};
+  const std::optional<pid_t> pid = spawn(std::move(argv), {.out = writer.get()});
+  if (!pid) return std::nullopt;
+  writer.reset();
+  std::string output;
+  std::array<char, 4096> buffer;
+  for (ssize_t got = 0;
+       (got = TEMP_FAILURE_RETRY(::read(reader.get(), buffer.data(), buffer.size()))) > 0;) {
+    output.append(buffer.data(), got);
+  }
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(*pid, &status, 0));
+  return status == 0 ? std::optional{output} : std::nullopt;
 }
 
 }  // namespace tether::common

@@ -24,4 +24,7 @@ struct SpawnOptions {
 // and at its default. The caller must reap it. Nothing, with errno set, on failure.
 std::optional<pid_t> spawn(std::vector<std::string> argv, const SpawnOptions& options);
 
+// Runs a program as spawn() does, and returns its stdout. Nothing unless it exits with 0.
+std::optional<std::string> output_of(std::vector<std::string> argv);
+
 }  // namespace tether::common

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # dist.sh BUILD WHEEL TOOLS OUT: packs the static programs of the folder BUILD and the Python
 # client's WHEEL into OUT: as a tarball, a wheel and a conda channel. TOOLS is a conda environment
-# with py-spy and rattler-build. `./dev dist` calls it.
+# with py-spy, etcd and rattler-build. `./dev dist` calls it.
 set -euo pipefail
 umask 022
 
@@ -61,7 +61,13 @@ add_py_spy() {
   done | sort -u | xargs -d '\n' "$python" "$root/tools/conda_notices.py" "$notices"
 }
 
-add_notices_and_py_spy() {
+# For the nodes of a job that have none of their own. It is static.
+add_etcd() {
+  install -D -s -t "$tree/libexec/tether/bin" "$tools/bin/etcd"
+  "$python" "$root/tools/conda_notices.py" "$notices" "$tools"/conda-meta/etcd-[0-9]*.json
+}
+
+add_notices_and_tools() {
   cat <<END
 tether's programs hold code of the packages below, and libexec/ holds copies of the conda-forge
 ones. Each has its notice here. Those notices refer to the texts in common-licenses/.
@@ -72,6 +78,7 @@ those and run \`./dev dist\` in tether's source.
 END
   add_debian_notices
   add_py_spy
+  add_etcd
 }
 
 make_tarball() {
@@ -102,7 +109,7 @@ make_conda_channel() {
 
 check_static
 add_programs
-add_notices_and_py_spy >"$notices/README"
+add_notices_and_tools >"$notices/README"
 mkdir -p "$out"
 make_tarball
 make_wheel >/dev/null

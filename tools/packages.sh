@@ -4,14 +4,14 @@
 debian_build=(g++ cmake ninja-build pkg-config ccache mold libgrpc++-dev protobuf-compiler-grpc
   protobuf-compiler libprotobuf-dev libc-ares-dev libssl-dev zlib1g-dev libre2-dev
   libboost-dev libspdlog-dev libfmt-dev libsqlite3-dev libcli11-dev libtomlplusplus-dev
-  nlohmann-json3-dev libmsgpack-cxx-dev libdw-dev libncurses-dev)
+  nlohmann-json3-dev libmsgpack-cxx-dev libdw-dev libncurses-dev etcd-server)
 debian_unit_tests=(libgtest-dev libgmock-dev librapidcheck-dev)
 debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3-grpcio
   python3-protobuf faketime mount redis-server nginx systemd iproute2 openssl prometheus zsh fish
-  tmux man-db etcd-server etcd-client socat python3-seccomp runsc openmpi-bin libopenmpi-dev)
+  tmux man-db etcd-client socat python3-seccomp runsc openmpi-bin libopenmpi-dev)
 debian_wheel=(python3-pip python3-setuptools python3-wheel protobuf-compiler libprotobuf-dev)
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
-debian_bench=(python3 parallel time task-spooler supervisor etcd-server openmpi-bin
+debian_bench=(python3 parallel time task-spooler supervisor openmpi-bin
   libopenmpi-dev)
 debian_package=(build-essential debhelper dh-python lintian "${debian_wheel[@]}")
 debian_dist=(libbz2-dev liblzma-dev "${debian_wheel[@]}")
@@ -25,8 +25,8 @@ debian_fuzz=(clang libclang-rt-14-dev "${debian_unit_tests[@]}")
 conda_build=(cxx-compiler cmake ninja pkg-config ccache libgrpc=1.51 libprotobuf re2 zlib
   libboost-headers "spdlog>=1.15" fmt libsqlite cli11 tomlplusplus nlohmann_json msgpack-cxx elfutils
   liblzma-devel ncurses gtest gmock rapidcheck python pip setuptools wheel pytest pytest-xdist pytest-timeout
-  grpcio protobuf)
-conda_dist=(py-spy rattler-build)
+  grpcio protobuf etcd)
+conda_dist=(py-spy etcd rattler-build)
 old_glibcs=(2.17 2.28)
 conda_tests=(pytorch-cpu lightning accelerate grpcurl py-spy grpcio protobuf)
 conda_bench=(pueue)

@@ -22,7 +22,7 @@ add_library(tether_cli STATIC
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
             output/line_shaper.cc output/stack_text.cc output/table.cc
             output/terminal.cc output/timeline.cc
-            spec/rendezvous.cc spec/resolve.cc spec/spec_text.cc
+            spec/job_key.cc spec/rendezvous.cc spec/resolve.cc spec/slurm_step.cc spec/spec_text.cc
             top/overview.cc top/screen.cc)
 # It defines macros with everyday names.
 set_source_files_properties(top/screen.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

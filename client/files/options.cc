@@ -149,7 +149,7 @@ std::vector<SpecOption> make_table() {
        {"log-dir", 0, "DIR", "Put a log for each task, and report.json, here"}},
 
       {group, "rendezvous", field(&Rendezvous::url, Text{}),
-       {"rendezvous", 0, "URL", "Be one of several nodes, which meet at etcd://HOST:PORT/JOB"}},
+       {"rendezvous", 0, "URL", "Be one of several nodes, which meet at HOST:PORT, auto or etcd://…"}},
       {rendezvous, "nodes", field(&Rendezvous::nodes, PositiveCount{}),
        {"nodes", 0, "N", "How many nodes there are (under srun: its count)"}},
       {rendezvous, "node_rank", field(&Rendezvous::node_rank, Count{}),

@@ -11,6 +11,7 @@
 #include <thread>
 
 #include "common/fd.h"
+#include "common/parse_number.h"
 #include "common/text.h"
 
 namespace tether::cluster {
@@ -39,15 +40,42 @@ std::string look_up_route(const std::string& endpoint) {
   return "";
 }
 
+// Returns what is wrong with it, or null.
+const char* read_private_address(const std::string& text, core::Rendezvous& rendezvous) {
+  const std::size_t slash = std::min(text.find('/'), text.size());
+  const std::string endpoint = text.substr(0, slash);
+  const std::size_t colon = endpoint.rfind(':');
+  if (colon == std::string::npos || endpoint.ends_with(']')) return "names no port";
+  if (colon == 0) return "names no host";
+  if (endpoint.find_first_of(", ") != std::string::npos) return "names more than one host";
+  if (endpoint.find(':') != colon && !(endpoint[0] == '[' && endpoint[colon - 1] == ']')) {
+    return "has an IPv6 address that is not in brackets";
+  }
+  if (common::parse_number<std::uint16_t>(endpoint.substr(colon + 1)).value_or(0) == 0) {
+    return "has a port that is no number from 1 to 65535";
+  }
+  if (rendezvous.job_key.empty()) return "needs a job key";
+  rendezvous.endpoints = {endpoint};
+  rendezvous.job = slash + 1 < text.size() ? text.substr(slash + 1) : "job";
+  rendezvous.uses_tls = true;
+  return nullptr;
+}
+
 }  // namespace
 
 void read_url(const std::string& url, core::Rendezvous& rendezvous) {
   const auto refuse = [&](const std::string& flaw) {
     throw core::Refusal{core::Refusal::Code::invalid,
                         "rendezvous: " + common::in_quotes(common::shorten(url, 200)) + " " + flaw +
-                            "; write etcd://HOST:2379/JOB, or etcds:// for TLS"};
+                            "; write HOST:PORT, or for an outside etcd etcd://HOST:2379/JOB, with "
+                            "etcds:// for TLS"};
   };
   if (url.size() > 4096) refuse("is longer than 4096 bytes");
+  if (url.find("://") == std::string::npos) {
+    if (const char* flaw = read_private_address(url, rendezvous)) refuse(flaw);
+    return;
+  }
+  rendezvous.job_key.clear();
   rendezvous.uses_tls = url.starts_with("etcds://");
   if (!rendezvous.uses_tls && !url.starts_with("etcd://")) refuse("is no etcd address");
   const std::string rest = url.substr(url.find("//") + 2);

@@ -1,5 +1,6 @@
 #include "daemon/cluster/cluster.h"
 
+#include "daemon/cluster/departure.h"
 #include "daemon/cluster/session.h"
 #include "daemon/runtime/loop/process_watch.h"
 
@@ -23,6 +24,14 @@ struct Cluster::Entry {
 
   std::optional<Session> session;
   runtime::Hold flushing;  // Held from Close until the entry is dropped.
+  runtime::Timer drop;
+};
+
+struct Cluster::Leaving {
+  explicit Leaving(runtime::Loop& loop) : drop(loop) {}
+
+  std::optional<Departure> departure;
+  runtime::Hold daemon;
   runtime::Timer drop;
 };
 
@@ -60,8 +69,22 @@ void Cluster::perform(const core::EtcdRequest& request) {
     const bool must_wait =
         std::get<Request::Close>(request.what).must_flush && !entry.session->is_written();
     entry.flushing = keep_daemon_();
+    if (const core::Group* group = supervisor_.core().find(request.group)) depart(*group);
     drop_after(request.group, must_wait ? core::Duration{kFlushTime} : core::Duration{});
   }
+}
+
+void Cluster::depart(const core::Group& group) {
+  if (!group.spec.rendezvous->is_private() || !group.roster()) return;
+  const core::GroupId id = group.id();
+  Leaving& leaving = *(leaving_[id] = std::make_unique<Leaving>(supervisor_.loop()));
+  const auto drop = [this, id] { leaving_.erase(core::GroupId{id}); };
+  if (!group.run.etcd->is_serving()) leaving.daemon = keep_daemon_();
+  leaving.drop.start(group.spec.rendezvous->lease, drop);
+  leaving.departure.emplace(supervisor_.loop(), group, [this, id, drop] {
+    drop();
+    supervisor_.step(core::OtherNodesLeft{id});
+  });
 }
 
 // Never at once, since the session may be the caller.

@@ -18,14 +18,17 @@ class Cluster {
 
  private:
   struct Entry;
+  struct Leaving;
 
   void open(core::GroupId id, const core::EtcdRequest::Open& request);
   void perform(const core::EtcdRequest& request);
+  void depart(const core::Group& group);
   void drop_after(core::GroupId id, core::Duration delay);
 
   runtime::Supervisor& supervisor_;
   std::function<runtime::Hold()> keep_daemon_;
   std::map<core::GroupId, std::unique_ptr<Entry>> entries_;
+  std::map<core::GroupId, std::unique_ptr<Leaving>> leaving_;
   runtime::Hold requests_;
 };
 

@@ -6,7 +6,9 @@
 #include <mutex>
 #include <stop_token>
 
+#include "common/text.h"
 #include "daemon/cluster/etcd.grpc.pb.h"
+#include "daemon/cluster/job_certificate.h"
 
 namespace tether::cluster {
 namespace {
@@ -28,6 +30,30 @@ void fill(pb::PutRequest& put, const std::string& key, const std::string& value,
   put.set_lease(lease);
 }
 
+bool says(const grpc::Status& status, const char* words) {
+  return status.error_message().find(words) != std::string::npos;
+}
+
+// Why etcd and this node do not accept each other. Empty for any other failure.
+std::string refusal_in(const grpc::Status& status, const core::Rendezvous& rendezvous) {
+  if (rendezvous.is_private() && says(status, "Ssl handshake failed")) {
+    return "the server there does not have this node's job key. Give all nodes the same "
+           "TETHER_JOB_KEY, or a shared home; if they have that, another program has taken the "
+           "port";
+  }
+  if (says(status, "user name is empty")) {
+    return "etcd wants a user; set ETCDCTL_USER to NAME:PASSWORD";
+  }
+  if (says(status, "authentication failed")) {
+    return "etcd knows no user " + common::in_quotes(rendezvous.user) + " with that password";
+  }
+  if (status.error_code() == grpc::PERMISSION_DENIED) {
+    return "etcd does not let this user read and write the keys below /tether/" + rendezvous.job +
+           "/";
+  }
+  return "";
+}
+
 }  // namespace
 
 class Etcd::Impl {
@@ -39,6 +65,9 @@ class Etcd::Impl {
   void call(Attempt attempt, bool is_endless = false) {
     const std::shared_ptr<Line> line = current();
     grpc::ClientContext context;
+    if (const std::string token = token_for(*line); !token.empty()) {
+      context.AddMetadata("token", token);
+    }
     // A member that has lost its quorum is to say so, and not to leave us waiting.
     context.AddMetadata("hasleader", "true");
     if (!is_endless) {
@@ -47,14 +76,7 @@ class Etcd::Impl {
     }
     const std::stop_callback cancel{line->broken.get_token(), [&] { context.TryCancel(); }};
     const grpc::Status status = attempt(line->channel, context);
-    if (status.ok()) return;
-    line->broken.request_stop();
-    const std::string& text = status.error_message();
-    const std::size_t last =
-        status.error_code() == grpc::UNAVAILABLE ? text.rfind(": ") : std::string::npos;
-    if (status.error_code() == grpc::CANCELLED) throw EtcdError{""};
-    throw EtcdError{line->endpoint + ": " +
-                    (last == std::string::npos ? text : text.substr(last + 2))};
+    if (!status.ok()) fail(*line, status);
   }
 
   void close() {
@@ -70,7 +92,51 @@ class Etcd::Impl {
     std::shared_ptr<grpc::Channel> channel;
     std::string endpoint;
     std::stop_source broken{};
+    std::mutex logging_in{};
+    std::optional<std::string> token{};  // Once it has logged in. Empty if etcd has no users.
   };
+
+  // A token that has expired fails a call, and so the line. The next line then gets a new one.
+  std::string token_for(Line& line) const {
+    if (rendezvous_.user.empty()) return "";
+    const std::lock_guard lock{line.logging_in};
+    if (line.token) return *line.token;
+    pb::AuthenticateRequest request;
+    request.set_name(rendezvous_.user);
+    request.set_password(rendezvous_.password);
+    pb::AuthenticateResponse response;
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kLongestCall);
+    const std::stop_callback cancel{line.broken.get_token(), [&] { context.TryCancel(); }};
+    const grpc::Status status =
+        pb::Auth::Stub{line.channel}.Authenticate(&context, request, &response);
+    if (!status.ok() && !says(status, "authentication is not enabled")) fail(line, status);
+    return line.token.emplace(response.token());
+  }
+
+  [[noreturn]] void fail(Line& line, const grpc::Status& status) const {
+    line.broken.request_stop();
+    if (status.error_code() == grpc::CANCELLED) throw EtcdError{""};
+    if (const std::string refusal = refusal_in(status, rendezvous_); !refusal.empty()) {
+      throw EtcdError{line.endpoint + ": " + refusal, true};
+    }
+    const std::string& text = status.error_message();
+    const std::size_t last =
+        status.error_code() == grpc::UNAVAILABLE ? text.rfind(": ") : std::string::npos;
+    throw EtcdError{line.endpoint + ": " +
+                    (last == std::string::npos ? text : text.substr(last + 2))};
+  }
+
+  std::shared_ptr<grpc::ChannelCredentials> make_credentials() const {
+    if (!rendezvous_.uses_tls) return grpc::InsecureChannelCredentials();
+    if (!rendezvous_.is_private()) {
+      return grpc::SslCredentials(
+          {rendezvous_.authority, rendezvous_.key, rendezvous_.certificate});
+    }
+    const std::optional<JobCertificate> job = make_job_certificate(rendezvous_.job_key);
+    if (!job) throw EtcdError{"OpenSSL cannot make a certificate from the job key", true};
+    return grpc::SslCredentials({job->certificate, job->key, job->certificate});
+  }
 
   std::shared_ptr<Line> current() {
     const std::lock_guard lock{mutex_};
@@ -81,16 +147,17 @@ class Etcd::Impl {
     arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
     arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
     arguments.SetMaxReceiveMessageSize(256 << 20);
-    const auto credentials = rendezvous_.uses_tls
-                                 ? grpc::SslCredentials({rendezvous_.authority, rendezvous_.key,
-                                                         rendezvous_.certificate})
-                                 : grpc::InsecureChannelCredentials();
-    return line_ = std::make_shared<Line>(Line{
-               grpc::CreateCustomChannel("dns:///" + endpoint, credentials, arguments), endpoint});
+    if (rendezvous_.is_private()) arguments.SetSslTargetNameOverride(kJobCertificateName);
+    if (!credentials_) credentials_ = make_credentials();
+    line_ = std::make_shared<Line>();
+    line_->channel = grpc::CreateCustomChannel("dns:///" + endpoint, credentials_, arguments);
+    line_->endpoint = endpoint;
+    return line_;
   }
 
   const core::Rendezvous rendezvous_;
   std::mutex mutex_;
+  std::shared_ptr<grpc::ChannelCredentials> credentials_;
   std::shared_ptr<Line> line_;
   std::size_t turn_ = 0;
   bool is_closed_ = false;

@@ -19,7 +19,14 @@ struct Change {
 
 class EtcdError : public std::runtime_error {
  public:
-  using std::runtime_error::runtime_error;
+  explicit EtcdError(const std::string& text, bool is_lasting = false)
+      : std::runtime_error(text), is_lasting_(is_lasting) {}
+
+  // etcd and this node do not accept each other, so to try again would not help.
+  bool is_lasting() const { return is_lasting_; }
+
+ private:
+  bool is_lasting_;
 };
 
 // Blocking calls to an etcd cluster, from any thread. Each throws EtcdError if it fails, and the

@@ -153,9 +153,7 @@ void Presence::check_own_key(const std::vector<Change>& changes) {
 }
 
 void Presence::recover(const EtcdError& error, const std::stop_token& stop) {
-  if (const std::string text = error.what(); !text.empty()) {
-    tell([text](const Callbacks& to) { to.on_error(text); });
-  }
+  if (*error.what() != '\0') tell([error](const Callbacks& to) { to.on_error(error); });
   std::unique_lock lock{mutex_};
   changed_.wait_for(lock, stop, kRetryPause, [] { return false; });
 }

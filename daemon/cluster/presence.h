@@ -19,7 +19,7 @@ class Presence {
     Etcd::OnChanges on_changes;
     std::function<void(core::Time)> on_renewed;  // The lease counts from no earlier than that.
     runtime::Action on_lapsed;
-    std::function<void(std::string)> on_error;
+    std::function<void(const EtcdError&)> on_error;
     runtime::Action on_written;
   };
 

@@ -40,11 +40,11 @@ Presence::Callbacks Session::callbacks(runtime::Action on_written) {
                 on_news_({group_, EtcdNews::LeaseEnded{}});
               },
           .on_error =
-              [this](std::string error) {
+              [this](const EtcdError& error) {
                 if (!std::exchange(is_failing_, true)) {
-                  runtime::log(runtime::LogLevel::warning, "etcd at " + error);
+                  runtime::log(runtime::LogLevel::warning, std::string{"etcd at "} + error.what());
                 }
-                on_news_({group_, EtcdNews::Error{std::move(error)}});
+                on_news_({group_, EtcdNews::Error{error.what(), error.is_lasting()}});
               },
           .on_written = std::move(on_written)};
 }

@@ -55,6 +55,7 @@ void Router::advance_groups() {
       const Group& group = groups_.get(due.extract(due.begin()).value());
       if (group.spec.rendezvous) {
         if (!context_.is_recovering()) nodes_.follow_peers(group);
+        private_etcd_.review(group);
         nodes_.note_change(group.id());
       }
       lifecycle_.advance(group.id());
@@ -99,15 +100,23 @@ void Router::route(const AttemptReport& report) {
       return pass_on(resources_.on_cleanup_report(*group, report));
     case Role::stacks:
       return pass_on(*group, watchdog_.on_stacks_report(*group, report));
+    case Role::etcd:
+      if (auto news = private_etcd_.on_report(*group, report)) nodes_.on_news(std::move(*news));
+      return;
     case Role::hook:
       return;
   }
+}
+
+void Router::route(const OtherNodesLeft& event) {
+  if (const Group* group = groups_.find(event.group)) private_etcd_.on_other_nodes_left(*group);
 }
 
 void Router::route(const SubmissionFailed& event) {
   const Group* group = groups_.find(event.group);
   if (group == nullptr) return;
   lifecycle_.on_submission_failed(event.group);
+  private_etcd_.call_off(*group);
   if (group->spec.rendezvous) nodes_.note_change(event.group);
   forget(event.group);
   context_.changes_.forget(event.group);
@@ -123,12 +132,14 @@ void Router::forget(GroupId id) {
 void Router::route(Restored& event) {
   context_.is_recovering_ = true;
   saved_counters_ = event.snapshot.counters;
-  if (event.snapshot.boot_id != event.boot_id) {
+  const bool rebooted = event.snapshot.boot_id != event.boot_id;
+  if (rebooted) {
     // After a reboot the runtime may have raised the counters past ids that the store has lost.
     saved_counters_.reset();
     context_.changes_.boot_id = event.boot_id;
   }
   lifecycle_.restore(std::move(event));
+  for (const auto& [id, group] : groups_.all()) private_etcd_.restore(group, rebooted);
   advance_groups();
   // If the last daemon never got to start a task, it must not start in a group that is to stop.
   for (Effect& effect : context_.effects_) {
@@ -200,6 +211,8 @@ void Router::fire(const Timers::Due& due) {
       return pass_on(resources_.on_cleanup_overdue(*group, ResourceId{index}));
     case TimerKind::meeting:
       return nodes_.on_meeting_overdue(*group);
+    case TimerKind::etcd:
+      return private_etcd_.on_overdue(*group);
     case TimerKind::settle:
       return lifecycle_.on_settled(id);
     case TimerKind::outsiders:

@@ -4,6 +4,7 @@
 
 #include "daemon/core/core.h"
 #include "daemon/core/nodes/nodes.h"
+#include "daemon/core/nodes/private_etcd.h"
 
 namespace tether::core {
 
@@ -50,6 +51,7 @@ class Router {
   void route(const ReleaseResource& event);
   void route(Reconfigure& event);
   void route(const AttemptReport& report);
+  void route(const OtherNodesLeft& event);
   void route(const SubmissionFailed& event);
   void route(Restored& event);
   void route(Recovered& event);
@@ -74,6 +76,7 @@ class Router {
   Resources resources_{context_, groups_, members_};
   Watchdog watchdog_{context_, groups_, members_};
   Lifecycle lifecycle_{context_, groups_, admission_, members_, resources_, watchdog_};
+  PrivateEtcd private_etcd_{context_};
   Nodes nodes_{context_, groups_, lifecycle_, watchdog_};
 
   Answer answer_;

@@ -1,4 +1,6 @@
 # Small programs that the daemon runs under a keeper, as the owner of a group.
+
 add_subdirectory(chore)
+add_subdirectory(etcd)
 add_subdirectory(probe)
 add_subdirectory(stacks)

@@ -127,6 +127,10 @@ void keys_of(Is<core::Rendezvous> auto& row, auto key) {
   key("authority", row.authority);
   key("certificate", row.certificate);
   key("key", row.key);
+  key("job_key", row.job_key);
+  key("hosts_etcd", row.hosts_etcd);
+  key("user", row.user);
+  key("password", row.password);
 }
 
 void keys_of(Is<core::GroupSpec> auto& row, auto key) {
@@ -440,6 +444,7 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
     key("stacks", stacks.job);
     key("stored_stacks", stacks.stored);
   });
+  open(row.etcd, [&](auto& etcd) { key("etcd", etcd.job); });
   open(row.node, [&](auto& node) {
     key("node", node.id);
     key("roster", node.roster);

@@ -45,7 +45,11 @@ core::Rendezvous rendezvous_from(const v1::Rendezvous& message) {
                               .address = message.address(),
                               .authority = message.authority(),
                               .certificate = message.certificate(),
-                              .key = message.key()};
+                              .key = message.key(),
+                              .job_key = message.job_key(),
+                              .user = message.user(),
+                              .password = message.password()};
+  if (message.has_hosts_etcd()) rendezvous.hosts_etcd = message.hosts_etcd();
   cluster::read_url(message.url(), rendezvous);
   if (message.has_node_rank()) rendezvous.node_rank = message.node_rank();
   if (message.has_timeout()) rendezvous.timeout = from_proto(message.timeout());

@@ -1,5 +1,5 @@
 tether_add_test(cli_test SOURCES line_shaper_test.cc options_test.cc parse_test.cc
-                                 presentation_test.cc progress_test.cc
+                                 presentation_test.cc progress_test.cc slurm_step_test.cc
                 LIBRARIES tether_cli tether_proto tether_grpc_static)
 
 tether_add_test(client_test SOURCES client_test.cc

@@ -39,6 +39,19 @@ class Etcd:
         junk = ["put", "junk", "x" * 100_000]
         wait_for(lambda: "space exceeded" in self._control(*junk).finish(None).err, "it to be full")
 
+    def add_users(self, **folders: str) -> None:
+        """Each may use the keys below its folder, with the password "pass:word"."""
+        commands = [["user", "add", "root:root"]]
+        for user, folder in folders.items():
+            commands += [
+                ["user", "add", user, "--new-user-password", "pass:word"],
+                ["role", "add", user],
+                ["role", "grant-permission", user, "--prefix", "readwrite", folder],
+                ["user", "grant-role", user, user],
+            ]
+        for command in [*commands, ["auth", "enable"]]:
+            self._control("--command-timeout", "1m", *command).finish()
+
     def _control(self, *arguments: Argument) -> Command:
         options = ["--endpoints", self._url, *self._with_files("--cacert", "--cert", "--key")]
         return self._tether.spawn(*self._hub, "etcdctl", *options, *arguments)

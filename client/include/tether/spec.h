@@ -134,7 +134,9 @@ struct TaskSpec {
 
 // Makes a group one node's share of a group that spans machines. It has one job.
 struct Rendezvous {
-  std::string url{};  // etcd://HOST:PORT/JOB, or etcds:// for TLS.
+  // etcd://HOST:PORT/JOB, or etcds:// for TLS. Or HOST:PORT[/JOB], with `job_key`: the node that is
+  // HOST runs a private etcd there for this job.
+  std::string url{};
   unsigned nodes = 0;
   std::optional<unsigned> node_rank{};  // Default: a free one, in the order of arrival.
   std::optional<Duration> timeout{};    // For all nodes to arrive. Default: 10 minutes.
@@ -145,6 +147,12 @@ struct Rendezvous {
   std::string authority{};
   std::string certificate{};
   std::string key{};
+  std::string job_key{};  // For a private etcd: the secret that all nodes share.
+  // Whether this node runs the private etcd. Default: it does if HOST is one of its addresses.
+  std::optional<bool> hosts_etcd{};
+  // For an outside etcd that has users.
+  std::string user{};
+  std::string password{};
 };
 
 // A set of tasks that start together and end together.

@@ -187,7 +187,7 @@ class TaskSpec:
 class Rendezvous:
     """Makes a group one node's share of a group that spans machines. It has one job."""
 
-    url: str  # etcd://HOST:PORT/JOB, or etcds:// for TLS.
+    url: str  # etcd://HOST:PORT/JOB, or etcds:// for TLS. Or HOST:PORT, with `job_key`.
     nodes: int
     node_rank: int | None = None  # Default: a free one, in the order of arrival.
     timeout: Duration | None = None  # For all nodes to arrive. Default: 10 minutes.
@@ -197,6 +197,10 @@ class Rendezvous:
     authority: str = ""  # These three are PEM text, for etcds://.
     certificate: str = ""
     key: str = ""
+    job_key: str = ""  # The nodes' secret. With it, the node that is HOST runs a private etcd.
+    hosts_etcd: bool | None = None  # Whether this node is that one. Default: by its addresses.
+    user: str = ""  # These two are for an outside etcd that has users.
+    password: str = ""
 
 
 @dataclass(kw_only=True)

@@ -160,6 +160,10 @@ static v1::Rendezvous to_wire(const Rendezvous& rendezvous) {
   wire.set_authority(checked_text(rendezvous.authority, "the authority"));
   wire.set_certificate(checked_text(rendezvous.certificate, "the certificate"));
   wire.set_key(common::to_utf8(rendezvous.key));
+  wire.set_job_key(rendezvous.job_key);
+  if (rendezvous.hosts_etcd) wire.set_hosts_etcd(*rendezvous.hosts_etcd);
+  wire.set_user(checked_text(rendezvous.user, "etcd's user"));
+  wire.set_password(rendezvous.password);
   return wire;
 }
 

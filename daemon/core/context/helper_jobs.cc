@@ -34,6 +34,11 @@ std::optional<JobRunner::End> JobRunner::on_report(const AttemptReport& report) 
   return std::nullopt;
 }
 
+void JobRunner::set_deadline(Time at) {
+  job_.deadline = at;
+  save();
+}
+
 std::optional<JobRunner::End> JobRunner::cut_short() {
   if (!job_.is_running()) return std::nullopt;
   if (std::exchange(job_.overdue, true)) {
@@ -63,6 +68,8 @@ void JobRunner::save() {
   } else if (role_ == Role::probe) {
     unsaved.tasks.insert(static_cast<TaskIndex>(index_));
     timer = TimerKind::probe;
+  } else if (role_ == Role::etcd) {
+    timer = TimerKind::etcd;
   }
   context_.set_timer({group_.id(), timer, index_},
                      job_.deadline != Time::max() ? job_.deadline : std::nullopt);

@@ -38,6 +38,8 @@ class JobRunner {
 
   std::optional<End> on_report(const AttemptReport& report);
 
+  // Sets or moves the time at which the job is due to be cut short.
+  void set_deadline(Time at);
   // Kills the job, as when its time is up. A second call gives up on it, and so ends it.
   std::optional<End> cut_short();
   // Kills it, for a group that is about to be forgotten.

@@ -31,6 +31,7 @@ enum class TimerKind : std::uint8_t {
   report,
   probe,
   stacks,
+  etcd,
 };
 
 struct TimerKey {

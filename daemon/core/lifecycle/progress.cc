@@ -100,7 +100,7 @@ void close_group(State& state, Group& group) {
     run.ended_at = state.context.wall();
     state.touch(group);
   }
-  if (!write_report(state, group)) return;
+  if (!write_report(state, group) || !run.etcd->has_left_nothing()) return;
   // Again, since a report that was not written fails the group.
   run.outcome = run.state = outcome_of(run.attempt);
   state.context.log(group, "group_ended", run.attempt.cause ? describe(*run.attempt.cause) : "");

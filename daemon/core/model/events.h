@@ -226,10 +226,16 @@ struct EtcdNews {
   struct LeaseEnded {};
   struct Error {
     std::string message;
+    bool is_lasting = false;  // As with a wrong password, to try again would not help.
   };
 
   GroupId group{};
   std::variant<Address, Keys, Renewed, LeaseEnded, Error> what;
+};
+
+// No other node needs the private etcd that this one runs any more.
+struct OtherNodesLeft {
+  GroupId group{};
 };
 
 struct PortStored {
@@ -269,7 +275,7 @@ using Event =
     std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue, Join,
                  Leave, Renew, ReportFailure, WatchGuards, AddResource, ReleaseResource,
                  AcquireLock, ReleaseLock, Reconfigure, ShutDown, AttemptReport, Polled, GuardsRead,
-                 MemberDied, OwnerDied, PortsAllocated, EtcdNews, PortStored, Tick,
+                 MemberDied, OwnerDied, PortsAllocated, EtcdNews, OtherNodesLeft, PortStored, Tick,
                  SubmissionFailed, Archived, Restored, Recovered>;
 
 // What a request came to. The client is told once the changes are committed.

@@ -92,6 +92,14 @@ struct GroupClock {
   Time at(Time now) const { return paused_since.value_or(now) - paused_for; }
 };
 
+// The first attempt of this job runs a private etcd, and a later one removes its files.
+struct EtcdJob {
+  HelperJob job;
+
+  bool is_serving() const { return job.attempt == 1 && job.is_running(); }
+  bool has_left_nothing() const { return job.attempt != 1 && !job.is_running(); }
+};
+
 // The part of a group that changes, and all that a list of groups shows. It is small.
 struct GroupRun {
   // Sums over all attempts of all tasks.
@@ -127,13 +135,14 @@ struct GroupRun {
   TaskCounts counts;
   Totals totals;
   std::vector<int> ports;  // One for each of `free_ports`, then for each replicated TaskSpec.
-  std::optional<GroupState> outcome;  // Set when only report.json is left to do.
+  std::optional<GroupState> outcome;  // Set when only report.json and a private etcd are left.
   HelperJob report;
 
   Owned<Admission, Placement> placement;
   Owned<Resources, std::uint32_t> resource_peak;
   Owned<Watchdog, GroupStacks> stacks;
   Owned<Nodes, NodeIdentity> node;
+  Owned<PrivateEtcd, EtcdJob> etcd;
 
   std::optional<int> exit_code() const;
   // What it waits for while it is queued, or is ahead of its other nodes, in words.

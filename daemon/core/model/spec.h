@@ -129,6 +129,17 @@ struct Rendezvous {
   std::string authority;
   std::string certificate;
   std::string key;
+  std::string job_key;
+  std::optional<bool> hosts_etcd;
+  std::string user;
+  std::string password;
+
+  bool is_private() const { return !job_key.empty(); }
+  // The HOST of the first endpoint.
+  std::string etcd_host() const {
+    const std::string name = endpoints[0].substr(0, endpoints[0].rfind(':'));
+    return name.starts_with('[') ? name.substr(1, name.size() - 2) : name;
+  }
 };
 
 // All of a submission but its tasks.

@@ -73,6 +73,7 @@ enum class Role : std::uint8_t {
   probe = 3,    // Waits for a task to be ready. `index` is the task's.
   stacks = 4,   // Takes stacks.
   hook = 5,     // Tells of the end of a group, which has left the core by then.
+  etcd = 7,     // Runs a private etcd, and then removes its files.
 };
 
 // One run of one command. It is started at most once.
@@ -88,6 +89,7 @@ struct AttemptKey {
 class Admission;
 class Members;
 class Nodes;
+class PrivateEtcd;
 class Resources;
 class Watchdog;
 

@@ -23,6 +23,19 @@ Cause no_meeting(const std::string& message) {
   return {.kind = CauseKind::spawn, .exit_code = 125, .message = "rendezvous: " + message};
 }
 
+Cause loss_of_private_etcd(const Group& group, const std::string& error) {
+  const Rendezvous& rendezvous = *group.spec.rendezvous;
+  const Roster& roster = *group.roster();
+  const std::string host = rendezvous.etcd_host();
+  return {.kind = CauseKind::lost,
+          .message = fmt::format(
+              "the job's private etcd on this node has not answered for {}, so the group cannot go "
+              "on; with an outside etcd it depends on no single node",
+              common::format_duration(rendezvous.lease)),
+          .evidence = error.empty() ? std::vector<std::string>{} : std::vector{error},
+          .host = host == roster.master_address ? roster.nodes[0].host : host};
+}
+
 }  // namespace
 
 void Nodes::publish_changes() {
@@ -112,6 +125,7 @@ void Nodes::on_news(EtcdNews news) {
     if (group.roster()) set_deadline(group, renewed->at + group.spec.rendezvous->lease);
   } else if (auto* error = std::get_if<EtcdNews::Error>(&news.what)) {
     session.etcd_error = std::move(error->message);
+    if (error->is_lasting && !group.roster()) end_alone(group, no_meeting(session.etcd_error));
   } else {
     cut_off(group, kLeaseEnded);
   }
@@ -218,6 +232,9 @@ void Nodes::on_meeting_overdue(const Group& group) {
   const Rendezvous& rendezvous = *group.spec.rendezvous;
   Session& session = sessions_.at(group.id());
   const std::string& error = session.etcd_error;
+  if (group.roster() && rendezvous.is_private() && !group.run.etcd->is_serving()) {
+    return end_alone(group, loss_of_private_etcd(group, error));
+  }
   if (group.roster()) {
     return cut_off(group, fmt::format("it could not reach etcd for {}{}",
                                       common::format_duration(rendezvous.lease),
@@ -227,7 +244,10 @@ void Nodes::on_meeting_overdue(const Group& group) {
   if (!error.empty() || !session.arrivals.contains(group.run.node->id)) {
     session.own.error = fmt::format(
         "cannot reach etcd at {}{}", error.empty() ? rendezvous.endpoints[0] : error,
-        rendezvous.uses_tls ? "; check the address, and the certificates of both sides" : "");
+        rendezvous.is_private() ? "; the node with that address starts it, so check that the job "
+                                  "runs there and that the port is open"
+        : rendezvous.uses_tls   ? "; check the address, and the certificates of both sides"
+                                : "");
   }
   end_alone(group, no_meeting(session.own.error));
 }

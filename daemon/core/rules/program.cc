@@ -264,6 +264,28 @@ Program stacks_program(const Settings& settings, const Group& group) {
   return own_program(settings, group, std::move(argv));
 }
 
+// It is not inside the group's scratch folder, which is removed while the etcd is still needed.
+static std::string etcd_folder(const Settings& settings, const Group& group) {
+  return scratch_folder(settings, group) + ".etcd";
+}
+
+Program etcd_program(const Settings& settings, const Group& group) {
+  const Rendezvous& rendezvous = *group.spec.rendezvous;
+  const std::string& endpoint = rendezvous.endpoints[0];
+  const std::string folder = etcd_folder(settings, group);
+  Program program = own_program(settings, group,
+                                {"tether-etcd", folder, endpoint.substr(endpoint.rfind(':') + 1)});
+  if (!rendezvous.hosts_etcd) program.argv.push_back(rendezvous.etcd_host());
+  program.scratch_folder = folder;
+  Environment{program.surroundings.environment}.set("TETHER_JOB_KEY", rendezvous.job_key);
+  return program;
+}
+
+Program etcd_removal_program(const Settings& settings, const Group& group) {
+  return own_program(settings, group,
+                     {"tether-chore", "remove-scratch", etcd_folder(settings, group)});
+}
+
 Program report_program(const Settings& settings, const Group& group) {
   return own_program(settings, group,
                      {"tether", "--address", settings.address, "write-report",

@@ -23,5 +23,8 @@ std::vector<std::string> stack_targets(const Group& group,
                                        const std::vector<StackRequest>& requests);
 
 std::string scratch_folder(const Settings& settings, const Group& group);
+// These run a private etcd, and remove its files.
+Program etcd_program(const Settings& settings, const Group& group);
+Program etcd_removal_program(const Settings& settings, const Group& group);
 
 }  // namespace tether::core

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "common/signals.h"
 #include "common/text.h"
@@ -238,6 +239,13 @@ static void validate(const Rendezvous& rendezvous) {
   }
   if (rendezvous.certificate.empty() != rendezvous.key.empty()) {
     refuse("rendezvous", "a certificate for etcd and its key must come together");
+  }
+  if (std::max({rendezvous.job_key.size(), rendezvous.user.size(), rendezvous.password.size()}) >
+      4096) {
+    refuse("rendezvous", "the job key, etcd's user and its password may have 4096 bytes each");
+  }
+  if (rendezvous.job_key.find('\0') != std::string::npos) {
+    refuse("rendezvous.job_key", "must not hold a NUL byte");
   }
 }
 

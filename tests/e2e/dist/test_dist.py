@@ -148,7 +148,7 @@ def test_the_tarball_has_the_notices_of_what_it_bundles(host):
     notices = host.unpack_tarball() / "share/doc/tether/notices"
     listed = (notices / "README").read_text()
     linked = ["libc6-dev", "libgrpc-dev", "libssl-dev", "libdw-dev", "libsqlite3-dev"]
-    for package in [*linked, "libcli11-dev", "py-spy", "libunwind", "libgcc"]:
+    for package in [*linked, "libcli11-dev", "py-spy", "etcd", "libunwind", "libgcc"]:
         assert f"\n{package}: " in listed
         assert list(notices.glob(f"{package}.*"))
 

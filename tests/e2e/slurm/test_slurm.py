@@ -74,6 +74,14 @@ class Slurm:
         files = [f"logs-{node}/report.json" for node in nodes or ("n1", "n2")]
         return [json.loads(self.tether.await_file(file))["cause"] for file in files]
 
+    def kill_node(self, number):
+        mark = f"SLURM_NODEID={number}\0".encode()
+        doomed = [found for found in self.tether.processes() if mark in found.read("environ")]
+        for each in (signal.SIGSTOP, signal.SIGKILL):
+            for process in doomed:
+                with contextlib.suppress(ProcessLookupError):
+                    process.signal(each)
+
     def await_end(self):
         wait_for(lambda: not self.ask("squeue", "-h"), "the job to be gone")
         wait_for(lambda: not self.tether.processes("tetherd"), "the daemons to go")
@@ -91,6 +99,39 @@ def test_pytorch_trains(slurm):
     train = [need_tool("python"), ROOT / "config/examples/train.py"]
     assert "[rank.0]" in slurm.srun("-n", 2, "--", *train).finish(patience=300).out
     assert slurm.causes() == [None, None]
+
+
+ONE_LINE = ["srun", "-N2", "--overcommit", "tether", "run", "--rendezvous", "auto"]
+
+
+def test_the_script_of_one_line(tether, slurm):
+    train = [need_tool("python"), ROOT / "config/examples/train.py"]
+    script = tether.folder / "job.sh"
+    script.write_text(f"#!/bin/sh\n{' '.join(map(str, [*ONE_LINE, '-n', 2, '--', *train]))}\n")
+    slurm.start("sbatch", "--wait", "-N2", "-o", "job.out", script).finish(patience=400)
+    output = tether.await_file("job.out")
+    assert "[rank.0]" in output
+    assert "node 1 of 2 runs rank.2 to rank.3 of 4" in output
+    assert len(tether.processes("etcd")) == 1  # The one that the other tests use.
+
+
+def test_the_one_line_stops_in_order_at_the_time_limit(tether, slurm):
+    run = slurm.start(*ONE_LINE, "--grace", "25s", "--", *py(SAVER))
+    for rank in range(2):
+        tether.announced(f"started.{rank}")
+    slurm.start("scontrol", "update", "JobId=1", "TimeLimit=1").finish()
+    assert run.finish(None, patience=180).err.count("was interrupted") == 2
+    assert len(list(tether.folder.glob("saved.*"))) == 2
+
+
+@pytest.mark.parametrize(("node", "cause"), [(0, "n1: the job's private etcd"), (1, "n2: ")])
+def test_the_one_line_names_a_killed_node(tether, slurm, node, cause):
+    idle = sh("echo $$ > started.$RANK; exec sleep 1000")
+    run = slurm.start(*ONE_LINE, "--rendezvous-lease", "10s", "--", *idle)
+    for rank in range(2):
+        tether.announced(f"started.{rank}")
+    slurm.kill_node(node)
+    assert f"failed: {cause}" in run.finish(None).err
 
 
 def test_an_exception_on_the_far_node(slurm):
@@ -111,11 +152,7 @@ def test_a_hang(slurm):
 def test_a_killed_node(tether, slurm):
     run = slurm.srun("--settle", "1s", "--", need_tool("python"), "-B", RANKS, "hang", 1)
     wait_for((tether.folder / "culprit").exists, "training to begin", 300)
-    doomed = [found for found in tether.processes() if b"SLURM_NODEID=1\0" in found.read("environ")]
-    for number in (signal.SIGSTOP, signal.SIGKILL):
-        for process in doomed:
-            with contextlib.suppress(ProcessLookupError):
-                process.signal(number)
+    slurm.kill_node(1)
     run.finish(None)
     assert [(c["kind"], c["host"]) for c in slurm.causes("n1")] == [("lost", "n2")]
 
