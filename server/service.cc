@@ -7,11 +7,11 @@
 
 #include <cstdio>
 
+#include "common/gpus/devices.h"
 #include "common/os/process.h"
 #include "common/signals.h"
 #include "common/slurm.h"
 #include "common/version.h"
-#include "daemon/runtime/config/gpus.h"
 #include "daemon/runtime/loop/errand.h"
 #include "daemon/runtime/loop/log.h"
 #include "server/startup.h"
@@ -197,7 +197,7 @@ void Service::reload() {
   });
   const auto read = [&options = options_] {
     runtime::Config config = options.read_config();
-    if (!config.gpus) config.gpus = runtime::find_gpus();
+    if (!config.gpus) config.gpus = common::find_gpus();
     return std::pair{config, Access{config}};
   };
   runtime::offload(loop_, *reloads_, *errand, read,

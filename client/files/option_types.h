@@ -97,7 +97,7 @@ class Choice {
   }
 
   Meaning read(const auto& value) const { return meanings_[value.choice(words_)]; }
-  std::string show(Meaning meaning) const {
+  std::string show(const Meaning& meaning) const {
     return words_.at(std::find(meanings_.begin(), meanings_.end(), meaning) - meanings_.begin());
   }
 

@@ -113,7 +113,7 @@ std::vector<SpecOption> make_table() {
       {task, "kind", not_shown(field(&TaskSpec::kind, Choice<TaskKind>{
           {"job", TaskKind::job}, {"service", TaskKind::service}, {"setup", TaskKind::setup}}))},
       {task, "replicas", field(&TaskSpec::replicas, PositiveCount{}),
-       {"replicas", 'n', "N", "Run N copies, with torchrun's variables"}},
+       {"replicas", 'n', "N", "Run N copies, or one for each gpu or cpu, with torchrun's variables"}},
       {task, "each", items(),
        {"each", 0, "FILE|-", "A task for each line, which replaces {} or ends CMD"}},
       {task, "null", {},
@@ -193,6 +193,10 @@ std::vector<SpecOption> make_table() {
           {"all", StopScope::all}, {"main", StopScope::main}})},
       {any_task, "gpus", field(&TaskSpec::gpus, Count{}),
        {"gpus", 0, "N", "Wait for N GPUs of its own for each task"}},
+      {any_task, "numa_binding", field(&TaskSpec::numa_binding, Choice<std::string>{
+          {"node", "node"}, {"socket", "socket"}, {"exclusive", "exclusive"},
+          {"core-complex", "core-complex"}}),
+       {"numa-binding", 0, "MODE", "Keep each rank near its GPU: node, socket, exclusive, core-complex"}},
       {any_task, "memory", field(&TaskSpec::memory, Size{}),
        {"memory", 0, "SIZE", "Limit each task's memory"}},
       {any_task, "cpus", field(&TaskSpec::cpus, PositiveNumber{}),

@@ -1,5 +1,5 @@
 # Small programs that the daemon runs under a keeper, as the owner of a group.
-
+add_subdirectory(bind)
 add_subdirectory(chore)
 add_subdirectory(etcd)
 add_subdirectory(probe)

@@ -9,8 +9,8 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "common/gpus/devices.h"
 #include "common/os/clock.h"
-#include "daemon/runtime/config/gpus.h"
 #include "daemon/runtime/loop/log.h"
 #include "daemon/runtime/ports.h"
 
@@ -79,7 +79,7 @@ Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
                       .address = layout.home.address(),
                       .scratch_root = layout.scratch_root(),
                       .program_folder = common::program_folder(),
-                      .gpus = config.gpus ? *config.gpus : find_gpus(),
+                      .gpus = config.gpus ? *config.gpus : common::find_gpus(),
                       .no_quotas = cgroups_.no_limits(),
                       .controllers = cgroups_.controllers()}),
       store_(loop, checked_database(layout)),
@@ -118,7 +118,7 @@ void Supervisor::reconfigure(const Config& config) {
   diagnoser_ = diagnosis::Diagnoser{config.victim_patterns};
   keepers_.set_log_limit(config.log_size);
   history_.set_limits(config.history);
-  step(core::Reconfigure{config.limits, config.gpus ? *config.gpus : find_gpus()});
+  step(core::Reconfigure{config.limits, config.gpus ? *config.gpus : common::find_gpus()});
 }
 
 void Supervisor::on_report(core::AttemptReport report) {

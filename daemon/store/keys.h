@@ -110,6 +110,7 @@ void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("gpus", row.gpus);
   key("items", row.items);
   key("quota", row.quota);
+  key("numa_binding", row.numa_binding);
   key("gpu_shares", row.gpu_shares);
   key("first_gpu", row.first_gpu);
 }

@@ -124,6 +124,7 @@ core::TaskSpec from_proto(const v1::TaskSpec& spec) {
   if (spec.has_max_restarts()) task.max_restarts = spec.max_restarts();
   if (spec.has_restart_delay()) task.restart_delay = from_proto(spec.restart_delay());
   if (spec.has_healthy_after()) task.healthy_after = from_proto(spec.healthy_after());
+  task.numa_binding = spec.numa_binding();
   if (spec.has_grace()) task.grace = from_proto(spec.grace());
   if (spec.stop_signal() != 0) task.stop_signal = spec.stop_signal();
   if (spec.has_terminal()) task.terminal = {spec.terminal().rows(), spec.terminal().columns()};

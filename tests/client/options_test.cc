@@ -47,6 +47,7 @@ class OptionTable : public testing::Test {
         {"HOST", {"'word'", "word"}},
         {"URL", {"'etcd://other:1/job'", "etcd://other:1/job"}},
         {"DIR", {fmt::format("'{}/sub'", folder), folder + "/sub"}},
+        {"numa_binding", {"'core-complex'", "core-complex"}},
         {"stop|warn", {"'warn'", "warn"}},
         {"name", {"'word'", "word", "group word"}},
         {"kind", {"'service'", "", "service a"}},

@@ -120,6 +120,7 @@ def test_replicas_get_the_variables_of_torchrun(tether):
             "TORCHELASTIC_MAX_RESTARTS": "0",
             "TORCHELASTIC_USE_AGENT_STORE": "False",
             "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1",
+            "NCCL_ASYNC_ERROR_HANDLING": "1",
             "OMP_NUM_THREADS": "1",
         }
         assert variables.items() >= expected.items()

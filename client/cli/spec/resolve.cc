@@ -7,6 +7,7 @@
 #include "client/cli/spec/rendezvous.h"
 #include "client/files/items.h"
 #include "client/src/connection/surroundings.h"
+#include "common/gpus/devices.h"
 #include "common/paths.h"
 #include "common/text.h"
 
@@ -91,10 +92,19 @@ files::GroupFile plain_group(const Arguments& arguments, files::Context context)
   return group;
 }
 
+unsigned replica_count(const Arguments& arguments) {
+  const std::string word = *arguments.text("replicas");
+  if (word != "gpu" && word != "cpu") return arguments.value("replicas")->count();
+  if (is_remote(arguments)) {
+    throw UsageError("-n " + word + " counts on this machine, and the daemon is on another");
+  }
+  return count_devices(word);
+}
+
 // -n is for the only task, or else for those that have replicas.
 void apply_replicas(const Arguments& arguments, std::vector<TaskSpec>& tasks) {
   if (!arguments.has("replicas")) return;
-  const unsigned replicas = arguments.value("replicas")->count();
+  const unsigned replicas = replica_count(arguments);
   bool is_used = false;
   for (TaskSpec& task : tasks) {
     if (task.replicas == 0 && (tasks.size() > 1 || !task.items.empty())) continue;
@@ -140,6 +150,16 @@ void apply_group_flags(const Arguments& arguments, GroupSpec& group) {
 }
 
 }  // namespace
+
+unsigned count_devices(const std::string& kind) {
+  if (kind == "cpu") return detail::current_surroundings().cpu_affinity.size();
+  const std::size_t gpus = common::usable_gpus().size();
+  if (gpus == 0) {
+    throw UsageError(
+        "a rank for each GPU is asked for, but there is none, or CUDA_VISIBLE_DEVICES hides all");
+  }
+  return gpus;
+}
 
 std::vector<Option> with_task_options(std::vector<Option> own) {
   for (const SpecOption& option : files::spec_options()) {

@@ -9,6 +9,9 @@
 
 namespace tether::cli {
 
+// How many devices of the kind "gpu" or "cpu" this process may use. Throws UsageError for none.
+unsigned count_devices(const std::string& kind);
+
 // `own`, then the options for each task.
 std::vector<Option> with_task_options(std::vector<Option> own);
 TaskSpec task_spec(const Arguments& arguments);

@@ -130,6 +130,8 @@ struct TaskSpec {
   std::uint64_t memory = 0;  // In bytes.
   double cpus = 0;
   unsigned max_processes = 0;  // Threads count too.
+  // Keeps each replica on the CPUs near its GPU: "node", "socket", "exclusive" or "core-complex".
+  std::string numa_binding{};
 };
 
 // Makes a group one node's share of a group that spans machines. It has one job.

@@ -181,6 +181,7 @@ class TaskSpec:
     memory: int = 0  # In bytes. This and the next two need a daemon with a cgroup.
     cpus: float = 0
     max_processes: int = 0
+    numa_binding: str = ""  # "node", "socket", "exclusive" or "core-complex".
 
 
 @dataclass(kw_only=True)

@@ -128,6 +128,7 @@ v1::TaskSpec to_wire(const TaskSpec& task) {
   wire.set_memory(task.memory);
   wire.set_cpus(task.cpus);
   wire.set_max_processes(task.max_processes);
+  wire.set_numa_binding(checked_text(task.numa_binding, "the NUMA binding"));
   return wire;
 }
 

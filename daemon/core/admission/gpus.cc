@@ -4,14 +4,14 @@
 
 #include <algorithm>
 
+#include "common/gpus/visible_gpus.h"
 #include "daemon/core/admission/admission.h"
-#include "daemon/core/rules/visible_gpus.h"
 
 namespace tether::core {
 namespace {
 
-std::optional<VisibleGpus> submitters_gpus(const Group& group, const TaskSpec& spec) {
-  return visible_gpus(
+std::optional<common::VisibleGpus> submitters_gpus(const Group& group, const TaskSpec& spec) {
+  return common::visible_gpus(
       (spec.surroundings ? *spec.surroundings : group.spec.surroundings).environment);
 }
 
@@ -27,7 +27,7 @@ std::string never_fits(const Group& group, const TaskSpec& spec, std::uint64_t w
   const std::string need =
       fmt::format("the group needs {} GPU{} at once", wanted, wanted > 1 ? "s" : "");
   const std::string count = have == 0 ? "none" : fmt::to_string(have);
-  if (const std::optional<VisibleGpus> visible = submitters_gpus(group, spec)) {
+  if (const std::optional<common::VisibleGpus> visible = submitters_gpus(group, spec)) {
     return fmt::format("{}, and {} lists {}; they are taken from that list while it is set", need,
                        visible->variable, count);
   }
@@ -41,7 +41,7 @@ std::string never_fits(const Group& group, const TaskSpec& spec, std::uint64_t w
 
 GpuPool::Request Admission::gpu_request(const Group& group, const TaskSpec& spec,
                                         std::size_t count) const {
-  std::optional<VisibleGpus> visible = submitters_gpus(group, spec);
+  std::optional<common::VisibleGpus> visible = submitters_gpus(group, spec);
   if (!visible) return {.from = context_.settings().gpus, .count = count};
   GpuPool::Request request{.from = std::move(visible->devices), .count = count};
   // A group that is run inside a task would wait for ever for the devices of that task.

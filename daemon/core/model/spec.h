@@ -103,6 +103,7 @@ struct TaskSpec {
   std::uint32_t gpus = 0;
   std::vector<std::string> items;
   Quota quota;
+  std::string numa_binding;
   // Set when it is accepted: its tasks have so many shares of `gpus` devices each, which begin at
   // this place in GroupRun::gpus.
   std::uint32_t gpu_shares = 0;

@@ -7,8 +7,8 @@
 #include <array>
 #include <string_view>
 
+#include "common/gpus/visible_gpus.h"
 #include "common/shell.h"
-#include "daemon/core/rules/visible_gpus.h"
 
 namespace tether::core {
 namespace {
@@ -89,7 +89,8 @@ void add_gpu_variables(Environment& env, const Group& group, TaskIndex task) {
   const TaskSpec& spec = group.spec_of(task);
   const std::vector<std::string> devices =
       spec.replicas > 0 ? group.gpus_of(spec, 0, spec.replicas) : group.gpus_of(task);
-  for (std::string& entry : gpu_variables(env.entries(), devices)) env.put(std::move(entry));
+  for (std::string& entry : common::gpu_variables(env.entries(), devices))
+    env.put(std::move(entry));
 }
 
 void add_replica_variables(Environment& env, const Settings& settings, const Group& group,
@@ -115,6 +116,9 @@ void add_replica_variables(Environment& env, const Settings& settings, const Gro
                       group.attempt(task).number));
   env.set("TORCHELASTIC_USE_AGENT_STORE", "False");
   env.set_default("TORCH_NCCL_ASYNC_ERROR_HANDLING", "1");
+  // PyTorch before 2.2 reads this name, and before 2.0 knows only these two values.
+  env.set_default("NCCL_ASYNC_ERROR_HANDLING",
+                  env.get("TORCH_NCCL_ASYNC_ERROR_HANDLING") == "0" ? "0" : "1");
   if (spec.replicas > 1) env.set_default("OMP_NUM_THREADS", "1");
 }
 
@@ -167,6 +171,11 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
       .has_peers = group.is_linked()};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 
+  if (!spec.numa_binding.empty()) {
+    program.argv.insert(program.argv.begin(),
+                        {settings.program_folder + "/tether-bind", spec.numa_binding,
+                         std::to_string(std::max(spec.gpus, 1U))});
+  }
   Environment env{program.surroundings.environment};
   if (std::string& cwd = program.surroundings.cwd; !spec.cwd.empty()) {
     cwd = spec.cwd.starts_with('/') ? spec.cwd : cwd + (cwd.ends_with('/') ? "" : "/") + spec.cwd;

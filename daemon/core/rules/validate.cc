@@ -310,6 +310,11 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
   validate_duration(field + ".restart_delay", task.restart_delay);
   validate_duration(field + ".healthy_after", task.healthy_after);
   validate_quota(field, task.quota, settings);
+  constexpr std::array kBindings{"", "node", "socket", "exclusive", "core-complex"};
+  if (std::count(kBindings.begin(), kBindings.end(), task.numa_binding) == 0) {
+    refuse(field + ".numa_binding",
+           in_quotes(task.numa_binding) + " is none of node, socket, exclusive and core-complex");
+  }
   validate_variables(field + ".env", task.env);
   validate_text(field + ".cwd", task.cwd, kLongestPath);
   validate_timeout(field + ".timeout", task.timeout);

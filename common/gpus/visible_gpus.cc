@@ -1,4 +1,4 @@
-#include "daemon/core/rules/visible_gpus.h"
+#include "common/gpus/visible_gpus.h"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -10,7 +10,7 @@
 
 #include "common/parse_number.h"
 
-namespace tether::core {
+namespace tether::common {
 namespace {
 
 constexpr const char* kCuda = "CUDA_VISIBLE_DEVICES";
@@ -110,4 +110,4 @@ std::vector<std::string> gpu_variables(const std::vector<std::string>& environme
   return variables;
 }
 
-}  // namespace tether::core
+}  // namespace tether::common

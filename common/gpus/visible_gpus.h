@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-namespace tether::core {
+namespace tether::common {
 
 struct VisibleGpus {
   std::string variable;              // The one that decides.
@@ -23,4 +23,4 @@ std::optional<VisibleGpus> visible_gpus(const std::vector<std::string>& environm
 std::vector<std::string> gpu_variables(const std::vector<std::string>& environment,
                                        const std::vector<std::string>& devices);
 
-}  // namespace tether::core
+}  // namespace tether::common
