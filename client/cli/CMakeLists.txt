@@ -16,14 +16,15 @@ add_library(tether_cli STATIC
             commands/setup/manual.cc
             commands/sharing/lock.cc commands/sharing/locks.cc commands/sharing/queue.cc
             commands/start/add.cc commands/start/check.cc commands/start/run.cc
-            commands/start/submit.cc
+            commands/start/submit.cc commands/start/torchrun.cc
             foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
-            foreground/relay.cc
+            foreground/output_choice.cc foreground/relay.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
             output/line_shaper.cc output/stack_text.cc output/table.cc
             output/terminal.cc output/timeline.cc
             spec/job_key.cc spec/rendezvous.cc spec/resolve.cc spec/slurm_step.cc spec/spec_text.cc
-            top/overview.cc top/screen.cc)
+            top/overview.cc top/screen.cc
+            torchrun/command_line.cc torchrun/log_files.cc torchrun/meeting.cc torchrun/translate.cc)
 # It defines macros with everyday names.
 set_source_files_properties(top/screen.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(tether_cli PUBLIC tether_client tether_common tether_files

@@ -111,3 +111,10 @@ def test_endless_lines_take_bounded_memory(tether):
         assert max(process.peak_memory for process in ours) < 100 * MIB
     tether.open_gate()
     run.finish()
+
+
+def test_show_leaves_out_the_other_tasks_and_keeps_their_logs(tether):
+    result = tether("run", "-n", 4, "--show", "0,rank.2", "--", "printenv", "RANK")
+    assert sorted(result.out.splitlines()) == ["[rank.0] 0", "[rank.2] 2"]
+    assert tether("logs", "1/rank.1").out == "1\n"
+    assert 'no task or rank "4"' in tether("run", "-n", 4, "--show", 4, "true", code=125).err

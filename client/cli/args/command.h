@@ -69,6 +69,8 @@ struct Command {
   bool hidden = false;
   std::vector<Option> options;
   std::vector<Example> examples;
+  // For a command that follows another program's rules, in place of the usual reading of `options`.
+  Arguments (*parse)(const std::vector<std::string>& words) = nullptr;
   int (*run)(Invocation&) = nullptr;  // Returns the exit code.
 };
 

@@ -147,6 +147,7 @@ Selection select_command(const std::vector<Command>& commands,
 }
 
 Arguments parse_arguments(const Command& command, const std::vector<std::string>& words) {
+  if (command.parse != nullptr) return command.parse(words);
   const std::vector<Option> options = options_of(command);
   CLI::App app;
   app.set_help_flag();

@@ -49,6 +49,8 @@ Command status_command();
 Command submit_command();
 Command tell_end_command();
 Command top_command();
+Command torchrun_command();
+Command torchrun_rank_command();
 Command wait_command();
 Command why_command();
 Command write_report_command();

@@ -320,6 +320,7 @@ class Foreground {
   GroupStatus follow(const Group& group) {
     const bool is_batch = has_task([](const TaskSpec& task) { return !task.items.empty(); });
     OutputRelay relay{{.raw = options_.raw,
+                       .choice = options_.choice,
                        .notices = !options_.quiet && !options_.json,
                        .progress_line = is_batch && !options_.quiet && !reads_keyboard(),
                        .on_progress = [this] { progress_at_ = Clock::now(); },
@@ -341,6 +342,7 @@ class Foreground {
     if (options_.json) {
       write_fully(STDERR_FILENO, group_json(group));
     } else if (ended_by_itself_ || !pipe_closed) {
+      if (!options_.quiet) show_hidden_culprit(options_.choice, group_.get(), group);
       say_outcome(group, options_.quiet, !options_.stop_daemon);
       if (!options_.quiet) {
         say_failed_items(group, failed_items(group_.get(), group), !options_.stop_daemon);

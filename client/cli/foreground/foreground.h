@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "client/cli/foreground/output_choice.h"
 #include "tether/client.h"
 
 namespace tether::cli {
@@ -11,6 +12,7 @@ namespace tether::cli {
 struct ForegroundOptions {
   std::string parent;  // As in SubmitOptions.
   bool raw = false;
+  OutputChoice choice;
   bool quiet = false;
   bool json = false;
   bool stop_daemon = false;  // The daemon is private, so stop it at the end.

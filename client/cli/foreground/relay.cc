@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <utility>
 
@@ -18,11 +19,26 @@ namespace {
 
 constexpr std::size_t kPieceSize = 64 << 10;
 
+// The end of an attempt comes with either stream, and must be kept for the other.
+LogBatch shown_part(const LogBatch& batch, const OutputChoice& choice) {
+  LogBatch part{.task_count = batch.task_count};
+  for (const LogChunk& chunk : batch.chunks) {
+    if (choice.is_shown(chunk)) {
+      part.chunks.push_back(chunk);
+    } else if (chunk.last) {
+      part.chunks.push_back(
+          {.task_index = chunk.task_index, .attempt = chunk.attempt, .last = true});
+    }
+  }
+  return part;
+}
+
 }  // namespace
 
 std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
   ShapeOptions shape = ShapeOptions::for_console();
   shape.raw = options_.raw;
+  shape.prefix = options_.choice.prefix;
   is_terminal_ = shape.is_terminal;
   LineShaper shaper{std::move(shape),
                     [this](OutputStream stream, std::string_view data) { deliver(stream, data); },
@@ -36,7 +52,12 @@ std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
   std::optional<GroupStatus> ended;
   try {
     ended = group.read_logs(wanted, [&](const LogBatch& batch) {
-      shaper.feed(batch);
+      if (const auto& copy = options_.choice.copy) std::ranges::for_each(batch.chunks, copy);
+      if (options_.choice.is_shown) {
+        shaper.feed(shown_part(batch, options_.choice));
+      } else {
+        shaper.feed(batch);
+      }
       for (const std::string& notice : batch.notices) {
         if (options_.notices) tell(notice);
       }

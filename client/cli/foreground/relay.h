@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+#include "client/cli/foreground/output_choice.h"
 #include "client/cli/foreground/progress_line.h"
 #include "tether/group.h"
 
@@ -15,6 +16,7 @@ namespace tether::cli {
 
 struct RelayOptions {
   bool raw = false;
+  OutputChoice choice;
   bool notices = false;                     // Print the daemon's notices.
   bool progress_line = false;               // Where there is a terminal for it.
   std::function<void()> on_progress;        // Some output has been written, or thrown away.

@@ -40,7 +40,7 @@ LineShaper::LineShaper(ShapeOptions options, Sink sink, GapHandler on_gap)
     : options_(std::move(options)), sink_(std::move(sink)), on_gap_(std::move(on_gap)) {}
 
 void LineShaper::feed(const LogBatch& batch) {
-  if (batch.task_count > 1 && !several_ && !options_.raw) begin_lines();
+  if (batch.task_count > 1 && !several_ && !options_.raw && !options_.prefix) begin_lines();
   const bool in_lines = several_ || options_.timestamps || options_.format;
   for (const LogChunk& chunk : batch.chunks) {
     if (chunk.dropped > 0) {
@@ -48,7 +48,8 @@ void LineShaper::feed(const LogBatch& batch) {
       flush();
       on_gap_(chunk);
     }
-    if (!chunk.data.empty()) in_lines ? shape(chunk) : pass(chunk);
+    const bool is_shaped = in_lines || (options_.prefix && options_.prefix(chunk));
+    if (!chunk.data.empty()) is_shaped ? shape(chunk) : pass(chunk);
     if (chunk.last) end_attempt(chunk);
   }
   flush();
@@ -65,6 +66,7 @@ bool LineShaper::on_terminal(OutputStream stream) const {
 }
 
 std::string LineShaper::prefix_for(const LogChunk& chunk) const {
+  if (options_.prefix) return options_.prefix(chunk).value_or("");
   if (!several_) return "";
   std::string prefix = "[" + common::printable(chunk.task) + "] ";
   if (!options_.colour || !on_terminal(chunk.stream)) return prefix;

@@ -33,6 +33,9 @@ struct ShapeOptions {
   bool colour = false;                // On those that are terminals.
   // If set, all output is made into lines, and what this makes of each goes to stdout.
   std::function<std::string(const Line&)> format;
+  // If set, this gives what stands before a chunk's lines, in place of its task's name. A chunk for
+  // which it gives nothing passes unchanged.
+  std::function<std::optional<std::string>(const LogChunk&)> prefix;
   std::size_t longest_line = 1 << 20;
   std::size_t most_held = 256 << 20;  // In all unfinished lines together.
 

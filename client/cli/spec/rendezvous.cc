@@ -51,14 +51,7 @@ void take_from_slurm(Rendezvous& rendezvous) {
 }
 
 std::string pem_named_by(const char* variable) {
-  const std::string path = from_environment(variable);
-  if (path.empty()) return "";
-  const std::optional<std::string> text = common::read_file(path);
-  if (!text || text->find("-----BEGIN ") == std::string::npos) {
-    throw UsageError(fmt::format("{}: cannot read {}: {}", variable, common::in_quotes(path),
-                                 text ? "it is not in PEM form" : common::error_text(errno)));
-  }
-  return *text;
+  return read_pem(variable, from_environment(variable));
 }
 
 // As etcdctl reads them.
@@ -75,6 +68,16 @@ void take_etcd_user(Rendezvous& rendezvous) {
 }
 
 }  // namespace
+
+std::string read_pem(const std::string& label, const std::string& path) {
+  if (path.empty()) return "";
+  const std::optional<std::string> text = common::read_file(path);
+  if (!text || text->find("-----BEGIN ") == std::string::npos) {
+    throw UsageError(fmt::format("{}: cannot read {}: {}", label, common::in_quotes(path),
+                                 text ? "it is not in PEM form" : common::error_text(errno)));
+  }
+  return *text;
+}
 
 bool is_in_slurm_step() { return slurm_number("SLURM_STEP_NUM_NODES") > 0; }
 

@@ -5,6 +5,9 @@
 
 namespace tether::cli {
 
+// The text of a certificate or key, or nothing for an empty path. `label` says who has named it.
+std::string read_pem(const std::string& label, const std::string& path);
+
 bool is_in_slurm_step();
 
 // Adds Slurm's count and rank of the nodes, and the job key or what an outside etcd asks for, and

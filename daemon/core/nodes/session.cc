@@ -245,7 +245,7 @@ void Nodes::on_meeting_overdue(const Group& group) {
     session.own.error = fmt::format(
         "cannot reach etcd at {}{}", error.empty() ? rendezvous.endpoints[0] : error,
         rendezvous.is_private() ? "; the node with that address starts it, so check that the job "
-                                  "runs there and that the port is open"
+                                  "runs there, and that the port is open and not in other use"
         : rendezvous.uses_tls   ? "; check the address, and the certificates of both sides"
                                 : "");
   }

@@ -134,6 +134,14 @@ def test_the_one_line_names_a_killed_node(tether, slurm, node, cause):
     assert f"failed: {cause}" in run.finish(None).err
 
 
+def test_torchruns_command_line(slurm):
+    line = (
+        "--nnodes 2 --rdzv_backend c10d --rdzv_endpoint 127.0.0.1:29400 --no-python printenv RANK"
+    )
+    run = slurm.start("srun", "-N2", "--overcommit", "tether", "torchrun", *line.split())
+    assert sorted(run.finish().out.split()) == ["0", "1"]
+
+
 def test_an_exception_on_the_far_node(slurm):
     ranks = [need_tool("python"), "-B", RANKS, "late", 3]
     result = slurm.srun("-n", 2, "--settle", "1m", "--", *ranks).finish(1, patience=300)

@@ -1,3 +1,5 @@
+#include "client/cli/commands/start/run.h"
+
 #include <fmt/format.h>
 #include <sys/prctl.h>
 
@@ -56,12 +58,19 @@ bool must_avoid_daemon(const Invocation& invocation, const GroupSpec& spec) {
 }
 
 int run(Invocation& invocation) {
-  if (invocation.has("private") && invocation.has("address")) {
-    throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
-  }
   // This comes first, so that an error in the options leaves no private daemon behind.
   GroupSpec spec = resolve_group(invocation).spec;
   if (spec.tasks.empty()) return 0;
+  OutputChoice choice = show_only(invocation.all("show"), spec);
+  run_spec(invocation, std::move(spec), std::move(choice));
+}
+
+}  // namespace
+
+void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice) {
+  if (invocation.has("private") && invocation.has("address")) {
+    throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
+  }
   if (invocation.has("stdin") &&
       std::none_of(spec.tasks.begin(), spec.tasks.end(),
                    [](const TaskSpec& task) { return task.open_stdin; })) {
@@ -81,12 +90,11 @@ int run(Invocation& invocation) {
   run_in_foreground(client, std::move(spec),
                     {.parent = is_private ? "" : enclosing_task(invocation),
                      .raw = invocation.has("raw"),
+                     .choice = std::move(choice),
                      .quiet = invocation.has("quiet"),
                      .json = invocation.json(),
                      .stop_daemon = is_private});
 }
-
-}  // namespace
 
 Command run_command() {
   return {.name = "run",
@@ -99,11 +107,12 @@ Command run_command() {
               "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d.",
           .takes_program = true,
           .passes_exit_code = true,
-          .options =
-              with_group_options({{"stdin", 'i', "", "Pass stdin to the first task"},
-                                  {"raw", 0, "", "Pass output unchanged, without task names"},
-                                  {"quiet", 'q', "", "Print none of tether's own words but errors"},
-                                  {"private", 0, "", "Use a daemon of its own, gone afterwards"}}),
+          .options = with_group_options(
+              {{"stdin", 'i', "", "Pass stdin to the first task"},
+               {"raw", 0, "", "Pass output unchanged, without task names"},
+               {"show", 0, "TASKS", "Show only the output of these tasks or ranks, such as 0,3"},
+               {"quiet", 'q', "", "Print none of tether's own words but errors"},
+               {"private", 0, "", "Use a daemon of its own, gone afterwards"}}),
           .examples = {{"tether run -n 4 -- python train.py", "Train on four ranks"},
                        {"tether run --timeout 10m --log-dir logs -- make test",
                         "Bound a test run, and keep its logs"},

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "client/cli/args/command.h"
+#include "client/cli/foreground/output_choice.h"
+
+namespace tether::cli {
+
+// All that `run` does once it has its spec, which has a task. `invocation` has run's options.
+[[noreturn]] void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice);
+
+}  // namespace tether::cli

@@ -1,0 +1,28 @@
+// Which of a group's output `run` shows, and how.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "tether/group.h"
+#include "tether/spec.h"
+
+namespace tether::cli {
+
+// Each function may be missing. All output is then shown, after the names of the tasks.
+struct OutputChoice {
+  std::function<bool(const LogChunk&)> is_shown;
+  std::function<std::optional<std::string>(const LogChunk&)> prefix;  // As in ShapeOptions.
+  std::function<void(const LogChunk&)> copy;  // Gets all output, shown or not.
+};
+
+// For --show. Each of `lists` has names of tasks, or ranks, with commas between them. Throws
+// UsageError for one that `spec` does not have.
+OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& spec);
+
+// Prints the end of what the task to blame wrote to stderr, if `choice` has hidden that.
+void show_hidden_culprit(const OutputChoice& choice, const Group& group, const GroupStatus& status);
+
+}  // namespace tether::cli
