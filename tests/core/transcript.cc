@@ -273,6 +273,7 @@ std::string Machine::name_of(const AttemptKey& key) const {
   const Group& group = *core_->find(key.group);
   if (key.role == Role::stacks) return "stacks";
   if (key.role == Role::report) return "report";
+  if (key.role == Role::etcd) return key.attempt == 1 ? "etcd" : "removal of etcd";
   if (key.role == Role::cleanup) {
     return "clean-up of " + group.resources->all.at(ResourceId{key.index}).name;
   }
