@@ -6,7 +6,7 @@ target_link_libraries(tether_stacks_report PUBLIC tether_core tether_os)
 
 # The parts that read processes.
 add_library(tether_stacks_reader STATIC access.cc assisted_child.cc collect.cc observe.cc python.cc
-                                        snapshot.cc unwinder.cc)
+                                        snapshot.cc subjects.cc unwinder.cc)
 target_link_libraries(tether_stacks_reader PUBLIC tether_stacks_report PkgConfig::LIBDW
                                                   Threads::Threads)
 

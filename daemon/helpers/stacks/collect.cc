@@ -29,21 +29,6 @@ std::size_t worker_count() {
   return std::clamp<std::size_t>(2 * std::thread::hardware_concurrency(), 4, 32);
 }
 
-void add_python_frames(const std::vector<Thread>& found, Process& process) {
-  for (const Thread& python : found) {
-    // Before Python 3.11, py-spy cannot tell a thread's id without stopping it.
-    const bool is_main = python.id == 0 && (python.name == "MainThread" || found.size() == 1);
-    const auto thread =
-        std::ranges::find(process.threads, is_main ? process.id.pid : python.id, &Thread::id);
-    if (thread != process.threads.end()) {
-      thread->python = python.python;
-      if (!python.name.empty()) thread->name = python.name;
-    } else if (process.threads.size() < kMostThreads) {
-      process.threads.push_back(python);
-    }
-  }
-}
-
 // Works in three rounds, so that what it has at any moment is the most useful: the state of every
 // task, then the frames of every main thread, then those of the other threads.
 class Collector : public std::enable_shared_from_this<Collector> {
@@ -230,9 +215,24 @@ class Collector : public std::enable_shared_from_this<Collector> {
   std::set<std::string> notes_;
 };
 
+std::vector<Part> tree_of(const Subject& subject) {
+  const std::optional<os::Process> root = os::find_process(subject.process);
+  if (!root) return {};
+  Part part{subject.name, {*root}};
+  std::set<pid_t> inside{root->id.pid};
+  for (os::Process& process : os::descendants_of(root->id)) {
+    if (!inside.contains(process.parent) || std::ranges::count(subject.apart, process.id.pid) > 0)
+      continue;
+    inside.insert(process.id.pid);
+    part.processes.push_back(std::move(process));
+  }
+  return {std::move(part)};
+}
+
 }  // namespace
 
 std::vector<Part> parts_of(const Subject& subject) {
+  if (subject.is_tree) return tree_of(subject);
   if (!subject.below) {
     const std::optional<os::Process> one = os::find_process(subject.process);
     return one ? std::vector<Part>{{subject.name, {*one}}} : std::vector<Part>{};

@@ -11,6 +11,10 @@ struct Subject {
   std::string name;
   os::ProcessId process;
   bool below = false;  // Its descendants, and not the process itself.
+  // The process and its descendants as one part, without the processes in `apart` and theirs. A
+  // user has named it by its pid.
+  bool is_tree = false;
+  std::vector<pid_t> apart{};
 };
 
 // What is compared with the others as one: a task, or a rank that a launcher has started in it.

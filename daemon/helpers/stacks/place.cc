@@ -181,15 +181,18 @@ std::string joined(const std::set<std::string>& keys) {
 
 }  // namespace
 
+std::string summary_in(const Task& task, const Process& main) {
+  const Thread& lead = leading_thread(main);
+  std::string summary =
+      waits_for_worker(lead) ? worker_summary(task, lead) : caller_summary(task, main);
+  if (summary.empty()) summary = summary_of(main, lead);
+  return is_stopped(lead) ? summary + ", stopped by a signal" : summary;
+}
+
 Place place_of(const Task& task) {
   const std::vector<const Process*> leading = leading_processes(task);
   const Process& main = main_process(task);
-  const Thread& lead = leading_thread(main);
-  Place place{
-      .summary = waits_for_worker(lead) ? worker_summary(task, lead) : caller_summary(task, main),
-      .waiting = waiting_of(lead)};
-  if (place.summary.empty()) place.summary = summary_of(main, lead);
-  if (place.waiting == Waiting::stopped) place.summary += ", stopped by a signal";
+  Place place{.summary = summary_in(task, main), .waiting = waiting_of(leading_thread(main))};
   place.is_known = std::ranges::all_of(leading, [](const Process* process) {
     return process->is_examined || !process->threads[0].python.empty();
   });
@@ -215,8 +218,12 @@ std::vector<const Process*> leading_processes(const Task& task) {
   for (const Process& process : task.processes) {
     const bool is_helper = working.contains(process.parent);
     const Thread& main = process.threads[0];
-    const bool only_waits = parents.contains(process.id.pid) &&
-                            (main.blocked == Blocked::child || kShells.contains(process.name));
+    // A shell waits for its children on plain pipes too, but not on named ones or on sockets.
+    const bool is_shell = kShells.contains(process.name) &&
+                          (main.awaited.empty() || main.awaited[0].starts_with("pipe:")) &&
+                          main.wait_channel != "wait_for_partner";
+    const bool only_waits =
+        parents.contains(process.id.pid) && (main.blocked == Blocked::child || is_shell);
     if (is_helper || !only_waits) working.insert(process.id.pid);
     if (!is_helper && !only_waits) leading.push_back(&process);
   }

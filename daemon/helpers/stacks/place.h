@@ -10,6 +10,8 @@ using core::Place;
 using core::Waiting;
 
 Place place_of(const Task& task);
+// Its summary alone, if `main` is the one of its processes that speaks for it.
+std::string summary_in(const Task& task, const Process& main);
 
 // The processes that do the task's work: not a shell or launcher above them, nor their helpers.
 std::vector<const Process*> leading_processes(const Task& task);

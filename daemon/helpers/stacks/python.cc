@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <nlohmann/json.hpp>
@@ -129,6 +130,21 @@ PythonStacks python_stacks(const std::string& py_spy, pid_t pid, Clock::time_poi
     }
   }
   return {.error = error};
+}
+
+void add_python_frames(const std::vector<Thread>& found, Process& process) {
+  for (const Thread& python : found) {
+    // Before Python 3.11, py-spy cannot tell a thread's id without stopping it.
+    const bool is_main = python.id == 0 && (python.name == "MainThread" || found.size() == 1);
+    const auto thread =
+        std::ranges::find(process.threads, is_main ? process.id.pid : python.id, &Thread::id);
+    if (thread != process.threads.end()) {
+      thread->python = python.python;
+      if (!python.name.empty()) thread->name = python.name;
+    } else if (process.threads.size() < kMostThreads) {
+      process.threads.push_back(python);
+    }
+  }
 }
 
 }  // namespace tether::stacks

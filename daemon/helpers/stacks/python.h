@@ -22,4 +22,7 @@ struct PythonStacks {
 // The process is not stopped.
 PythonStacks python_stacks(const std::string& py_spy, pid_t pid, Clock::time_point deadline);
 
+// Gives each thread of the process its Python frames, and adds those that it lacks.
+void add_python_frames(const std::vector<Thread>& found, Process& process);
+
 }  // namespace tether::stacks

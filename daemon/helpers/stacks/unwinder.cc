@@ -130,7 +130,8 @@ struct Unwinder::Callbacks {
     if (!::dwfl_frame_pc(frame, &address, &is_innermost)) return DWARF_CB_ABORT;
     Step& step = steps.emplace_back();
     step.address = is_innermost ? address : address - 1;  // The call, not what follows it.
-    for (unsigned number = 0; number < kRegisters; ++number) {
+    // No call preserves register 0, though libdw 0.188 says so on x86-64.
+    for (unsigned number = is_innermost ? 0 : 1; number < kRegisters; ++number) {
       Dwarf_Word value = 0;
       if (::dwfl_frame_reg(frame, number, &value) != 0) continue;
       if (number == kStackRegister) step.stack_pointer = value;
@@ -200,14 +201,14 @@ std::size_t Unwinder::state_from(std::size_t frame) const {
   return std::hash<std::string>{}(step.registers + stack.substr(begin, end - begin));
 }
 
-std::size_t Unwinder::traces_of_earlier_calls() const {
+std::size_t Unwinder::traces_of_earlier_calls(std::size_t frame) const {
   // A thread that polls overwrites the nearest part itself, and so does a signal handler.
   constexpr std::uint64_t kPage = 4096;
-  constexpr std::uint64_t kNearest = 2 * kPage;
+  constexpr std::uint64_t kNearest = 4 * kPage;
   constexpr std::uint64_t kFarthest = 16 * kPage;
-  if (last_.steps.empty()) return 0;
+  if (frame >= last_.steps.size()) return 0;
   std::string bytes(kFarthest - kNearest, '\0');
-  const std::uint64_t start = last_.snapshot.stack_pointer / kPage * kPage - kFarthest;
+  const std::uint64_t start = last_.steps[frame].stack_pointer - kFarthest;
   const ssize_t size =
       ::pread(memory_.get(), bytes.data(), bytes.size(), static_cast<off_t>(start));
   return size > 0 ? std::hash<std::string>{}(bytes) : 0;

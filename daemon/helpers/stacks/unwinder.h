@@ -41,8 +41,8 @@ class Unwinder {
   // A hash of the registers and the stack of this frame and all that are outside it. For any frame
   // but the innermost, it stays the same for as long as the frame's call has not returned.
   std::size_t state_from(std::size_t frame) const;
-  // A hash of the unused stack far beyond the innermost frame, which deeper calls overwrite.
-  std::size_t traces_of_earlier_calls() const;
+  // A hash of the unused stack far beyond this frame, which deeper calls overwrite.
+  std::size_t traces_of_earlier_calls(std::size_t frame) const;
 
  private:
   struct Callbacks;
