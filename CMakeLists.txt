@@ -7,7 +7,9 @@ option(TETHER_TESTS "Build the tests and benchmarks" OFF)
 option(TETHER_STATIC "Link all libraries in, so that the programs run on any Linux" OFF)
 option(TETHER_PIE "Make the tether command position-independent too, which slows its start" OFF)
 
-set(tether_programs tether tetherd tether-keeper tether-bind tether-chore tether-etcd tether-stacks tether-probe)
+set(tether_programs tether tetherd tether-keeper tether-bind tether-chore tether-etcd
+                    tether-stacks tether-probe
+                    tether-sampler)
 
 include(GNUInstallDirs)
 include(cmake/Settings.cmake)

@@ -5,9 +5,10 @@ tether_add_proto(tether_health_proto ROOT "${PROJECT_SOURCE_DIR}"
                  SERVICES server/transport/health.proto)
 
 add_executable(tetherd
-               end_hook.cc host_mark.cc main.cc options.cc service.cc service_manager.cc startup.cc
+               host_mark.cc main.cc options.cc service.cc service_manager.cc startup.cc
                access/access.cc
                convert/from_proto.cc convert/to_proto.cc
+               hooks/end_hook.cc hooks/hook_command.cc hooks/stuck_hook.cc
                metrics/metrics.cc metrics/metrics_server.cc
                rpc/daemon.cc rpc/events.cc rpc/groups.cc rpc/input.cc rpc/live_figures.cc
                rpc/locks.cc rpc/logs.cc rpc/members.cc rpc/queries.cc rpc/queues.cc rpc/resources.cc

@@ -59,6 +59,7 @@ Service::Service(const Options& options, const runtime::Layout& layout,
       access_(config),
       supervisor_(loop_, layout, config),
       end_hook_(supervisor_, config.on_end),
+      stuck_hook_(supervisor_, config.on_stuck),
       metrics_(supervisor_) {
   if (config.metrics_port) {
     metrics_server_.emplace(loop_, *config.metrics_port, "/metrics",
@@ -213,6 +214,7 @@ void Service::apply(const runtime::Config& config, const Access& access) {
   supervisor_.reconfigure(config);
   lifetime_->set_idle_exit(config.idle_exit);
   end_hook_.set_command(config.on_end);
+  stuck_hook_.set_command(config.on_stuck);
   for (const std::string& key : fixed) {
     log(LogLevel::warning, "the change to " + key + " takes effect at the daemon's next start");
   }

@@ -3,7 +3,8 @@
 #include "daemon/cluster/cluster.h"
 #include "daemon/runtime/home/home_watch.h"
 #include "daemon/runtime/unknown_tasks.h"
-#include "server/end_hook.h"
+#include "server/hooks/end_hook.h"
+#include "server/hooks/stuck_hook.h"
 #include "server/metrics/metrics.h"
 #include "server/metrics/metrics_server.h"
 #include "server/options.h"
@@ -50,6 +51,7 @@ class Service {
   std::shared_ptr<runtime::Hold> stopping_unknown_;
   cluster::Cluster cluster_{supervisor_, [this] { return lifetime_->hold_reading(); }};
   EndHook end_hook_;
+  StuckHook stuck_hook_;
   Metrics metrics_;
   std::optional<MetricsServer> metrics_server_;
   std::optional<Daemon> daemon_;

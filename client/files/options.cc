@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cctype>
+
 #include "client/files/option_types.h"
 #include "client/files/readiness.h"
 
@@ -44,6 +46,28 @@ Field on_failure() {
   Field made = field(&GroupSpec::keep_going, Choice<bool>{{"stop", false}, {"continue", true}});
   made.read_flag = field(&GroupSpec::keep_going, Switch{}).read_flag;
   return made;
+}
+
+// A duration sets `stall`, and a word sets `when_stuck`.
+Field stall() {
+  const Field limit = field(&GroupSpec::stall, TimeLimit{});
+  const Field word = field(&GroupSpec::when_stuck,
+                           Choice<WhenStuck>{{"auto", WhenStuck::stop}, {"off", WhenStuck::off}});
+  const auto pick = [=](bool is_word, GroupSpec& group) {
+    group.stall.reset();
+    group.when_stuck = WhenStuck::warn;
+    return is_word ? word : limit;
+  };
+  const auto is_word = [](const std::string& text) { return std::isalpha(text[0]) != 0; };
+  return {[=](const Value& value, GroupSpec& group, TaskSpec& task) {
+            pick(value.is_string() && is_word(value.string()), group).read_key(value, group, task);
+          },
+          [=](const FlagValue& value, GroupSpec& group, TaskSpec& task) {
+            pick(is_word(value.string()), group).read_flag(value, group, task);
+          },
+          [=](const std::string& key, const GroupSpec& group, const TaskSpec& task) {
+            return (group.stall ? limit : word).show(key, group, task);
+          }};
 }
 
 // It is short for `restart` and `max_restarts`, which show it.
@@ -129,8 +153,12 @@ std::vector<SpecOption> make_table() {
        {"keep-going", 'k', "", "Let the other tasks run on when one fails"}},
       {group, "timeout", field(&GroupSpec::timeout, TimeLimit{}),
        {"timeout", 0, "D", "Fail the group when it has run this long"}},
-      {group, "stall", field(&GroupSpec::stall, TimeLimit{}),
-       {"stall", 0, "D", "The group has stalled when all are silent for this long"}},
+      {group, "stall", stall(),
+       {"stall", 0, "D|auto|off", "Stop it after D of silence, or (auto) when it is stuck"}},
+      {group, "stall_floor", field(&GroupSpec::stall_floor, TimeLimit{}),
+       {"stall-floor", 0, "D", "With --stall auto: wait at least this long (5m)"}},
+      {group, "stall_match", field(&GroupSpec::stall_match, Text{}),
+       {"stall-match", 0, "REGEX", "With --stall D: only matching lines count as life"}},
       {group, "on_stall", field(&GroupSpec::on_stall, Choice<OnStall>{
           {"stop", OnStall::stop}, {"warn", OnStall::warn}}),
        {"on-stall", 0, "stop|warn", "What a stall leads to (stop)"}},

@@ -58,6 +58,7 @@ void Router::advance_groups() {
         private_etcd_.review(group);
         nodes_.note_change(group.id());
       }
+      stuck_detector_.review(group);
       lifecycle_.advance(group.id());
     }
     auto decisions = context_.is_recovering() ? std::nullopt : admission_.decide();
@@ -72,6 +73,10 @@ void Router::route(const Renew& event) {
   members_.renew(member);
   const Group* group = members_.group_of(member);
   if (group != nullptr && event.beat) watchdog_.note_life(*group, context_.time());
+}
+
+void Router::route(const RanksFound& event) {
+  if (const Group* group = groups_.find(event.group)) stuck_detector_.on_ranks_found(*group);
 }
 
 void Router::route(const ReleaseResource& event) {
@@ -93,6 +98,8 @@ void Router::route(const AttemptReport& report) {
   if (has_freed_gpus) context_.revisit(*group);
   switch (report.key.role) {
     case Role::task:
+      stuck_detector_.on_task_report(*group, report);
+      return lifecycle_.on_report(report);
     case Role::probe:
     case Role::report:
       return lifecycle_.on_report(report);
@@ -103,7 +110,10 @@ void Router::route(const AttemptReport& report) {
     case Role::etcd:
       if (auto news = private_etcd_.on_report(*group, report)) nodes_.on_news(std::move(*news));
       return;
+    case Role::sampler:
+      return stuck_detector_.on_sampler_report(*group, report);
     case Role::hook:
+    case Role::stuck_hook:
       return;
   }
 }
@@ -140,6 +150,7 @@ void Router::route(Restored& event) {
   }
   lifecycle_.restore(std::move(event));
   for (const auto& [id, group] : groups_.all()) private_etcd_.restore(group, rebooted);
+  for (const auto& [id, group] : groups_.all()) stuck_detector_.restore(group, rebooted);
   advance_groups();
   // If the last daemon never got to start a task, it must not start in a group that is to stop.
   for (Effect& effect : context_.effects_) {
@@ -207,6 +218,12 @@ void Router::fire(const Timers::Due& due) {
       return watchdog_.on_guards_due(*group, MemberId{index}, due.at);
     case TimerKind::stacks:
       return pass_on(*group, watchdog_.on_stacks_overdue(*group));
+    case TimerKind::sampler_start:
+      return stuck_detector_.on_start_due(*group);
+    case TimerKind::sampler:
+      return stuck_detector_.on_sampler_overdue(*group);
+    case TimerKind::stuck:
+      return pass_on(stuck_detector_.on_stop_due(*group, due.at));
     case TimerKind::cleanup:
       return pass_on(resources_.on_cleanup_overdue(*group, ResourceId{index}));
     case TimerKind::meeting:

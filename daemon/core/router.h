@@ -5,6 +5,7 @@
 #include "daemon/core/core.h"
 #include "daemon/core/nodes/nodes.h"
 #include "daemon/core/nodes/private_etcd.h"
+#include "daemon/core/stuck/stuck_detector.h"
 
 namespace tether::core {
 
@@ -48,6 +49,7 @@ class Router {
   void route(const Tick& /*event*/) { fire_timers(context_.time()); }
   void route(const Archived& event) { forget(event.group); }
   void route(const Renew& event);
+  void route(const RanksFound& event);
   void route(const ReleaseResource& event);
   void route(Reconfigure& event);
   void route(const AttemptReport& report);
@@ -75,6 +77,7 @@ class Router {
   Members members_{context_, groups_};
   Resources resources_{context_, groups_, members_};
   Watchdog watchdog_{context_, groups_, members_};
+  StuckDetector stuck_detector_{context_, watchdog_};
   Lifecycle lifecycle_{context_, groups_, admission_, members_, resources_, watchdog_};
   PrivateEtcd private_etcd_{context_};
   Nodes nodes_{context_, groups_, lifecycle_, watchdog_};

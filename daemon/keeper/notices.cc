@@ -57,6 +57,10 @@ bool take_line(std::string_view key, std::string_view value, std::int64_t now,
 bool take_notice(std::string_view datagram, std::chrono::nanoseconds now,
                  Report::Notices& notices) {
   constexpr std::string_view kFail = "TETHER_FAIL=";
+  if (datagram.starts_with(kStandstillKey)) {
+    notices.set_standstill(std::string{datagram.substr(kStandstillKey.size())});
+    return true;
+  }
   bool is_urgent = false;
   bool out_of_memory = false;
   while (!datagram.empty() && !datagram.starts_with(kFail)) {

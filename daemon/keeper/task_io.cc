@@ -108,7 +108,8 @@ std::size_t TaskIo::read_output(Stream stream) {
   }
   const std::string_view data{buffer.data(), static_cast<std::size_t>(got)};
   const std::uint64_t dropped = report_.dropped_bytes();
-  report_.set_output_at(os::monotonic_now().count());
+  if (!life_ && !launch_.life_pattern().empty()) life_.emplace(launch_.life_pattern());
+  if (!life_ || life_->ends_match(stream, data)) report_.set_output_at(os::monotonic_now().count());
   log_.append(stream, os::wall_now(), data);
   if (plain_log_) {
     const AsOwner as_owner{launch_};  // Root would not be held to the owner's quota.

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 
 #include "common/fd.h"
 #include "daemon/keeper/exec.h"
 #include "daemon/keeper/formats/keeper.pb.h"
 #include "daemon/keeper/formats/log_writer.h"
+#include "daemon/keeper/line_matcher.h"
 
 namespace tether::keeper {
 
@@ -45,6 +47,7 @@ class TaskIo {
   common::Fd in_, out_, err_;
   common::Fd child_in_, child_out_, child_err_;
   common::Fd plain_log_;
+  std::optional<LineMatcher> life_;
   std::string unwritten_;
   bool close_when_written_ = false;
   bool at_line_start_ = true;

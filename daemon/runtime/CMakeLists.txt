@@ -9,7 +9,8 @@ add_library(tether_runtime STATIC
             home/home_folder.cc home/home_watch.cc home/layout.cc home/log_merge.cc
             keepers/cgroups.cc keepers/keeper_messages.cc keepers/keepers.cc keepers/spawner_link.cc
             loop/log.cc loop/loop.cc loop/process_watch.cc
-            members/guard_table.cc members/member_watch.cc members/owners.cc)
+            members/guard_table.cc members/member_watch.cc members/owners.cc
+            members/rank_search.cc)
 # spdlog and toml++ are used as headers: their shared libraries would bring a second C++
 # runtime into tetherd, which has its own linked in.
 target_include_directories(tether_runtime SYSTEM PRIVATE "${TOMLPLUSPLUS_INCLUDE}")

@@ -93,10 +93,12 @@ Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
                  in_use.merge(owners_.groups());
                  return in_use;
                }),
-      owners_(loop, [this](core::GroupId id) {
-        forget_owner(id);
-        step(core::OwnerDied{id});
-      }) {}
+      owners_(loop,
+              [this](core::GroupId id) {
+                forget_owner(id);
+                step(core::OwnerDied{id});
+              }),
+      rank_search_(loop, [this](core::GroupId id) { step(core::RanksFound{id}); }) {}
 
 void Supervisor::recover(Action done) {
   core::Snapshot snapshot = store_.snapshot();
@@ -123,7 +125,7 @@ void Supervisor::reconfigure(const Config& config) {
 
 void Supervisor::on_report(core::AttemptReport report) {
   const core::AttemptKey key = report.key;
-  if (key.role == core::Role::hook) return hooks_.tell({}, &report);
+  if (core::is_hook(key.role)) return hooks_.tell({}, &report);
   driver_.on_report(std::move(report));
   if (key.role == core::Role::task) groups_.tell(key.group, key.index);
 }
@@ -151,6 +153,10 @@ void Supervisor::carry_out(const core::AllocatePorts& request) {
 
 void Supervisor::carry_out(const core::Ended& ended) {
   if (const core::Group* group = core().find(ended.group)) ends_.tell({}, group);
+}
+
+void Supervisor::carry_out(const core::FoundStuck& found) {
+  if (const core::Group* group = core().find(found.group)) stuck_.tell({}, group);
 }
 
 void Supervisor::carry_out(const core::Poll& poll) {

@@ -16,6 +16,7 @@
 #include "daemon/runtime/loop/watchers.h"
 #include "daemon/runtime/members/member_watch.h"
 #include "daemon/runtime/members/owners.h"
+#include "daemon/runtime/members/rank_search.h"
 #include "daemon/runtime/store_thread.h"
 
 namespace tether::runtime {
@@ -71,7 +72,10 @@ class Supervisor : private driver::Host {
   Hold watch_ends(std::function<void(const core::Group*)> on_end) {
     return ends_.add({}, std::move(on_end));
   }
-  // `on_report` gets the reports of attempts with Role::hook, which the core knows nothing of.
+  Hold watch_stuck(std::function<void(const core::Group*)> on_found_stuck) {
+    return stuck_.add({}, std::move(on_found_stuck));
+  }
+  // `on_report` gets the reports of hooks, which the core knows nothing of.
   Hold watch_hooks(std::function<void(const core::AttemptReport*)> on_report) {
     return hooks_.add({}, std::move(on_report));
   }
@@ -131,11 +135,13 @@ class Supervisor : private driver::Host {
   void carry_out(const core::EtcdRequest& request) { etcd_requests_.tell({}, &request); }
   void carry_out(const core::Changed& changed) { groups_.tell(changed.group, changed.task); }
   void carry_out(const core::LockSettled& settled) { locks_.tell(settled.id, settled.fence); }
+  void carry_out(const core::FindRanks& search) { rank_search_.start(search); }
   void carry_out(const core::WatchOwner& watch);
   void carry_out(const core::AllocatePorts& request);
   void carry_out(const core::Poll& poll);
   void carry_out(const core::ReadGuards& read);
   void carry_out(const core::Ended& ended);
+  void carry_out(const core::FoundStuck& found);
   void carry_out(const core::Notice& notice);
   void carry_out(const core::MemberChanged& changed);
 
@@ -159,6 +165,7 @@ class Supervisor : private driver::Host {
   MemberWatch member_watch_;
   History history_;
   Owners owners_;
+  RankSearch rank_search_;
   // Those who wait for a submission learn here why it is not in the core any more.
   Watchers<core::GroupId, core::Refusal> submissions_;
   Watchers<core::GroupId, std::optional<core::TaskIndex>> groups_;
@@ -166,6 +173,7 @@ class Supervisor : private driver::Host {
   Watchers<core::MemberId> members_;
   Watchers<core::LockId, std::uint64_t> locks_;
   Watchers<std::monostate, const core::Group*> ends_;
+  Watchers<std::monostate, const core::Group*> stuck_;
   Watchers<std::monostate, const core::AttemptReport*> hooks_;
   Watchers<std::monostate, const core::EtcdRequest*> etcd_requests_;
   Watchers<std::monostate> commits_;

@@ -140,5 +140,6 @@ TETHER_ROW(QueueSettings);
 TETHER_ROW(Counters);
 TETHER_ROW(Node);
 TETHER_ROW(Verdict);
+TETHER_ROW(Standstill);
 
 }  // namespace tether::store

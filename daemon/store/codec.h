@@ -7,8 +7,8 @@
 
 namespace tether::store {
 
-// For GroupSpec, TaskSpec, GroupRun, Task, Resource, Member, QueueSettings and Counters; and for
-// Node and Verdict, which go to etcd.
+// For GroupSpec, TaskSpec, GroupRun, Task, Resource, Member, QueueSettings and Counters; for Node
+// and Verdict, which go to etcd; and for the Standstill that tether-sampler sends.
 template <typename Row>
 std::string encode(const Row& row);
 

@@ -153,6 +153,9 @@ void keys_of(Is<core::GroupSpec> auto& row, auto key) {
   key("cleanups", row.cleanups);
   key("account", row.account);
   key("rendezvous", row.rendezvous);
+  key("when_stuck", row.when_stuck);
+  key("stall_floor", row.stall_floor);
+  key("stall_match", row.stall_match);
 }
 
 // Tasks and resources.
@@ -280,6 +283,31 @@ void keys_of(Is<core::Resource> auto& row, auto key) {
   key("chore", row.cleanup);
 }
 
+// Samples.
+
+void keys_of(Is<core::StillRanks> auto& row, auto key) {
+  key("names", row.names);
+  key("count", row.count);
+  key("activity", row.activity);
+  key("place", row.place);
+  key("summary", row.summary);
+  key("in_collective", row.in_collective);
+}
+
+void keys_of(Is<core::Standstill> auto& row, auto key) {
+  key("since", row.since);
+  key("longest_wait", row.longest_wait);
+  key("ranks", row.ranks);
+}
+
+void keys_of(Is<core::Stuck> auto& row, auto key) {
+  key("task", row.task);
+  key("rank", row.rank);
+  key("since", row.since);
+  key("summary", row.summary);
+  key("evidence", row.evidence);
+}
+
 // Nodes.
 
 void keys_of(Is<core::Now> auto& row, auto key) {
@@ -334,6 +362,7 @@ void keys_of(Is<core::NodeReport> auto& row, auto key) {
   key("is_done", row.is_done);
   key("has_left", row.has_left);
   key("is_final", row.is_final);
+  key("still_ranks", row.still_ranks);
   key("cause", row.cause);
   key("is_decisive", row.is_decisive);
   key("deciding_rank", row.deciding_rank);
@@ -446,6 +475,18 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
     key("stored_stacks", stacks.stored);
   });
   open(row.etcd, [&](auto& etcd) { key("etcd", etcd.job); });
+  open(row.sampling, [&](auto& sampling) {
+    key("sampler", sampling.job);
+    key("sampler_failures", sampling.failures);
+    key("sampler_outdated", sampling.is_outdated);
+    key("has_launcher", sampling.has_launcher);
+    key("longest_wait", sampling.longest_wait);
+    key("standstill", sampling.standstill);
+    key("stuck", sampling.stuck);
+    key("still_since", sampling.still_since);
+    key("times_stuck", sampling.times_stuck);
+    key("stuck_stop_at", sampling.stop_at);
+  });
   open(row.node, [&](auto& node) {
     key("node", node.id);
     key("roster", node.roster);

@@ -30,12 +30,15 @@ Enum enum_from(const char* field, int value, int highest) {
   return static_cast<Enum>(std::max(value, 1));
 }
 
-core::Readiness readiness_from(const v1::Readiness& ready) {
-  if (const auto error =
-          ready.log().empty() ? std::nullopt : diagnosis::pattern_error(ready.log())) {
+void check_pattern(std::string_view field, const std::string& pattern) {
+  if (const auto error = pattern.empty() ? std::nullopt : diagnosis::pattern_error(pattern)) {
     throw core::Refusal{core::Refusal::Code::invalid,
-                        "ready.log: " + common::in_quotes(ready.log()) + ": " + *error};
+                        fmt::format("{}: {}: {}", field, common::in_quotes(pattern), *error)};
   }
+}
+
+core::Readiness readiness_from(const v1::Readiness& ready) {
+  check_pattern("ready.log", ready.log());
   return {ready.notify(), ready.port(), ready.http(), ready.log(), to_vector(ready.command())};
 }
 
@@ -147,6 +150,9 @@ core::GroupSpec from_proto(const v1::GroupSpec& spec) {
                         .free_ports = to_vector(spec.free_ports())};
   if (spec.has_rendezvous()) group.rendezvous = rendezvous_from(spec.rendezvous());
   if (spec.has_settle()) group.settle = from_proto(spec.settle());
+  group.when_stuck = enum_from<core::WhenStuck>("when_stuck", spec.when_stuck(), v1::WhenStuck_MAX);
+  if (spec.has_stall_floor()) group.stall_floor = from_proto(spec.stall_floor());
+  check_pattern("stall_match", group.stall_match = spec.stall_match());
   for (const v1::ResourceSpec& cleanup : spec.cleanups())
     group.cleanups.push_back(from_proto(cleanup));
   return group;

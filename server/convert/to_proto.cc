@@ -18,6 +18,14 @@ static_assert(core::number(core::TaskKind::setup) == v1::TaskKind_MAX);
 static_assert(core::number(core::ResourceKind::callback) == v1::ResourceKind_MAX);
 static_assert(core::number(core::ResourceState::kept) == v1::ResourceState_MAX);
 
+void set_stuck(const core::Stuck& stuck, v1::Stuck& message) {
+  message.set_task(stuck.task);
+  if (stuck.rank) message.set_rank(*stuck.rank);
+  to_proto(stuck.since, *message.mutable_since());
+  message.set_summary(to_utf8(stuck.summary));
+  for (const std::string& sentence : stuck.evidence) message.add_evidence(to_utf8(sentence));
+}
+
 template <typename Repeated>
 void add_attempts(const std::vector<core::PastAttempt>& attempts, Repeated& messages) {
   for (const core::PastAttempt& attempt : attempts) {
@@ -149,6 +157,7 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
   message.set_stored_stacks(static_cast<std::uint32_t>(run.stacks->finished().size()));
   message.set_batch(run.is_batch);
   message.set_user(to_utf8(run.user));
+  if (run.sampling->stuck) set_stuck(*run.sampling->stuck, *message.mutable_stuck());
 }
 
 std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first,

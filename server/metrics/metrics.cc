@@ -53,14 +53,17 @@ void add_live_groups(MetricsPage& page, const core::Core& core) {
   Samples groups{{"queued", 0}, {"running", 0}, {"paused", 0}, {"stopping", 0}};
   Samples tasks{{"pending", 0}, {"running", 0}};
   std::uint64_t taken_gpus = 0;
+  std::uint64_t stuck = 0;
   for (const auto& [id, group] : core.groups()) {
     if (has_ended(group.run.state)) continue;
     ++groups[std::string{name_of(group.run.state)}];
     tasks["pending"] += group.run.counts.pending;
     tasks["running"] += group.run.counts.running;
     taken_gpus += group.run.placement->gpus.size();
+    if (group.run.sampling->stuck) ++stuck;
   }
   page.add("groups", "Groups that have not ended.", "state", groups);
+  page.add("groups_stuck", "Running groups that look stuck.", stuck);
   page.add("tasks", "Tasks that have not ended.", "state", tasks);
   page.add("gpus", "Devices that the daemon hands out.", core.settings().gpus.size());
   page.add("gpus_taken", "Devices that groups hold.", taken_gpus);

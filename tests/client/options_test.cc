@@ -49,6 +49,8 @@ class OptionTable : public testing::Test {
         {"DIR", {fmt::format("'{}/sub'", folder), folder + "/sub"}},
         {"numa_binding", {"'core-complex'", "core-complex"}},
         {"stop|warn", {"'warn'", "warn"}},
+        {"stall", {"'auto'", "auto"}},
+        {"REGEX", {"'step'", "step"}},
         {"name", {"'word'", "word", "group word"}},
         {"kind", {"'service'", "", "service a"}},
         {"command", {"['y', 'z']", "y z"}},

@@ -169,5 +169,19 @@ TEST_F(TwoNodes, ANewDaemonThatFindsThatTimeUsedUpStillHearsEtcd) {
        "missing: node rank 1"});
 }
 
+TEST_F(TwoNodes, AreStuckOnlyOnceTheRanksOfBothStandStill) {
+  both_arrive();
+  after(2s);
+  a.samples({{.names = {"rank.0"}, .count = 1, .activity = Activity::waits, .summary = "barrier"}},
+            20s)
+      .then({});
+  b.samples({{.names = {"rank.1"}, .count = 1, .place = 1, .summary = "load"}}, 20s)
+      .then({"b: note: group 1 looks stuck: rank.1 has not moved for 20s, in load",
+             "b: note:   rank.0 waits for it in barrier", "b: launch stacks",
+             "a: note: group 1 looks stuck: rank.1 has not moved for 20s, in load",
+             "a: note:   rank.0 waits for it in barrier", "a: launch stacks"});
+  b.samples({}).then({"b: note: group 1 moves again", "a: note: group 1 moves again"});
+}
+
 }  // namespace
 }  // namespace tether::core

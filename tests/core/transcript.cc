@@ -112,6 +112,19 @@ void Machine::prints(const std::string& name) { keeper(name).signs.output_at = w
 
 void Machine::beats(const std::string& name) { keeper(name).signs.beat_at = world_.now().time; }
 
+Lines Machine::samples(std::vector<StillRanks> ranks, Duration still_for, Duration longest_wait) {
+  return reports("sampler", [&](AttemptReport& report) {
+    report.standstill = {world_.now().time - still_for, longest_wait, std::move(ranks)};
+  });
+}
+
+std::string Machine::sampler() const {
+  for (const auto& [key, arguments] : sampler_arguments_) {
+    if (keepers_.contains(key) && !keepers_.at(key).gone) return arguments;
+  }
+  return "";
+}
+
 Lines Machine::joins(const std::string& name, std::optional<GroupId> group, std::string task,
                      std::optional<Duration> lease) {
   Member who{.name = name, .lease = lease, .request_id = name};
@@ -168,7 +181,8 @@ void Machine::act(const Launch& launch) {
   const std::string name = name_of(key);
   if (const auto known = keepers_.find(key); known != keepers_.end()) {
     found_.push_back(known->second);
-    return say("find " + name);
+    if (key.role != Role::sampler) say("find " + name);
+    return;
   }
   const Now now = world_.now();
   const int pid = 100 + static_cast<int>(keepers_.size());
@@ -184,6 +198,14 @@ void Machine::act(const Launch& launch) {
     return post(report);
   }
   post(report);
+  if (key.role == Role::sampler) {
+    const std::vector<std::string>& argv = launch.program.value().argv;
+    std::string& text = sampler_arguments_[key] =
+        fmt::format("{} {} {}", common::format_duration(Duration{std::stoll(argv[1])}),
+                    common::format_duration(Duration{std::stoll(argv[2])}), argv[3]);
+    for (std::size_t i = 4; i < argv.size(); i += 3) text += " " + argv[i] + " " + argv[i + 1];
+    return;
+  }
   std::string line = "launch " + name;
   if (key.role == Role::task) {
     if (key.attempt > 1) line += fmt::format(" #{}", key.attempt);
@@ -197,6 +219,11 @@ void Machine::act(const Stop& stop) {
   AttemptReport& report = keepers_.at(stop.key);
   if (report.gone) return;
   const Time now = world_.now().time;
+  if (stop.key.role == Role::sampler) {
+    report.exit = {.signal = kSigKill, .at = now};
+    report.gone = true;
+    return post(report);
+  }
   if (!report.stopped_at && !report.exit) {
     report.stopped_at = now;
     report.stopped_with_group = stop.with_group;
@@ -274,6 +301,7 @@ std::string Machine::name_of(const AttemptKey& key) const {
   if (key.role == Role::stacks) return "stacks";
   if (key.role == Role::report) return "report";
   if (key.role == Role::etcd) return key.attempt == 1 ? "etcd" : "removal of etcd";
+  if (key.role == Role::sampler) return "sampler";
   if (key.role == Role::cleanup) {
     return "clean-up of " + group.resources->all.at(ResourceId{key.index}).name;
   }

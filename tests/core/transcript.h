@@ -5,8 +5,8 @@
 //   exits("db", 1).then({"stop web: SIGTERM, kill in 10s"});
 //
 // What no test is about happens at once and has no line: a keeper starts its task and answers a
-// poll, ports are found, changes are committed, and an ended group loses its scratch folder and is
-// archived.
+// poll, a sampler starts or is killed, ports are found, changes are committed, and an ended group
+// loses its scratch folder and is archived.
 #pragma once
 
 #include <gtest/gtest.h>
@@ -86,6 +86,11 @@ class Machine {
   // The keeper tells of these two only when it is polled, or has something else to report.
   void prints(const std::string& name);
   void beats(const std::string& name);
+  // The latest sampler says that these ranks have stood still for so long, or with none that they
+  // move.
+  Lines samples(std::vector<StillRanks> ranks, Duration still_for = {}, Duration longest_wait = {});
+  // The arguments of the sampler that runs, without its targets' processes. Empty if none does.
+  std::string sampler() const;
 
   // With no task, it joins from outside.
   Lines joins(const std::string& name, std::optional<GroupId> group, std::string task = "",
@@ -135,6 +140,7 @@ class Machine {
   std::map<std::string, AttemptKey> latest_;
   std::map<AttemptKey, int> stop_signals_;
   std::set<AttemptKey> paused_;
+  std::map<AttemptKey, std::string> sampler_arguments_;
   std::vector<AttemptReport> found_;  // For a new daemon's Recovered.
   std::map<std::string, MemberId> member_ids_;
 };

@@ -35,6 +35,7 @@ def test_metrics_count_what_happens_and_satisfy_promtool(tether):
         text = get(address)[1]
     assert {
         'tether_groups{state="queued"} 2',
+        "tether_groups_stuck 0",
         'tether_groups_ended_total{state="failed"} 1',
         'tether_causes_total{kind="exit"} 1',
         'tether_causes_total{kind="early_exit"} 0',

@@ -377,3 +377,12 @@ def test_a_name_server_that_never_answers_does_not_hold_up_the_daemon(tether):
     assert tether("run", "--", "echo", "served").out == "served\n"
     tether("daemon", "stop")
     server.process.terminate()
+
+
+def test_a_hang_on_one_node_is_found_by_all(nodes):
+    waits = "mkfifo fifo.$RANK; exec cat fifo.$RANK"
+    options = ["--stall", "auto", "--stall-floor", "2s"]
+    runs = nodes.run(*options, *by_rank(None, IDLE, others=waits))
+    cause = nodes.verdict(runs, 124)
+    assert (cause["kind"], cause["task"]) == ("stall", "rank.1")
+    assert cause["evidence"][0].startswith("rank.0, rank.2 wait for it in ")

@@ -30,7 +30,9 @@ class ClusterSimulation {
                                        .job = "job",
                                        .nodes = nodes,
                                        .timeout = kMeetingTime,
-                                       .lease = kLease}};
+                                       .lease = kLease},
+        .when_stuck = chance_.one_in(3) ? core::WhenStuck::stop : core::WhenStuck::warn,
+        .stall_floor = 2s};
     // Crashes would otherwise hit at nearly every renewal of a lease.
     world_.faults.crash *= 3;
     for (std::uint32_t i = chance_.one_in(8) ? 1 : 0; i < nodes; ++i) add_node(spec);

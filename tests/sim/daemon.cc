@@ -164,6 +164,11 @@ void Daemon::carry_out(const core::Poll& poll) {
   });
 }
 
+void Daemon::carry_out(const core::FindRanks& search) {
+  if (!world_.chance.one_in(4)) return;
+  later(world_.latency(), [this, id = search.group] { driver_.step(core::RanksFound{id}); });
+}
+
 void Daemon::carry_out(const core::LockSettled& settled) {
   const core::LockTable::Entry* entry = core().locks().find(settled.id);
   if (settled.fence == 0 || entry == nullptr) return;

@@ -66,6 +66,7 @@ class Daemon : private driver::Host {
   void carry_out(const core::WatchOwner& watch);
   void carry_out(const core::AllocatePorts& request);
   void carry_out(const core::Poll& poll);
+  void carry_out(const core::FindRanks& search);
   void carry_out(const core::WatchMember& watch);
   void carry_out(const core::LockSettled& settled);
   void carry_out(const core::EtcdRequest& request);
@@ -77,6 +78,7 @@ class Daemon : private driver::Host {
   void carry_out(const core::ReadGuards& /*read*/) {}
   void carry_out(const core::Changed& /*changed*/) {}
   void carry_out(const core::Ended& /*ended*/) {}
+  void carry_out(const core::FoundStuck& /*found*/) { world_.count("stuck"); }
   void carry_out(const core::Notice& /*notice*/) {}
   void carry_out(const core::MemberChanged& /*changed*/) {}
   void watch_process(int pid, core::Event death);

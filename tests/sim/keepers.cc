@@ -81,6 +81,7 @@ void Keepers::claim(Attempt& attempt, const core::Launch& launch) {
     throw Violation{"an attempt runs at most once", describe(launch.key)};
   }
   start(attempt, *launch.program);
+  if (launch.key.role == core::Role::sampler) sample(attempt, world_.chance.below(4));
 }
 
 void Keepers::start(Attempt& attempt, const core::Program& program) {
@@ -105,6 +106,21 @@ void Keepers::start(Attempt& attempt, const core::Program& program) {
     const Action end = [this, &attempt, exit] { end_first(attempt, exit); };
     if (!attempt.paused) return end();
     attempt.when_resumed = end;
+  });
+}
+
+// The ranks stand still and move again, in turns.
+void Keepers::sample(Attempt& attempt, int rounds) {
+  if (rounds == 0) return;
+  later(world_.chance.up_to(5s), [this, &attempt, rounds] {
+    if (!attempt.first_alive) return;
+    std::optional<core::Standstill>& found = attempt.record.standstill;
+    const bool stood_still = found && !found->ranks.empty();
+    found = {.since = world_.now().time};
+    if (!stood_still)
+      found->ranks = {{.names = {"any"}, .count = 2, .activity = core::Activity::waits}};
+    report(attempt);
+    sample(attempt, rounds - 1);
   });
 }
 

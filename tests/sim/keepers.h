@@ -62,6 +62,7 @@ class Keepers {
   void later(Duration delay, Action action);
   void claim(Attempt& attempt, const core::Launch& launch);
   void start(Attempt& attempt, const core::Program& program);
+  void sample(Attempt& attempt, int rounds);
   void obey(Attempt& attempt, const core::Stop& stop);
   void obey(Attempt& attempt, const core::SetPaused& pause);
   void obey(Attempt& attempt, const core::SendSignal& signal);

@@ -94,7 +94,8 @@ bool is_right(const core::Cause& cause, const Machine& machine, const core::Grou
 // Its cause is simply the first thing that went wrong.
 bool is_plain(const core::Group& group, const Interrupts& interrupts) {
   return !interrupts.is_elaborate && !group.spec.rendezvous && group.spec.max_restarts == 0 &&
-         !group.spec.stall && group.run.attempt.cause->kind != CauseKind::dependency &&
+         !group.spec.stall && group.spec.when_stuck != core::WhenStuck::stop &&
+         group.run.attempt.cause->kind != CauseKind::dependency &&
          std::ranges::all_of(group.task_specs, [](const core::TaskSpec& spec) {
            return spec.restart == core::RestartPolicy::never && !spec.is_service() &&
                   !spec.heartbeat && spec.after.empty();
@@ -121,6 +122,8 @@ void require(bool holds, const char* invariant, const core::Group& group) {
 void check_live_group(Machine& machine, const core::Group& group, core::WallTime recovered_at) {
   const core::GroupRun& run = group.run;
   if (machine.world.now().wall - recovered_at > kSlack) check_stops(machine, group);
+  require(!run.sampling->stuck || (group.is_going() && run.state == GroupState::running),
+          "only a running group is stuck", group);
   if (!group.is_going()) return;
   require(group.spec.keep_going || std::ranges::none_of(group.tasks,
                                                         [](const core::Task& task) {
@@ -184,6 +187,7 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
     require(key.group != group.id() || machine.keepers.attempt(key).unkillable, kNothingAlive,
             group);
   }
+  require(!run.sampling->stuck, "only a running group is stuck", group);
   require(run.counts.pending + run.counts.running == 0, kNothingAlive, group);
   for (const auto& [id, resource] : group.resources->all) {
     require(has_ended(resource.state), "an ended group holds no resource", group);
@@ -199,6 +203,8 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
   }
   if (succeeded) return;
   if (run.attempt.cause->kind == CauseKind::stall) machine.world.count("stall");
+  if (run.attempt.cause->message.starts_with("the ranks have"))
+    machine.world.count("stop when stuck");
   if (run.attempt.cause->kind == CauseKind::timeout) machine.world.count("timeout");
   if (lived_through_reboot(machine, group) || !is_plain(group, interrupts)) return;
   require(is_right(*run.attempt.cause, machine, group, interrupts), kRightCause, group);

@@ -103,6 +103,10 @@ void Workload::submit() {
 void Workload::elaborate(core::Submit& request) {
   if (chance_.one_in(4)) request.spec.max_restarts = 1 + chance_.below(2);
   if (chance_.one_in(5)) request.spec.stall = chance_.up_to(10s);
+  if (chance_.one_in(4)) {
+    request.spec.when_stuck = core::WhenStuck::stop;
+    request.spec.stall_floor = 1s + chance_.up_to(5s);
+  }
   if (chance_.one_in(3)) request.spec.queue = "queue";
   if (const auto& groups = daemon_->core().groups(); !groups.empty() && chance_.one_in(5)) {
     request.after.push_back({groups.rbegin()->first});

@@ -21,7 +21,7 @@ auto unstored(const core::Task& task) { return task.standing; }
 auto unstored(const core::Node& node) { return unstored(node.report.evidence.at(0).task); }
 auto unstored(const core::GroupRun& run) {
   return std::tuple{run.attempt.watch->alive_at, run.attempt.work_ended_at,
-                    run.placement->queue_is_paused};
+                    run.placement->queue_is_paused, run.sampling->start_at};
 }
 
 std::string packed(const json& value) {

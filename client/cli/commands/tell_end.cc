@@ -26,12 +26,13 @@ int tell_end(Invocation& invocation) {
 }  // namespace
 
 Command tell_end_command() {
-  return {.name = "tell-end",
-          .summary = "Run CMD with the JSON of the group in FILE; the daemon runs this for on_end",
-          .operands = {"FILE", 1, 1},
-          .takes_program = true,
-          .hidden = true,
-          .run = tell_end};
+  return {
+      .name = "tell-end",
+      .summary = "Run CMD with the JSON of the group in FILE; the daemon runs this for its hooks",
+      .operands = {"FILE", 1, 1},
+      .takes_program = true,
+      .hidden = true,
+      .run = tell_end};
 }
 
 }  // namespace tether::cli

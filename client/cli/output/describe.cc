@@ -58,6 +58,13 @@ std::string cause_line(const Cause& cause) {
          (cause.message.empty() ? std::string{to_string(cause.kind)} : cause.message);
 }
 
+void add_stuck_rows(Table& table, const GroupStatus& group) {
+  if (!group.stuck) return;
+  table.add({"", "looks stuck", "since " + local_time(group.stuck->since)});
+  table.add({"", "", group.stuck->summary});
+  for (const std::string& sentence : group.stuck->evidence) table.add({"", "", sentence});
+}
+
 std::string counts_line(const TaskCounts& counts) {
   const std::pair<unsigned, const char*> parts[] = {
       {counts.running, " running"},         {counts.pending, " pending"},

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "client/cli/output/table.h"
 #include "tether/logs.h"
 #include "tether/status.h"
 
@@ -31,6 +32,9 @@ std::string outcome_line(const GroupStatus& group);
 
 // "rank.2: exited with code 1".
 std::string cause_line(const Cause& cause);
+
+// Says since when the group looks stuck, and where. Nothing if it does not.
+void add_stuck_rows(Table& table, const GroupStatus& group);
 
 // "2 succeeded, 1 failed".
 std::string counts_line(const TaskCounts& counts);

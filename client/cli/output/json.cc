@@ -43,6 +43,15 @@ Json or_null(const std::optional<Cause>& cause) {
           {"host_fault", cause->host_fault}};
 }
 
+Json or_null(const std::optional<Stuck>& stuck) {
+  if (!stuck) return nullptr;
+  return {{"task", or_null(stuck->task)},
+          {"rank", or_null(stuck->rank)},
+          {"since", utc_time(stuck->since)},
+          {"summary", stuck->summary},
+          {"evidence", stuck->evidence}};
+}
+
 Json attempts_array(const std::vector<Attempt>& attempts) {
   Json array = Json::array();
   for (const Attempt& attempt : attempts) {
@@ -120,6 +129,7 @@ Json summary_object(const GroupStatus& group) {
           {"ended_at", or_null(group.ended_at)},
           {"cause", or_null(group.cause)},
           {"first_failure", or_null(group.first_failure)},
+          {"stuck", or_null(group.stuck)},
           {"command", std::move(command)},
           {"parent", or_null(group.parent)},
           {"counts", counts_object(group.counts)},

@@ -57,6 +57,9 @@ enum class StopScope { all, main };
 
 enum class OnStall { stop, warn };
 
+// What happens when samples of a group's processes show no progress. `stop` is `--stall auto`.
+enum class WhenStuck { warn, stop, off };
+
 // How to tell that a task is ready. All that are set must hold. With none, it is ready once it has
 // started.
 struct Readiness {
@@ -190,6 +193,10 @@ struct GroupSpec {
   std::vector<std::string> free_ports{};
   std::vector<Cleanup> cleanups{};  // Run at the end, the last one first, if the group started.
   std::optional<Rendezvous> rendezvous{};
+  WhenStuck when_stuck = WhenStuck::warn;
+  // WhenStuck::stop stops no group that has moved within this time. Default: 5 minutes.
+  std::optional<Duration> stall_floor{};
+  std::string stall_match{};  // In RE2's syntax. For `stall`, only lines that match count.
 };
 
 }  // namespace tether

@@ -83,6 +83,15 @@ struct Cause {
   bool host_fault = false;         // The host's hardware has failed, and not the program.
 };
 
+// Samples of a group's processes show that none of them makes progress.
+struct Stuck {
+  std::string task{};                   // The task to blame. Empty if there is no such one.
+  std::optional<unsigned> rank{};       // As in Cause.
+  Time since{};                         // When the group last moved.
+  std::string summary{};                // One line, with the task's name and where it is.
+  std::vector<std::string> evidence{};  // Where the others are, a sentence each.
+};
+
 // An attempt of a group or of a task that was followed by another.
 struct Attempt {
   unsigned attempt = 0;          // Counts from 1.
@@ -185,6 +194,7 @@ struct GroupStatus {
   bool batch = false;                       // Its tasks are items.
   std::string user{};                       // Whose it is.
   bool restricted = false;  // It is another user's, so its name, command and cause say nothing.
+  std::optional<Stuck> stuck{};  // While it looks stuck.
 };
 
 // Something that happened.

@@ -22,6 +22,7 @@ from .spec import (
     TaskSpec,
     TerminalSize,
     Tls,
+    WhenStuck,
 )
 from .status import (
     Attempt,
@@ -44,6 +45,7 @@ from .status import (
     ResourceStatus,
     StackGroup,
     Stacks,
+    Stuck,
     TaskCounts,
     TaskKind,
     TaskState,
@@ -92,6 +94,7 @@ __all__ = [
     "StallGuard",
     "StopScope",
     "Stopped",
+    "Stuck",
     "Surroundings",
     "Target",
     "TaskCounts",
@@ -102,4 +105,5 @@ __all__ = [
     "TerminalSize",
     "ThreadStack",
     "Tls",
+    "WhenStuck",
 ]

@@ -44,6 +44,14 @@ class OnStall(enum.StrEnum):
     WARN = enum.auto()
 
 
+class WhenStuck(enum.StrEnum):
+    """What happens when samples of a group's processes show no progress."""
+
+    WARN = enum.auto()
+    STOP = enum.auto()  # As `--stall auto`.
+    OFF = enum.auto()
+
+
 @dataclass(kw_only=True)
 class ResourceLimit:
     """One limit of setrlimit(2)."""
@@ -225,3 +233,6 @@ class GroupSpec:
     free_ports: Sequence[str] = ()  # Names of variables, which are set to free TCP ports.
     cleanups: Sequence[Cleanup] = ()  # Run at the end, the last one first.
     rendezvous: Rendezvous | None = None
+    when_stuck: WhenStuck = WhenStuck.WARN
+    stall_floor: Duration | None = None  # The least wait before WhenStuck.STOP. Default: 5 minutes.
+    stall_match: str = ""  # In RE2's syntax. For `stall`, only lines that match count.

@@ -183,6 +183,17 @@ class TaskCounts:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Stuck:
+    """Samples of a group's processes show that none of them makes progress."""
+
+    task: str  # The task to blame. Empty if there is no such one.
+    rank: int | None
+    since: datetime  # When the group last moved.
+    summary: str  # One line, with the task's name and where it is.
+    evidence: tuple[str, ...]  # Where the others are, a sentence each.
+
+
+@dataclass(frozen=True, kw_only=True)
 class GroupStatus:
     """A group at one moment. In a summary, `tasks`, `resources` and `members` are empty."""
 
@@ -215,6 +226,7 @@ class GroupStatus:
     batch: bool
     user: str
     restricted: bool  # It is another user's, so its name, command and cause say nothing.
+    stuck: Stuck | None = None  # While it looks stuck.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -22,6 +22,14 @@ std::optional<T> if_set(bool is_set, T value) {
   return is_set ? std::optional<T>{std::move(value)} : std::nullopt;
 }
 
+Stuck stuck_from(const v1::Stuck& stuck) {
+  return {.task = stuck.task(),
+          .rank = if_set(stuck.has_rank(), stuck.rank()),
+          .since = from_wire(stuck.since()),
+          .summary = stuck.summary(),
+          .evidence = {stuck.evidence().begin(), stuck.evidence().end()}};
+}
+
 template <typename Wire>
 std::vector<Attempt> attempts_from(const Wire& attempts) {
   std::vector<Attempt> converted;
@@ -135,7 +143,8 @@ GroupStatus summary_from_wire(const v1::Group& group) {
           .stored_stacks = group.stored_stacks(),
           .batch = group.batch(),
           .user = group.user(),
-          .restricted = group.restricted()};
+          .restricted = group.restricted(),
+          .stuck = if_set(group.has_stuck(), stuck_from(group.stuck()))};
 }
 
 GroupStatus from_wire(const v1::Group& group) {

@@ -180,6 +180,9 @@ v1::GroupSpec to_wire(const GroupSpec& group) {
   if (group.stall) *wire.mutable_stall() = to_wire(*group.stall);
   wire.set_warn_on_stall(group.on_stall == OnStall::warn);
   if (group.settle) *wire.mutable_settle() = to_wire(*group.settle);
+  wire.set_when_stuck(static_cast<v1::WhenStuck>(static_cast<int>(group.when_stuck) + 1));
+  if (group.stall_floor) *wire.mutable_stall_floor() = to_wire(*group.stall_floor);
+  wire.set_stall_match(checked_text(group.stall_match, "the pattern of stall_match"));
   wire.set_max_restarts(group.max_restarts);
   wire.set_queue(checked_text(group.queue, "the queue name"));
   wire.set_priority(group.priority);

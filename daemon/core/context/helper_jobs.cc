@@ -61,8 +61,12 @@ void JobRunner::kill() {
 
 void JobRunner::save() {
   Unsaved& unsaved = context_.save(group_);
-  TimerKind timer = role_ == Role::stacks ? TimerKind::stacks : TimerKind::report;
-  if (role_ == Role::cleanup) {
+  TimerKind timer = TimerKind::report;
+  if (role_ == Role::stacks) {
+    timer = TimerKind::stacks;
+  } else if (role_ == Role::sampler) {
+    timer = TimerKind::sampler;
+  } else if (role_ == Role::cleanup) {
     unsaved.resources.insert(ResourceId{index_});
     timer = TimerKind::cleanup;
   } else if (role_ == Role::probe) {

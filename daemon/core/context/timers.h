@@ -16,6 +16,8 @@ enum class TimerKind : std::uint8_t {
   stall,
   settle,
   outsiders,
+  sampler_start,
+  stuck,
   meeting,  // For the other nodes to come and, once they have, for the lease.
   // `index` is the task's.
   task_timeout,
@@ -32,6 +34,7 @@ enum class TimerKind : std::uint8_t {
   probe,
   stacks,
   etcd,
+  sampler,
 };
 
 struct TimerKey {

@@ -77,7 +77,7 @@ void Lifecycle::on_stacks(GroupId id, const Watchdog::Findings& findings) {
     if (!request.holds_stop() || group.spec.rendezvous) continue;
     if (request.kind == StackRequest::Kind::settled) {
       name_stuck_task(group, findings);
-    } else {
+    } else if (request.kind != StackRequest::Kind::stuck) {
       add_to_cause(group, request, findings, state.now());
     }
     if (request.accused) state.touch(group, *request.accused);

@@ -89,7 +89,8 @@ void on_report_written(State& state, Group& group, const std::optional<JobRunner
 // For a group that is stopping, and whose tasks have all ended.
 void close_group(State& state, Group& group) {
   GroupRun& run = group.run;
-  if (run.stacks->job.is_running() || awaits_verdict(group)) return;
+  if (run.stacks->job.is_running() || run.sampling->job.is_running() || awaits_verdict(group))
+    return;
   if (run.attempt.deciding_task) rank_for_good(state, group);
   if (!group.members->all.empty()) return;
   const bool restarts = will_restart(group);

@@ -33,6 +33,7 @@ struct Program {
   bool is_item = false;            // Of a batch.
   bool has_peers = false;          // So the end of its output matters even if it succeeds.
   std::uint64_t failure_tail = 0;  // So many bytes of its output are read if it fails.
+  std::string life_pattern;        // If set, only lines of output that match it are signs of life.
 };
 
 // Starts an attempt, or finds it if it was started before. AttemptReports follow, the last of them
@@ -92,6 +93,13 @@ struct Poll {
   std::optional<TaskIndex> task;
 };
 
+// Looks below these keepers for ranks that a launcher has started. Answered by RanksFound, if
+// there are any.
+struct FindRanks {
+  GroupId group{};
+  std::vector<ProcessId> keepers;
+};
+
 // Answered by MemberDied, if all of these die before the member has gone.
 struct WatchMember {
   MemberId member{};
@@ -147,6 +155,11 @@ struct Ended {
   GroupId group{};
 };
 
+// A new daemon says it again for a group that is still stuck.
+struct FoundStuck {
+  GroupId group{};
+};
+
 // Something that a person who watches the group should hear of.
 struct Notice {
   GroupId group{};
@@ -164,8 +177,9 @@ struct LockSettled {
   std::uint64_t fence = 0;  // 0: it was not granted.
 };
 
-using Effect = std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner,
-                            AllocatePorts, Poll, WatchMember, ReadGuards, EtcdRequest, ConfirmPort,
-                            Changed, Ended, Notice, MemberChanged, LockSettled>;
+using Effect =
+    std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner, AllocatePorts,
+                 Poll, FindRanks, WatchMember, ReadGuards, EtcdRequest, ConfirmPort, Changed, Ended,
+                 FoundStuck, Notice, MemberChanged, LockSettled>;
 
 }  // namespace tether::core

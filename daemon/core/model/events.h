@@ -170,6 +170,7 @@ struct AttemptReport {
   Symptom symptom;                       // Of a task, with `exit`.
   bool killed_for_memory = false;        // The kernel killed one of its processes, says its cgroup.
   std::vector<std::string> error_lines;  // What tether-stacks has written to stderr.
+  std::optional<Standstill> standstill;  // What tether-sampler has last said.
 };
 
 // The keepers have said all that they knew at `asked_at`, or will not answer.
@@ -177,6 +178,10 @@ struct Polled {
   GroupId group{};
   std::optional<TaskIndex> task;
   Time asked_at;
+};
+
+struct RanksFound {
+  GroupId group{};
 };
 
 struct GuardsRead {
@@ -274,9 +279,9 @@ struct Recovered {
 using Event =
     std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue, Join,
                  Leave, Renew, ReportFailure, WatchGuards, AddResource, ReleaseResource,
-                 AcquireLock, ReleaseLock, Reconfigure, ShutDown, AttemptReport, Polled, GuardsRead,
-                 MemberDied, OwnerDied, PortsAllocated, EtcdNews, OtherNodesLeft, PortStored, Tick,
-                 SubmissionFailed, Archived, Restored, Recovered>;
+                 AcquireLock, ReleaseLock, Reconfigure, ShutDown, AttemptReport, Polled, RanksFound,
+                 GuardsRead, MemberDied, OwnerDied, PortsAllocated, EtcdNews, OtherNodesLeft,
+                 PortStored, Tick, SubmissionFailed, Archived, Restored, Recovered>;
 
 // What a request came to. The client is told once the changes are committed.
 struct Answer {

@@ -141,6 +141,7 @@ struct GroupRun {
   Owned<Admission, Placement> placement;
   Owned<Resources, std::uint32_t> resource_peak;
   Owned<Watchdog, GroupStacks> stacks;
+  Owned<StuckDetector, GroupSampling> sampling;
   Owned<Nodes, NodeIdentity> node;
   Owned<PrivateEtcd, EtcdJob> etcd;
 

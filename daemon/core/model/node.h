@@ -71,6 +71,7 @@ struct NodeReport {
   bool is_done = false;  // Its processes are gone.
   bool has_left = false;
   bool is_final = false;
+  std::vector<StillRanks> still_ranks;  // As in Standstill.
 
   std::optional<Cause> cause;  // What has gone wrong on this node.
   bool is_decisive = false;    // The cause is a failure or an interrupt, not a fallback.

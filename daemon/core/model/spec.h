@@ -48,6 +48,7 @@ struct TerminalSize {
 
 enum class TaskKind : std::uint8_t { job = 1, service = 2, setup = 3 };
 enum class RestartPolicy : std::uint8_t { never = 1, on_failure = 2, always = 3 };
+enum class WhenStuck : std::uint8_t { warn = 1, stop = 2, off = 3 };
 enum class ResourceKind : std::uint8_t { path = 1, shm = 2, command = 3, callback = 4 };
 
 struct Readiness {
@@ -163,6 +164,9 @@ struct GroupSpec {
   std::vector<ResourceSpec> cleanups;
   Account account;
   std::optional<Rendezvous> rendezvous;
+  WhenStuck when_stuck = WhenStuck::warn;
+  Duration stall_floor = std::chrono::minutes{5};
+  std::string stall_match;
 };
 
 }  // namespace tether::core

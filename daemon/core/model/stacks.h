@@ -1,4 +1,5 @@
-// What the core knows about stacks. The frames themselves are the output of tether-stacks.
+// What the core knows of where tasks are: from one taking of their stacks, and from repeated
+// samples. The frames themselves are the output of tether-stacks.
 #pragma once
 
 #include <cstdint>
@@ -35,7 +36,8 @@ struct StackSummary {
 // A reason to take stacks.
 struct StackRequest {
   // `settled`: a victim has failed, and no culprit has shown itself in time.
-  enum class Kind { by_user, warning, timeout, stall, settled };
+  // `stuck`: samples have named the cause already, and the stacks are only kept.
+  enum class Kind { by_user, warning, timeout, stall, settled, stuck };
 
   Kind kind = Kind::by_user;
   std::optional<TaskRange> tasks;    // None: the whole group, and its members from outside.
@@ -65,6 +67,64 @@ struct GroupStacks {
     if (job.is_running() && !done.empty() && done.back().job == job.attempt) done.pop_back();
     return done;
   }
+};
+
+// What a rank does while it makes no progress.
+enum class Activity : std::uint8_t {
+  stopped = 1,
+  spins = 2,
+  polls = 3,
+  sleeps = 4,
+  blocked = 5,
+  asks = 6,    // It waits for an answer from outside the group.
+  serves = 7,  // It waits for a client.
+  waits = 8,   // For other ranks.
+};
+
+// Ranks that stand still in the same place.
+struct StillRanks {
+  std::vector<std::string> names;  // The first few.
+  std::uint32_t count = 0;
+  Activity activity = Activity::blocked;
+  std::uint64_t place = 0;  // Equal for equal stacks, on any node.
+  std::string summary;      // "read_shard (data.py:88)"
+  bool in_collective = false;
+
+  bool operator==(const StillRanks&) const = default;
+};
+
+// What tether-sampler has found on one node.
+struct Standstill {
+  Time since;
+  Duration longest_wait{};        // That the ranks have come through.
+  std::vector<StillRanks> ranks;  // All of them, or none if any has moved lately.
+
+  bool operator==(const Standstill&) const = default;
+};
+
+// What users are told of a group that is stuck.
+struct Stuck {
+  std::string task;  // Empty if no one task is to blame.
+  std::optional<std::uint32_t> rank;
+  WallTime since;
+  std::string summary;
+  std::vector<std::string> evidence;
+};
+
+struct GroupSampling {
+  HelperJob job;
+  std::uint32_t failures = 0;  // Of that job.
+  bool is_outdated = false;    // It is to be replaced, as when a task has started since.
+  // When to start it, or to look for ranks that it would sample. Not stored.
+  std::optional<Time> start_at;
+  bool has_launcher = false;  // Ranks have been found inside a task.
+  Duration longest_wait{};    // Over all attempts.
+  Standstill standstill;
+
+  std::optional<Stuck> stuck;
+  Time still_since;  // Of `stuck`.
+  std::uint32_t times_stuck = 0;
+  std::optional<Time> stop_at;
 };
 
 }  // namespace tether::core

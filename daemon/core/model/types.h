@@ -67,14 +67,18 @@ inline constexpr ProcessId kRemoteOwner{};
 
 // What a keeper runs: one of the user's tasks, or a helper job, which users do not see.
 enum class Role : std::uint8_t {
-  task = 0,     // `index` is the task's.
-  cleanup = 1,  // `index` is the resource's id.
-  report = 2,   // Writes report.json.
-  probe = 3,    // Waits for a task to be ready. `index` is the task's.
-  stacks = 4,   // Takes stacks.
-  hook = 5,     // Tells of the end of a group, which has left the core by then.
-  etcd = 7,     // Runs a private etcd, and then removes its files.
+  task = 0,        // `index` is the task's.
+  cleanup = 1,     // `index` is the resource's id.
+  report = 2,      // Writes report.json.
+  probe = 3,       // Waits for a task to be ready. `index` is the task's.
+  stacks = 4,      // Takes stacks.
+  hook = 5,        // Tells of the end of a group, which has left the core by then.
+  etcd = 7,        // Runs a private etcd, and then removes its files.
+  sampler = 8,     // Tells when the ranks stand still.
+  stuck_hook = 9,  // Tells of a group that is stuck, and is unknown to the core.
 };
+
+inline bool is_hook(Role role) { return role == Role::hook || role == Role::stuck_hook; }
 
 // One run of one command. It is started at most once.
 struct AttemptKey {
@@ -91,6 +95,7 @@ class Members;
 class Nodes;
 class PrivateEtcd;
 class Resources;
+class StuckDetector;
 class Watchdog;
 
 // A piece of a group that anyone may read and only `Part` may edit. The parts are handed a const

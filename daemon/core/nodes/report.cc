@@ -57,6 +57,7 @@ NodeReport report_of(const Group& group) {
       .is_done = group.active.empty() && run.counts.pending == 0 && !run.stacks->job.is_running(),
       .has_left = run.outcome || (is_stopping && !group.roster()),
       .is_final = run.restarts.ruled_out,
+      .still_ranks = run.sampling->standstill.ranks,
       .interruption = attempt.interruption};
   if (has_own_cause(attempt)) {
     report.cause = attempt.cause;

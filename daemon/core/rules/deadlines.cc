@@ -52,6 +52,10 @@ std::optional<Time> readiness_deadline(const Group& group, TaskIndex task) {
   return after_silence(group, *signs, signs->started_at, group.spec_of(task).ready_timeout);
 }
 
+Duration least_wait(const GroupSpec& spec) {
+  return std::min<Duration>(std::chrono::seconds{20}, spec.stall_floor);
+}
+
 std::optional<Time> stall_deadline(const Group& group) {
   const GroupAttempt& attempt = group.run.attempt;
   const bool is_idle =

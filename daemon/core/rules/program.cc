@@ -9,6 +9,7 @@
 
 #include "common/gpus/visible_gpus.h"
 #include "common/shell.h"
+#include "daemon/core/rules/deadlines.h"
 
 namespace tether::core {
 namespace {
@@ -55,7 +56,7 @@ class Environment {
   std::map<std::string, std::size_t, std::less<>> places_;
 };
 
-// Tasks past so many are left out of a taking of stacks.
+// Tasks past so many are left out of a taking of stacks, and are not sampled.
 constexpr std::size_t kMostStackTargets = 5000;
 
 std::string text_of(ProcessId process) {
@@ -168,7 +169,8 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
       .quota = spec.quota,
       .account = group.spec.account,
       .is_item = spec.is_batch(),
-      .has_peers = group.is_linked()};
+      .has_peers = group.is_linked(),
+      .life_pattern = group.spec.stall_match};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 
   if (!spec.numa_binding.empty()) {
@@ -293,6 +295,30 @@ Program etcd_program(const Settings& settings, const Group& group) {
 Program etcd_removal_program(const Settings& settings, const Group& group) {
   return own_program(settings, group,
                      {"tether-chore", "remove-scratch", etcd_folder(settings, group)});
+}
+
+Sampling sampling_of(const Group& group, TaskIndex task) {
+  const TaskSpec& spec = group.spec_of(task);
+  if (group.spec.when_stuck == WhenStuck::off) return Sampling::never;
+  if (spec.replicas > 0) return Sampling::always;
+  // To wait all day is a service's job.
+  if (group.spec.when_stuck == WhenStuck::stop && !spec.is_service()) return Sampling::always;
+  return spec.is_batch() ? Sampling::never : Sampling::if_ranks;
+}
+
+Program sampler_program(const Settings& settings, const Group& group) {
+  std::vector<std::string> argv{"tether-sampler", std::to_string(least_wait(group.spec).count()),
+                                std::to_string(group.run.sampling->longest_wait.count()),
+                                group.spec.when_stuck == WhenStuck::stop ? "stops" : "warns"};
+  for (const TaskIndex task : group.active) {
+    const Sampling sampling = sampling_of(group, task);
+    const TaskAttempt& attempt = group.attempt(task);
+    if (sampling == Sampling::never || !attempt.pid || argv.size() > 3 * kMostStackTargets)
+      continue;
+    argv.insert(argv.end(), {sampling == Sampling::always ? "--below" : "--ranks-below",
+                             group.task_name(task), text_of(attempt.keeper)});
+  }
+  return own_program(settings, group, std::move(argv));
 }
 
 Program report_program(const Settings& settings, const Group& group) {

@@ -16,6 +16,12 @@ Program probe_program(const Settings& settings, const Group& group, TaskIndex ta
 // For the group's `served_requests`.
 Program stacks_program(const Settings& settings, const Group& group);
 
+Program sampler_program(const Settings& settings, const Group& group);
+
+// Whether tether-sampler looks at a task. `if_ranks`: only at ranks that a launcher starts in it.
+enum class Sampling : std::uint8_t { never, if_ranks, always };
+Sampling sampling_of(const Group& group, TaskIndex task);
+
 inline constexpr std::chrono::milliseconds kStackTakingTime{8000};
 
 // The arguments that tell tether-stacks of the processes that these requests concern.

@@ -24,6 +24,8 @@ constexpr std::size_t kMostCpus = 8192;
 constexpr std::size_t kMostPorts = 256;
 constexpr std::size_t kMostCleanups = 1000;
 constexpr std::size_t kMostNeeds = 10'000;
+constexpr std::size_t kLongestStallMatch = 4096;
+constexpr Duration kLeastStallFloor = std::chrono::seconds{1};
 
 [[noreturn]] void refuse(const std::string& field, const std::string& problem) {
   throw Refusal{Refusal::Code::invalid, field + ": " + problem};
@@ -259,6 +261,12 @@ void validate(const GroupSpec& spec) {
   validate_timeout("timeout", spec.timeout);
   if (!spec.log_dir.empty()) validate_absolute_path("log_dir", spec.log_dir);
   validate_timeout("stall", spec.stall);
+  validate_duration("stall_floor", spec.stall_floor);
+  if (spec.stall_floor < kLeastStallFloor) refuse("stall_floor", "it must be at least 1s");
+  if (!spec.stall_match.empty() && !spec.stall) {
+    refuse("stall_match", "it needs a duration for stall, such as --stall 10m");
+  }
+  if (spec.stall_match.size() > kLongestStallMatch) refuse("stall_match", "it is over 4 KiB long");
   validate_duration("settle", spec.settle);
   if (spec.free_ports.size() > kMostPorts) refuse("free_ports", "more than 256 of them");
   for (const std::string& name : spec.free_ports) {

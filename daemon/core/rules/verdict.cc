@@ -95,6 +95,7 @@ class CauseFinder {
   }
 
   void add_stacks(Cause& cause) const {
+    if (cause.rank && !cause.evidence.empty()) return;  // Samples say more than one look does.
     const bool may_move = cause.task.empty() || cause.kind == CauseKind::stall;
     if (may_move && !stacks_.odd_task.empty() && stacks_.odd_task != cause.task) {
       if (!cause.task.empty()) cause.evidence.push_back(cause.task + std::string{kLateButAlike});

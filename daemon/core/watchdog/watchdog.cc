@@ -10,9 +10,6 @@
 namespace tether::core {
 namespace {
 
-// A timer that is later than this shows that the daemon stood still, and perhaps the whole machine.
-constexpr Duration kHeldUp = std::chrono::seconds{1};
-
 // No timer is set in the past, so one that fires late always means that the daemon was held up.
 std::optional<Time> not_before(Time now, std::optional<Time> deadline) {
   return deadline ? std::optional{std::max(*deadline, now)} : std::nullopt;
@@ -162,8 +159,9 @@ std::optional<Failure> Watchdog::on_polled(const Polled& polled) {
 
 std::optional<Failure> Watchdog::on_group_stall(const Group& group) {
   const Duration period = *group.spec.stall;
+  const std::string output = group.spec.stall_match.empty() ? "no output" : "no matching output";
   return stall(group, std::nullopt,
-               "no output and no heartbeat for " + common::format_duration(period), period);
+               output + " and no heartbeat for " + common::format_duration(period), period);
 }
 
 std::optional<Failure> Watchdog::miss_heartbeat(const Group& group, TaskIndex task) {

@@ -157,6 +157,7 @@ Setters setters_for(Config& config) {
           {"victim_patterns", patterns(config.victim_patterns)},
           {"cgroup", text(config.cgroup)},
           {"on_end", command(config.on_end)},
+          {"on_stuck", command(config.on_stuck)},
           {"metrics.port", port(config.metrics_port)},
           {"limits.resources_per_group", count(limits.resources_per_group, 1'000'000)},
           {"limits.members", count(limits.members, 1'000'000)},

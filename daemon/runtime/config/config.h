@@ -20,6 +20,7 @@ struct Config {
   std::vector<std::string> victim_patterns;
   std::string cgroup;
   std::vector<std::string> on_end;
+  std::vector<std::string> on_stuck;
   std::optional<std::uint16_t> metrics_port;
   core::Limits limits;
   std::uint64_t request_size = 64 << 20;

@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "daemon/keeper/exec.h"
 #include "daemon/keeper/formats/channel.h"
+#include "daemon/store/codec.h"
 
 namespace tether::runtime {
 namespace {
@@ -162,6 +163,7 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout, cons
   message.set_plain_log(program.plain_log);
   message.set_append_plain_log(launch.key.attempt > 1);
   message.set_scratch_folder(program.scratch_folder);
+  message.set_life_pattern(program.life_pattern);
   return message;
 }
 
@@ -206,6 +208,9 @@ core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& 
   if ((report.gone() || report.killed_for_memory()) && report.has_exit() && !report.lost()) {
     event.usage.cpu_time = Duration{report.cpu_time()};
     event.usage.peak_rss = report.peak_rss();
+  }
+  if (key.role == core::Role::sampler) {
+    event.standstill = store::decode<core::Standstill>(report.notices().standstill());
   }
   if (key.role == core::Role::task) {
     add_what_a_task_said(report, event, diagnoser);

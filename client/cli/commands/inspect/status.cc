@@ -51,6 +51,7 @@ std::string joined(const std::vector<std::string>& devices) {
 }
 
 std::string group_note(const GroupStatus& group) {
+  if (group.stuck) return fmt::format("(stuck for {}) ", age(group.stuck->since));
   if (!group.waiting_for.empty()) return fmt::format("(waits for {}) ", group.waiting_for);
   return group.gpus.empty() ? "" : fmt::format("(GPU {}) ", joined(group.gpus));
 }
@@ -90,6 +91,7 @@ std::string group_details(const GroupStatus& group) {
     table.add({"", "cause", cause_line(*group.cause)});
     for (const std::string& evidence : group.cause->evidence) table.add({"", "", evidence});
   }
+  add_stuck_rows(table, group);
   table.add({"", "tasks", counts_line(group.counts)});
   for (const MemberStatus& member : group.members) {
     table.add({"", "member",

@@ -76,6 +76,7 @@ std::string cause_table(const GroupStatus& group) {
     table.add({"", "cause", has_ended(group.state) ? "none" : "none so far"});
   }
   if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
+  add_stuck_rows(table, group);
   add_other_tasks(table, group);
 
   std::vector<std::string> rows;

@@ -25,7 +25,6 @@ class EndHook {
   void advance();
   void describe(core::GroupId id);
   void launch(core::GroupId id);
-  core::Program program_for(core::GroupId id) const;
   void on_report(const core::AttemptReport& report);
   void remove_folder(core::GroupId id, runtime::Action done);
 

@@ -1,0 +1,1 @@
+tether_add_test(sampler_test SOURCES loops_test.cc LIBRARIES tether_sampler_rules)
