@@ -61,4 +61,11 @@ std::size_t FlagValue::choice(const std::vector<std::string>& words) const {
   return found - words.begin();
 }
 
+std::vector<FlagValue> FlagValue::elements() const {
+  std::vector<FlagValue> each;
+  each.reserve(values_.size());
+  for (const std::string& value : values_) each.emplace_back(label_, std::vector{value});
+  return each;
+}
+
 }  // namespace tether::files

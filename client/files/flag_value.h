@@ -22,9 +22,9 @@ class UsageError : public std::runtime_error {
 // Reads a signal's name or number. Throws UsageError.
 int signal_from(const std::string& text);
 
-// If the flag was repeated, all readers but names() take its last value. They throw UsageError for
-// a value of the wrong form. What else the daemon checks, such as the bytes of a name, they leave
-// to it.
+// If the flag was repeated, all readers but names() and elements() take its last value. They throw
+// UsageError for a value of the wrong form. What else the daemon checks, such as the bytes of a
+// name, they leave to it.
 class FlagValue {
  public:
   // `label` names the flag in messages. `values` must not be empty.
@@ -46,6 +46,8 @@ class FlagValue {
   int signal() const { return signal_from(string()); }
   // Which of `words` it is.
   std::size_t choice(const std::vector<std::string>& words) const;
+  // One for each time that the flag was given.
+  std::vector<FlagValue> elements() const;
 
  private:
   [[noreturn]] void fail(const std::string& problem) const;

@@ -1,6 +1,7 @@
 #include "client/files/options.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cctype>
 
@@ -39,6 +40,23 @@ struct PortVariables : Names {
     if (names.size() > kMostFreePorts) value.fail("there may be at most 256");
     return names;
   }
+};
+
+struct ExitCodes {
+  static std::vector<unsigned> read(const Value& value) {
+    std::vector<unsigned> codes;
+    for (const Value* element : value.elements()) codes.push_back(code(*element));
+    return codes;
+  }
+  static std::vector<unsigned> read(const FlagValue& value) {
+    std::vector<unsigned> codes;
+    for (const FlagValue& element : value.elements()) codes.push_back(code(element));
+    return codes;
+  }
+  static std::string show(const std::vector<unsigned>& codes) {
+    return fmt::to_string(fmt::join(codes, " "));
+  }
+  static unsigned code(const auto& value) { return static_cast<unsigned>(value.integer(1, 255)); }
 };
 
 // The key is a choice of two words, and the flag takes no value.
@@ -166,6 +184,8 @@ std::vector<SpecOption> make_table() {
        {"settle", 0, "D", "Time for the culprit to show after a victim fails (5s)"}},
       {group, "max_restarts", field(&GroupSpec::max_restarts, Count{}),
        {"max-restarts", 0, "N", "Start the group again when it fails, at most N times"}},
+      {group, "max_same_failures", field(&GroupSpec::max_same_failures, PositiveCount{}),
+       {"max-same-failures", 0, "N", "End restarts and retries at the Nth like error in a row"}},
       {group, "queue", field(&GroupSpec::queue, Name{}),
        {"queue", 0, "NAME", "Wait for a slot in this queue"}},
       {group, "priority", field(&GroupSpec::priority, Integer{}),
@@ -208,6 +228,8 @@ std::vector<SpecOption> make_table() {
        .shown_after = "ready"},
       {any_task, "retries", retries(),
        {"retries", 0, "N", "Start a task again when it fails, at most N times"}},
+      {any_task, "again_on", field(&TaskSpec::again_on, ExitCodes{}),
+       {"again-on", 0, "CODE", "This exit code means \"run me again\"; may be repeated"}},
       {task, "restart", field(&TaskSpec::restart, restart_choice())},
       {task, "max_restarts", field(&TaskSpec::max_restarts, Count{})},
       {any_task, "restart_delay", field(&TaskSpec::restart_delay, Delay{})},
@@ -218,7 +240,8 @@ std::vector<SpecOption> make_table() {
       {any_task, "stop_signal", field(&TaskSpec::stop_signal, Signal{}),
        {"stop-signal", 0, "SIG", "The signal that asks a task to stop (TERM)"}},
       {any_task, "stop_scope", field(&TaskSpec::stop_scope, Choice<StopScope>{
-          {"all", StopScope::all}, {"main", StopScope::main}})},
+          {"auto", StopScope::automatic}, {"all", StopScope::all}, {"main", StopScope::main}}),
+       {"stop-scope", 0, "auto|all|main", "Who gets it at once (auto: all but a loader's workers)"}},
       {any_task, "gpus", field(&TaskSpec::gpus, Count{}),
        {"gpus", 0, "N", "Wait for N GPUs of its own for each task"}},
       {any_task, "numa_binding", field(&TaskSpec::numa_binding, Choice<std::string>{

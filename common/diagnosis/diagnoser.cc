@@ -69,6 +69,12 @@ bool is_caused_by_stop(const Error& error, const Ending& ending) {
   return ending.was_told && error.at >= ending.at && says_interrupted(error.message);
 }
 
+// The stop has brought this about, but unlike the other such errors it may have cost a checkpoint.
+bool lost_loader_to_stop(const Findings& findings, const Ending& ending) {
+  return ending.was_told && !findings.errors.empty() && findings.errors.back().at >= ending.at &&
+         findings.errors.back().message.find("DataLoader worker") != std::string::npos;
+}
+
 // The error that ended the task, last, after those that led to it.
 std::span<const Error> fatal_chain(const Findings& findings, const Ending& ending) {
   const std::span<const Error> errors = findings.errors;
@@ -190,6 +196,8 @@ Symptom Diagnoser::diagnose(const Ending& ending) const {
     if (symptom.printed_at == WallTime{}) symptom.printed_at.reset();
   } else if (!printed.empty()) {
     patterns_->read_chain(printed, symptom);
+  } else if (lost_loader_to_stop(findings, ending)) {
+    patterns_->read_chain(std::span{findings.errors}.last(1), symptom);
   } else {
     patterns_->read_plain(findings, ending, symptom);
   }

@@ -3,11 +3,36 @@
 #include <fcntl.h>
 
 #include <cstdlib>
+#include <vector>
 
 #include <fmt/format.h>
 #include "common/fd.h"
 
 namespace tether::os {
+namespace {
+
+constexpr std::string_view kMountPoint = "/sys/fs/cgroup";
+
+// The folder, and then those above it as far as the mount point.
+std::vector<std::string> folders_up_from(std::string folder) {
+  std::vector<std::string> folders;
+  for (; folder.size() >= kMountPoint.size(); folder.resize(folder.rfind('/'))) {
+    folders.push_back(folder);
+  }
+  return folders;
+}
+
+// The folder of the line of /proc/self/cgroup that has `label` before its path.
+std::optional<std::string> listed_folder(std::string_view label, std::string_view subfolder) {
+  const std::string text = "\n" + common::read_file("/proc/self/cgroup").value_or("");
+  const std::size_t at = text.find(label);
+  if (at == std::string::npos) return std::nullopt;
+  const std::size_t path = at + label.size();
+  return fmt::format("{}{}{}", kMountPoint, subfolder,
+                     text.substr(path, text.find('\n', path) - path));
+}
+
+}  // namespace
 
 bool Cgroup::write(std::string_view file, std::string_view text) const {
   const common::Fd fd{::open(fmt::format("{}/{}", folder, file).c_str(), O_WRONLY | O_CLOEXEC)};
@@ -26,11 +51,34 @@ std::optional<std::uint64_t> Cgroup::number(std::string_view file, std::string_v
   return std::strtoull(&text[at + label.size()], nullptr, 10);
 }
 
-std::optional<std::string> own_cgroup() {
-  const std::string text = "\n" + common::read_file("/proc/self/cgroup").value_or("");
-  const std::size_t at = text.find("\n0::");
-  if (at == std::string::npos) return std::nullopt;
-  return "/sys/fs/cgroup" + text.substr(at + 4, text.find('\n', at + 1) - at - 4);
+std::optional<std::string> own_cgroup() { return listed_folder("\n0::", ""); }
+
+// The listed folder may lack the controller, and in a container it may not be there at all. The
+// nearest one above it then does the counting.
+std::optional<MemoryCgroup> MemoryCgroup::find_own() {
+  for (const bool is_v1 : {true, false}) {
+    const auto listed = is_v1 ? listed_folder(":memory:", "/memory") : own_cgroup();
+    for (std::string& folder : folders_up_from(listed.value_or(""))) {
+      if (MemoryCgroup found{std::move(folder), is_v1}; found.kills()) return found;
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::uint64_t> MemoryCgroup::kills() const {
+  return cgroup_.number(is_v1_ ? "memory.oom_control" : "memory.events", "oom_kill");
+}
+
+std::optional<std::uint64_t> MemoryCgroup::limit() const {
+  // For no limit, version 1 has a number near 2^63, and version 2 has "max", which reads as 0.
+  constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
+  std::uint64_t lowest = kNoLimit;
+  for (std::string& folder : folders_up_from(cgroup_.folder)) {
+    const Cgroup each{std::move(folder)};
+    const auto bytes = each.number(is_v1_ ? "memory.limit_in_bytes" : "memory.max");
+    if (bytes > 0U && *bytes < lowest) lowest = *bytes;
+  }
+  return lowest < kNoLimit ? std::optional{lowest} : std::nullopt;
 }
 
 }  // namespace tether::os

@@ -1,10 +1,11 @@
-// A folder of the cgroup v2 file system. Failures return false or an empty value, and set errno.
+// A folder of a cgroup file system. Failures return false or an empty value, and set errno.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace tether::os {
 
@@ -19,5 +20,22 @@ struct Cgroup {
 
 // The folder of the calling process's cgroup.
 std::optional<std::string> own_cgroup();
+
+// The cgroup, of version 1 or 2, that accounts for the calling process's memory. It is only read.
+class MemoryCgroup {
+ public:
+  static std::optional<MemoryCgroup> find_own();
+
+  // How many of its processes the kernel has ever killed for lack of memory.
+  std::optional<std::uint64_t> kills() const;
+  // The lowest limit of this cgroup and those above it, in bytes.
+  std::optional<std::uint64_t> limit() const;
+
+ private:
+  MemoryCgroup(std::string folder, bool is_v1) : cgroup_{std::move(folder)}, is_v1_(is_v1) {}
+
+  Cgroup cgroup_;
+  bool is_v1_;
+};
 
 }  // namespace tether::os

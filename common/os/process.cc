@@ -19,6 +19,7 @@ namespace tether::os {
 namespace {
 
 constexpr std::size_t kLargestProcFile = 64 << 20;
+constexpr std::int64_t kForkedWithoutExec = 0x40;  // The kernel's PF_FORKNOEXEC.
 
 std::string proc_path(pid_t pid) { return fmt::format("/proc/{}", pid); }
 
@@ -94,6 +95,7 @@ std::optional<Process> find_process(pid_t pid) {
   process.cpu_time = (numbers[14] + numbers[15]) * tick;
   process.children_cpu_time = (numbers[16] + numbers[17]) * tick;
   process.threads = static_cast<int>(numbers[20]);
+  process.is_fork = (numbers[9] & kForkedWithoutExec) != 0;
   process.id.start_ticks = numbers[22];
   process.rss = numbers[24] * ::sysconf(_SC_PAGESIZE);
   return process;

@@ -35,6 +35,7 @@ struct Process {
   std::chrono::nanoseconds children_cpu_time{};  // Of those that it has waited for.
   std::uint64_t rss = 0;
   int threads = 0;
+  bool is_fork = false;  // It has not called exec(2) since it was forked.
 
   bool is_zombie() const { return state == 'Z' || state == 'X'; }
   bool is_hidden() const { return id.start_ticks == kHiddenStart; }

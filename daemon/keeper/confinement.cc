@@ -27,7 +27,27 @@ void remove_cgroups(const std::filesystem::path& folder) {
   ::rmdir(folder.c_str());
 }
 
+// A keeper that goes through a batch looks for it only once.
+const std::optional<os::MemoryCgroup>& inherited_cgroup() {
+  static const std::optional<os::MemoryCgroup> found = os::MemoryCgroup::find_own();
+  return found;
+}
+
+void account_shared_kills(std::uint64_t before, Report& report) {
+  if (report.exit().status() == 0) return;
+  const std::optional<std::uint64_t> kills = inherited_cgroup()->kills();
+  if (kills <= before) return;
+  report.set_shared_memory_kills(static_cast<std::uint32_t>(*kills - before));
+  report.set_shared_memory_limit(inherited_cgroup()->limit().value_or(0));
+}
+
 }  // namespace
+
+Confinement::Confinement(std::string folder) : cgroup_{std::move(folder)} {
+  if (cgroup_.folder.empty() && inherited_cgroup()) {
+    shared_kills_before_ = inherited_cgroup()->kills();
+  }
+}
 
 common::Fd Confinement::make(const Launch::Cgroup& limits) const {
   if (cgroup_.folder.empty()) return {};
@@ -54,6 +74,7 @@ common::Fd Confinement::make(const Launch::Cgroup& limits) const {
 }
 
 void Confinement::account(Report& report) const {
+  if (shared_kills_before_) account_shared_kills(*shared_kills_before_, report);
   if (cgroup_.folder.empty()) return;
   if (const auto used = cgroup_.number("cpu.stat", "usage_usec")) {
     report.set_cpu_time(static_cast<std::int64_t>(*used) * 1000);

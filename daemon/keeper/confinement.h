@@ -6,10 +6,11 @@
 
 namespace tether::keeper {
 
-// A task's own cgroup. With an empty folder there is none, and nothing here does anything.
+// A task's own cgroup. With an empty folder there is none: the task then stays in the keeper's
+// cgroup, whose count of kills for lack of memory is all that is looked at.
 class Confinement {
  public:
-  explicit Confinement(std::string folder) : cgroup_{std::move(folder)} {}
+  explicit Confinement(std::string folder);
 
   // Makes it. A process enters by writing "0" to the result. Throws SpawnError.
   common::Fd make(const Launch::Cgroup& limits) const;
@@ -21,6 +22,7 @@ class Confinement {
 
  private:
   os::Cgroup cgroup_;
+  std::optional<std::uint64_t> shared_kills_before_;
 };
 
 }  // namespace tether::keeper

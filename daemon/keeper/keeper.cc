@@ -35,6 +35,8 @@ constexpr auto kNewsInterval = 1s;
 constexpr auto kFirstReportDelay = 3ms;
 // How often a keeper that has no daemon checks that the next daemon could find it.
 constexpr auto kFileCheckInterval = 2s;
+// How often it looks whether a late signal is due. It is told only of its own children's exits.
+constexpr auto kLateSignalInterval = 20ms;
 constexpr int kMostSurvivorsNamed = 8;
 
 // The task can send to the socket too. Only a connection that the daemon's user has made is taken.
@@ -174,6 +176,8 @@ void Keeper::check_files() {
 
 void Keeper::finish() {
   if (io_) io_->drain();
+  // A wrapping shell dies at the stop signal, and the program below it may crash later.
+  if (report_.has_stopped_at()) add_output_tail(launch_, report_);
   confinement_.account(report_);
   confinement_.remove();
   report_.set_stragglers(tree_.stragglers());
@@ -320,10 +324,15 @@ void Keeper::continue_stopping() {
     next_stop_step_ = std::min(next_stop_step_, Time{stop_->signal_at()});
   } else if (stop_->first_process_only() && !report_.has_exit()) {
     tree_.ask_first_to_stop(stop_->signal());
-  } else if (!std::exchange(all_asked_, true)) {
-    tree_.ask_all_to_stop(stop_->signal());
   } else {
-    tree_.ask_orphans_to_stop(stop_->signal());
+    if (!std::exchange(all_asked_, true)) {
+      tree_.ask_all_to_stop(stop_->signal(), stop_->all_at_once());
+    } else {
+      tree_.ask_orphans_to_stop(stop_->signal(), stop_->all_at_once());
+    }
+    if (tree_.send_late_signals(stop_->signal())) {
+      next_stop_step_ = std::min<Time>(next_stop_step_, now + kLateSignalInterval);
+    }
   }
 }
 

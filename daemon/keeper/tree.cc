@@ -1,5 +1,6 @@
 #include "daemon/keeper/tree.h"
 
+#include <algorithm>
 #include <csignal>
 #include <map>
 #include <thread>
@@ -15,10 +16,15 @@ using namespace std::chrono_literals;
 // How long `tether run` may take to pass on a signal that it got together with the keeper.
 constexpr auto kRepeatTime = 5s;
 
-void ask_to_stop(os::ProcessId id, int signal) {
+void signal_and_continue(os::ProcessId id, int signal) {
   // A stopped process would not see the signal until it was continued.
   const os::ProcessHandle process{id};
   if (process.signal(signal) && signal != SIGKILL) process.signal(SIGCONT);
+}
+
+bool has_exited(os::ProcessId id) {
+  const std::optional<os::Process> process = os::find_process(id);
+  return !process || process->is_zombie();
 }
 
 }  // namespace
@@ -68,21 +74,39 @@ void Tree::signal_all(int signal) const {
 }
 
 void Tree::ask_first_to_stop(int signal) {
-  if (told_.insert(first_).second) ask_to_stop(first_, signal);
+  if (told_.insert(first_).second) signal_and_continue(first_, signal);
 }
 
-void Tree::ask_all_to_stop(int signal) {
-  for (const Member& member : members()) {
-    if (is_new(member)) ask_to_stop(member.process.id, signal);
+void Tree::ask_to_stop(const std::vector<Member>& asked, int signal, bool at_once) {
+  if (!at_once && signal != SIGKILL && asked.size() > 1) {
+    std::vector<os::Process> processes;
+    processes.reserve(asked.size());
+    for (const Member& member : asked) processes.push_back(member.process);
+    LateSignals found = find_late_signals(processes, signal);
+    std::erase_if(found, [&](const auto& entry) { return told_.contains(entry.first); });
+    late_.merge(found);
+  }
+  for (const Member& member : asked) {
+    const os::ProcessId id = member.process.id;
+    if (is_new(member) && !late_.contains(id)) signal_and_continue(id, signal);
   }
 }
 
-void Tree::ask_orphans_to_stop(int signal) {
-  std::set<os::ProcessId> new_orphans;
-  for (const Member& member : members()) {
-    if (!told_.contains(member.top)) new_orphans.insert(member.top);
-    if (new_orphans.contains(member.top) && is_new(member)) ask_to_stop(member.process.id, signal);
-  }
+void Tree::ask_all_to_stop(int signal, bool at_once) { ask_to_stop(members(), signal, at_once); }
+
+void Tree::ask_orphans_to_stop(int signal, bool at_once) {
+  std::vector<Member> orphans = members();
+  std::erase_if(orphans, [&](const Member& member) { return told_.contains(member.top); });
+  ask_to_stop(orphans, signal, at_once);
+}
+
+bool Tree::send_late_signals(int signal) {
+  std::erase_if(late_, [&](const auto& entry) {
+    if (!std::ranges::all_of(entry.second, has_exited)) return false;
+    signal_and_continue(entry.first, signal);
+    return true;
+  });
+  return !late_.empty();
 }
 
 std::vector<os::Process> Tree::kill_all() {

@@ -107,6 +107,8 @@ void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("restart_delay", row.restart_delay);
   key("healthy_after", row.healthy_after);
   key("stop_main_only", row.stop_main_only);
+  key("stop_all_at_once", row.stop_all_at_once);
+  key("again_on", row.again_on);
   key("gpus", row.gpus);
   key("items", row.items);
   key("quota", row.quota);
@@ -146,6 +148,7 @@ void keys_of(Is<core::GroupSpec> auto& row, auto key) {
   key("stall", row.stall);
   key("warn_on_stall", row.warn_on_stall);
   key("settle", row.settle);
+  key("max_same_failures", row.max_same_failures);
   key("max_restarts", row.max_restarts);
   key("queue", row.queue);
   key("priority", row.priority);
@@ -238,6 +241,7 @@ void keys_of(Is<core::Task> auto& row, auto key) {
   key("state", row.state);
   key("restarts", row.restarts);
   key("earlier", row.earlier);
+  key("same_failures", row.same_failures);
   key("attempt", attempt.number);
   key("pid", attempt.pid);
   key("keeper", attempt.keeper);
@@ -448,6 +452,7 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
   key("restarts", row.restarts.count);
   key("last_restart_request", row.restarts.last_request);
   key("earlier", row.restarts.earlier);
+  key("same_failures", row.restarts.same_failures);
   key("created_at", row.created_at);
   key("started_at", row.started_at);
   key("ended_at", row.ended_at);
@@ -507,6 +512,7 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
   key("haste", attempt.stop_deadline);
   key("outsiders_until", attempt.outsiders_until);
   key("restart_asked", attempt.restart_asked);
+  key("notes", attempt.notes);
   open(attempt.watch, [&](auto& watch) { key("warned_at", watch.warned_at); });
   NodeFields<std::remove_reference_t<decltype(attempt)>> node_fields{
       attempt, row.node->id != core::NodeId{}};

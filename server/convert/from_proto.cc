@@ -120,6 +120,8 @@ core::TaskSpec from_proto(const v1::TaskSpec& spec) {
       .heartbeat = from_proto_if(spec.has_heartbeat(), spec.heartbeat()),
       .restart = enum_from<core::RestartPolicy>("restart", spec.restart(), v1::RestartPolicy_MAX),
       .stop_main_only = spec.stop_main_only(),
+      .stop_all_at_once = spec.stop_all_at_once(),
+      .again_on = to_vector(spec.again_on()),
       .gpus = spec.gpus(),
       .items = to_vector(spec.items()),
       .quota = {spec.memory(), spec.cpus(), spec.max_processes()}};
@@ -145,6 +147,7 @@ core::GroupSpec from_proto(const v1::GroupSpec& spec) {
                         .stall = from_proto_if(spec.has_stall(), spec.stall()),
                         .warn_on_stall = spec.warn_on_stall(),
                         .max_restarts = spec.max_restarts(),
+                        .max_same_failures = spec.max_same_failures(),
                         .queue = spec.queue(),
                         .priority = spec.priority(),
                         .free_ports = to_vector(spec.free_ports())};

@@ -62,6 +62,7 @@ void set_task(const core::Group& group, core::TaskIndex index, v1::Task& message
   message.set_stragglers(attempt.usage.stragglers);
   message.set_dropped_bytes(attempt.usage.dropped_bytes);
   if (attempt.failure) to_proto(*attempt.failure, *message.mutable_failure());
+  if (attempt.failure) message.set_same_failures(group.tasks[index].same_failures);
   message.set_kind(static_cast<v1::TaskKind>(group.spec_of(index).kind));
   message.set_victim(group.is_linked() && attempt.symptom.victim != core::Victim::no);
   if (attempt.status) message.set_status(to_utf8(*attempt.status));
@@ -142,6 +143,7 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
   if (run.ended_at) to_proto(*run.ended_at, *message.mutable_ended_at());
   if (run.attempt.cause) to_proto(*run.attempt.cause, *message.mutable_cause());
   message.set_first_failure(run.attempt.first_failure);
+  for (const std::string& note : run.attempt.notes) message.add_notes(to_utf8(note));
   to_proto(run.counts, *message.mutable_counts());
   message.set_stragglers(run.totals.stragglers);
   message.set_dropped_bytes(run.totals.dropped_bytes);

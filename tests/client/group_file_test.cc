@@ -163,7 +163,7 @@ TEST(TomlFile, AnErrorHasItsLineAndAdvice) {
   const std::pair<const char*, const char*> cases[] = {
       {"replica = 2", R"(tasks.a.replica: there is no such key; did you mean "replicas"?)"},
       {"depends_on = []", R"(did you mean "after"?)"},
-      {"zzzzzz = 1", "the keys here are after, command"},
+      {"zzzzzz = 1", "the keys here are after, again_on, command"},
       {"replicas = '2'", R"(without quotes, not "2")"},
       {"kind = 'servce'", R"(did you mean "service"?)"},
       {"restart = 'on_failure'", R"(did you mean "on-failure"?)"},

@@ -48,6 +48,7 @@ class OptionTable : public testing::Test {
         {"URL", {"'etcd://other:1/job'", "etcd://other:1/job"}},
         {"DIR", {fmt::format("'{}/sub'", folder), folder + "/sub"}},
         {"numa_binding", {"'core-complex'", "core-complex"}},
+        {"CODE", {"[75]", "75"}},
         {"stop|warn", {"'warn'", "warn"}},
         {"stall", {"'auto'", "auto"}},
         {"REGEX", {"'step'", "step"}},

@@ -99,6 +99,26 @@ TEST_F(TwoNodes, RestartTogether) {
        "a: launch rank.0 #2", "b: launch rank.1 #2"});
 }
 
+TEST_F(TwoNodes, RunAgainTogetherWithNoRestartToSpend) {
+  arrives(a, {.again_on = {75}});
+  arrives(b, {.again_on = {75}});
+  b.exits("rank.1", 75);
+  a.stops("rank.0");
+  EXPECT_EQ(after(1s).lines.size(), 2);
+  EXPECT_EQ(a.stored(1).attempt(0).number, 2);
+  EXPECT_EQ(b.stored(1).tasks[0].state, TaskState::running);
+}
+
+TEST_F(TwoNodes, GiveUpTogetherOnAnErrorThatComesAgainOnTheOther) {
+  both_arrive({.max_restarts = 9, .max_same_failures = 2});
+  b.exits("rank.1", 3);
+  a.stops("rank.0");
+  a.exits("rank.0", 3);
+  b.stops("rank.1");
+  EXPECT_EQ(a.stored(1).run.state, GroupState::failed);
+  EXPECT_EQ(b.stored(1).run.state, GroupState::failed);
+}
+
 TEST_F(TwoNodes, ATasksTimeoutOnOneLeavesTheOtherFreeToRestart) {
   arrives(a, {}, {.max_restarts = 1});
   arrives(b, {.timeout = 5s}, {.max_restarts = 1});

@@ -33,6 +33,7 @@ def test_specs_and_statuses_have_every_field_of_the_protocol(python):
         import dataclasses
         from tether._rpc.wire import CLASSES
         renamed = {"stop_main_only": "stop_scope", "warn_on_stall": "on_stall"}
+        renamed["stop_all_at_once"] = "stop_scope"
         for name in tether.__all__:
             cls = getattr(tether, name)
             message = CLASSES.get(name.removesuffix("Status"))

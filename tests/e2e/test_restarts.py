@@ -1,10 +1,13 @@
 """Restarts of tasks and of groups, by policy and by `tether restart`."""
 
+import re
 import signal
 from datetime import datetime
 from itertools import pairwise
 
-from support import gate, py, sh, wait_for
+import pytest
+
+from support import announce, gate, py, sh, wait_for
 from support.stacks import await_lines, await_task, group_file, lines, service, task
 
 NOTE = "echo $TETHER_TASK $TETHER_ATTEMPT >> trace"
@@ -179,3 +182,52 @@ def test_whoever_runs_a_group_gets_the_notices_from_before_it_asked_for_output(t
         "restarting all tasks, attempt 2: main: exited with code 1",
         "main: exited with code 1; restarting in 100ms",
     ]
+
+
+def test_an_exit_that_asks_for_another_run_spends_no_restart(tether):
+    script = f"{NOTE}; case $TETHER_ATTEMPT in 1) exit 75;; 2) exit 76;; 3) exit 1;; esac"
+    tether("run", "--again-on", 75, "--again-on", 76, "--max-restarts", 1, "--", *sh(script))
+    assert lines(tether) == [f"main {attempt}" for attempt in (1, 2, 3, 4)]
+
+
+def test_all_ranks_run_again_when_one_asks(tether):
+    script = f"""{NOTE}; [ $TETHER_ATTEMPT = 2 ] && exit
+        [ $RANK = 0 ] && {{ touch go; exec sleep 600; }}; {gate()}; exit 75"""
+    tether("run", "-n", 2, "--again-on", 75, "--", *sh(script))
+    assert sorted(lines(tether)) == ["rank.0 1", "rank.0 2", "rank.1 1", "rank.1 2"]
+
+
+@pytest.mark.parametrize("code", [0, 256, "x"])
+def test_again_on_takes_only_the_codes_of_failures(tether, code):
+    assert "--again-on" in tether("run", "--again-on", code, "--", "true", code=125).err
+
+
+FAILS_ALIKE = py("import os; raise ValueError(f'bad {object()} in process {os.getpid()}')")
+
+
+@pytest.mark.parametrize("option", ["--max-restarts", "--retries"])
+def test_like_errors_end_the_restarts_at_their_limit(tether, option):
+    summary = tether("run", option, 9, "--max-same-failures", 3, "--", *FAILS_ALIKE, code=1).err
+    assert "3 attempts, and all failed alike, which is the limit of max-same-failures" in summary
+    assert tether.status(1)["tasks"][0]["attempt"] == 3
+
+
+@pytest.mark.parametrize("option", ["--max-restarts", "--retries"])
+def test_the_summary_says_that_the_attempts_were_alike(tether, option):
+    summary = tether("run", option, 2, "--", *FAILS_ALIKE, code=1).err
+    assert summary.endswith("3 attempts, and all failed alike\n")
+
+
+def test_why_names_the_item_and_keeps_the_restart_that_set_the_failure_off(tether):
+    (tether.folder / "items").write_text("".join(f"shard-{n}\n" for n in range(60)))
+    script = f"""case $1:$TETHER_ATTEMPT in
+        shard-30:1) {announce()}; exec sleep 600;; shard-30:2) exit 3;;
+        *:1) exit $((75 + ${{1#*-}} % 2));; esac"""
+    options = ["--each", "items", "-j", 1, "-k", "--again-on", 75, "--again-on", 76]
+    group = tether.submit(*options, "--", *sh(script), "sh")
+    tether.announced()
+    tether("restart", f"{group}/job.30")
+    tether.wait(group, 3)
+    causes, timeline = tether("why", group).out.split("Timeline")
+    assert re.search(r"item +shard-30\n", causes)
+    assert re.search(r"job\.30 +restarting: on request", timeline) and "more; see" in timeline

@@ -26,6 +26,7 @@ class ClusterSimulation {
         .request_id = "request",
         .stall = chance_.one_in(4) ? std::optional{chance_.up_to(30s)} : std::nullopt,
         .max_restarts = chance_.below(3),
+        .max_same_failures = chance_.below(3),
         .rendezvous = core::Rendezvous{.endpoints = {"etcd"},
                                        .job = "job",
                                        .nodes = nodes,
@@ -69,10 +70,12 @@ class ClusterSimulation {
     node.site.machine.number = nodes_.size() - 1;
     node.site.machine.etcd = &etcd_;
     spec.rendezvous->host = "host" + std::to_string(nodes_.size());
-    const core::Submit request{
-        .spec = std::move(spec),
-        .tasks = {
-            {.name = "rank", .command = {"work"}, .replicas = 1 + chance_.below(2), .grace = 1s}}};
+    const core::Submit request{.spec = std::move(spec),
+                               .tasks = {{.name = "rank",
+                                          .command = {"work"},
+                                          .replicas = 1 + chance_.below(2),
+                                          .grace = 1s,
+                                          .again_on = {1}}}};
     world_.after(0s, [&] { node.site.start_daemon(); });
     world_.after(chance_.up_to(chance_.pick<Duration>({10ms, 10ms, 1s, 1s, 1s, 30s})),
                  [this, &node, request] { submit(node, request); });

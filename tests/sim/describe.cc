@@ -31,6 +31,7 @@ std::string details(const core::Submit& submit) {
   if (submit.spec.max_parallel > 0) text += " -j " + std::to_string(submit.spec.max_parallel);
   if (submit.spec.timeout) text += " --timeout " + seconds(*submit.spec.timeout);
   if (submit.spec.max_restarts > 0) text += " --max-restarts";
+  if (submit.spec.max_same_failures > 0) text += " --max-same-failures";
   if (submit.spec.stall) text += " --stall";
   if (submit.owner) text += " attached";
   if (!submit.parent.empty()) text += " inside " + submit.parent;
@@ -39,7 +40,7 @@ std::string details(const core::Submit& submit) {
             (task.timeout ? " timeout " + seconds(*task.timeout) : "") +
             (task.is_batch() ? " batch" : "") + (task.is_service() ? " service" : "") +
             (task.kind == core::TaskKind::setup ? " setup" : "") +
-            (task.max_restarts ? " retries" : "") +
+            (task.max_restarts ? " retries" : "") + (task.again_on.empty() ? "" : " again-on") +
             (task.after.empty() ? "" : " after " + task.after[0]) + "]";
   }
   return text;

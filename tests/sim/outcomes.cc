@@ -98,7 +98,7 @@ bool is_plain(const core::Group& group, const Interrupts& interrupts) {
          group.run.attempt.cause->kind != CauseKind::dependency &&
          std::ranges::all_of(group.task_specs, [](const core::TaskSpec& spec) {
            return spec.restart == core::RestartPolicy::never && !spec.is_service() &&
-                  !spec.heartbeat && spec.after.empty();
+                  !spec.heartbeat && spec.after.empty() && spec.again_on.empty();
          });
 }
 
@@ -111,6 +111,56 @@ void check_stops(const Machine& machine, const core::Group& group) {
     const Attempt& attempt = machine.keepers.attempt(group.key_of(task));
     require(!attempt.is_alive() || attempt.kill_at, "a stop reaches its keeper", group);
   }
+}
+
+// The model's errors differ only in these.
+bool are_alike(const std::optional<core::Cause>& a, const std::optional<core::Cause>& b) {
+  return a && b && a->kind == b->kind && a->exit_code == b->exit_code && a->signal == b->signal;
+}
+
+bool means_again(const core::Group& group, const std::optional<core::Cause>& cause) {
+  if (!cause || cause->kind != CauseKind::exit || !cause->exit_code) return false;
+  const core::TaskSpec& spec =
+      group.spec.rendezvous ? group.task_specs[0] : group.spec_of(group.select(cause->task).begin);
+  return std::ranges::count(spec.again_on, static_cast<std::uint32_t>(*cause->exit_code)) > 0;
+}
+
+// Counts anew, from the causes of the attempts, what the core keeps count of as it goes.
+void check_restarts(Machine& machine, const core::Group& group) {
+  constexpr const char* kName = "restarts keep to their limits";
+  const std::vector<core::PastAttempt>& earlier = group.run.restarts.earlier;
+  std::uint32_t spent = 0;
+  std::uint32_t alike = 0;
+  for (std::size_t i = 0; i < earlier.size(); ++i) {
+    const std::optional<core::Cause>& cause = earlier[i].cause;
+    if (means_again(group, cause)) {
+      machine.world.count("group run again");
+      continue;
+    }
+    ++spent;
+    const bool is_exit = cause && (cause->exit_code || cause->signal);
+    alike = is_exit && i > 0 && are_alike(earlier[i - 1].cause, cause) ? alike + 1 : 1;
+    require(group.spec.max_same_failures == 0 || alike < group.spec.max_same_failures, kName,
+            group);
+  }
+  require(spent <= group.spec.max_restarts, kName, group);
+  if (earlier.size() + 1 == group.run.attempt.number) {
+    require(spent == group.run.restarts.count, kName, group);
+  }
+  const bool has_restarts_left = !group.run.restarts.ruled_out && spent < group.spec.max_restarts;
+  if (has_restarts_left && group.spec.max_same_failures > 0 &&
+      group.run.state == GroupState::failed) {
+    machine.world.count("too many like failures");
+  }
+  for (const core::Task& task : group.tasks) {
+    if (earlier.empty() && !task.earlier.empty() && means_again(group, task.earlier[0].cause)) {
+      machine.world.count("task run again");
+    }
+  }
+  // Only an interrupt, a timeout or the trouble of another node keeps it from being run again.
+  require(!means_again(group, group.run.attempt.cause) || group.run.restarts.ruled_out ||
+              group.spec.rendezvous || group.spec.keep_going,
+          "a task that asks to be run again does not fail its group", group);
 }
 
 }  // namespace
@@ -192,6 +242,8 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
   for (const auto& [id, resource] : group.resources->all) {
     require(has_ended(resource.state), "an ended group holds no resource", group);
   }
+
+  if (!interrupts.is_elaborate) check_restarts(machine, group);
 
   const bool succeeded = run.state == GroupState::succeeded;
   require(succeeded == !run.attempt.cause && succeeded == (run.exit_code() == 0), kRightCause,

@@ -102,6 +102,7 @@ void Workload::submit() {
 
 void Workload::elaborate(core::Submit& request) {
   if (chance_.one_in(4)) request.spec.max_restarts = 1 + chance_.below(2);
+  if (chance_.one_in(4)) request.spec.max_same_failures = 1 + chance_.below(2);
   if (chance_.one_in(5)) request.spec.stall = chance_.up_to(10s);
   if (chance_.one_in(4)) {
     request.spec.when_stuck = core::WhenStuck::stop;
@@ -126,6 +127,7 @@ void Workload::elaborate(core::Submit& request) {
     if (i > 0 && chance_.one_in(2)) task.after = {tasks[chance_.below(i)].name};
     if (chance_.one_in(5)) task.gpus = 1;
     if (chance_.one_in(8)) task.heartbeat = 1s;
+    if (chance_.one_in(4)) task.again_on = {1, 2, 3, 4, 5, 6};
     if (chance_.one_in(3)) {
       task.restart = core::RestartPolicy::on_failure;
       task.max_restarts = 1 + chance_.below(2);

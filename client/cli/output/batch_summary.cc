@@ -12,11 +12,20 @@ namespace {
 
 constexpr unsigned kMostListed = 50;
 
+std::string attempts_of(const TaskStatus& task) {
+  if (task.attempt < 2) return "";
+  const std::string attempt = fmt::format(", at attempt {}", task.attempt);
+  if (task.same_failures < 2) return attempt;
+  return task.same_failures >= task.attempt
+             ? attempt + ", all alike"
+             : fmt::format("{}, the last {} alike", attempt, task.same_failures);
+}
+
 std::string item_line(const TaskStatus& task) {
   return fmt::format("  {}{} ({}{})", task.name, task.item ? ": " + *task.item : "",
                      task.failure ? common::shorten(task.failure->message, 200)
                                   : std::string{to_string(task.state)},
-                     task.attempt > 1 ? fmt::format(", at attempt {}", task.attempt) : "");
+                     attempts_of(task));
 }
 
 std::vector<TaskStatus> first_failed(const std::vector<TaskStatus>& tasks) {

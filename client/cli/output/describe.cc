@@ -83,7 +83,12 @@ std::string dropped_line(const LogChunk& chunk) {
 }
 
 void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
-  if (!group.cause) return;
+  const auto say_notes = [&] {
+    for (const std::string& note : group.notes) {
+      if (!quiet) say(note);
+    }
+  };
+  if (!group.cause) return say_notes();
   const CauseKind kind = group.cause->kind;
   if (quiet && kind != CauseKind::spawn && kind != CauseKind::lost && kind != CauseKind::cleanup) {
     return;
@@ -94,10 +99,11 @@ void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
   // A single task's own output already explains its failure, unless it hung or another node failed.
   if (quiet || group.state != GroupState::failed ||
       (group.counts.total <= 1 && group.stored_stacks == 0 && group.cause->host.empty()))
-    return;
+    return say_notes();
   const std::vector<std::string>& evidence = group.cause->evidence;
   for (std::size_t i = 0; i < evidence.size() && (i < kEvidenceInSummary || !is_kept); ++i)
     say("  " + evidence[i]);
+  say_notes();
   if (group.counts.total > 1) {
     say(counted(group.counts.total, "task", "tasks") + ": " + counts_line(group.counts));
   }

@@ -52,8 +52,12 @@ enum class TaskKind {
 // When a task is started again. An interrupt never leads to a restart.
 enum class Restart { never, on_failure, always };
 
-// Who gets a task's stop signal first. The rest get it when the first process has exited.
-enum class StopScope { all, main };
+// Which of a task's processes get its stop signal at once.
+enum class StopScope {
+  all,
+  main,       // The first process. The rest get it when that has exited.
+  automatic,  // All but a data loader's workers, which get it when their trainer has exited.
+};
 
 enum class OnStall { stop, warn };
 
@@ -123,7 +127,7 @@ struct TaskSpec {
   std::optional<Duration> restart_delay{};
   // When a service has run this long, its restarts are counted afresh. Default: 60 seconds.
   std::optional<Duration> healthy_after{};
-  StopScope stop_scope = StopScope::all;
+  StopScope stop_scope = StopScope::automatic;
   unsigned gpus = 0;  // For each copy, named in CUDA_VISIBLE_DEVICES.
   // In place of `replicas`: a task for each, named NAME.0 and so on (by default, job.0). The item
   // is in TETHER_ITEM, and replaces each "{}" in the command or else is added as its last argument.
@@ -135,6 +139,8 @@ struct TaskSpec {
   unsigned max_processes = 0;  // Threads count too.
   // Keeps each replica on the CPUs near its GPU: "node", "socket", "exclusive" or "core-complex".
   std::string numa_binding{};
+  // Exit codes, from 1 to 255, that mean "run me again". Such an exit spends no restart.
+  std::vector<unsigned> again_on{};
 };
 
 // Makes a group one node's share of a group that spans machines. It has one job.
@@ -197,6 +203,9 @@ struct GroupSpec {
   // WhenStuck::stop stops no group that has moved within this time. Default: 5 minutes.
   std::optional<Duration> stall_floor{};
   std::string stall_match{};  // In RE2's syntax. For `stall`, only lines that match count.
+  // Neither the group nor a task is started again once it has failed with the same error, numbers
+  // and addresses aside, so many times in a row. 0: no limit.
+  unsigned max_same_failures = 0;
 };
 
 }  // namespace tether

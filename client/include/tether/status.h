@@ -130,6 +130,7 @@ struct TaskStatus {
   // These two, and `cpu_seconds` of a task that runs, come only from Group::live_status.
   std::optional<std::uint64_t> rss_bytes{};
   std::string last_line{};
+  unsigned same_failures = 0;  // How many attempts in a row have ended with `failure`'s error.
 };
 
 // Something that is cleaned up when its group ends.
@@ -195,6 +196,9 @@ struct GroupStatus {
   std::string user{};                       // Whose it is.
   bool restricted = false;  // It is another user's, so its name, command and cause say nothing.
   std::optional<Stuck> stuck{};  // While it looks stuck.
+  // What the cause does not tell, a sentence each: how many attempts failed alike, and which tasks
+  // crashed while they were stopping.
+  std::vector<std::string> notes{};
 };
 
 // Something that happened.

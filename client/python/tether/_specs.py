@@ -82,6 +82,7 @@ def cleanup(value: Cleanup) -> Fields:
 def task(value: TaskSpec) -> Fields:
     fields = _fields(value, TaskSpec)
     fields["stop_main_only"] = _is(fields.pop("stop_scope"), StopScope.MAIN, "stop_scope")
+    fields["stop_all_at_once"] = value.stop_scope == StopScope.ALL
     return fields | {
         "env": _variables(value.env),
         "terminal": value.terminal and vars(value.terminal),

@@ -33,10 +33,11 @@ class Restart(enum.StrEnum):
 
 
 class StopScope(enum.StrEnum):
-    """Who gets a task's stop signal first. The rest get it when the first process has exited."""
+    """Which of a task's processes get its stop signal at once."""
 
     ALL = enum.auto()
-    MAIN = enum.auto()
+    MAIN = enum.auto()  # The first process. The rest get it when that has exited.
+    AUTO = enum.auto()  # All but a data loader's workers, which get it when their trainer has gone.
 
 
 class OnStall(enum.StrEnum):
@@ -183,13 +184,14 @@ class TaskSpec:
     max_restarts: int | None = None  # In a row. Default: no limit.
     restart_delay: Duration | None = None  # Default: 100 ms. It doubles.
     healthy_after: Duration | None = None  # Restarts are then counted afresh. Default: 60 s.
-    stop_scope: StopScope = StopScope.ALL
+    stop_scope: StopScope = StopScope.AUTO
     gpus: int = 0  # For each copy.
     items: Sequence[Word] = ()  # A task for each. It replaces "{}" in the command, or is appended.
     memory: int = 0  # In bytes. This and the next two need a daemon with a cgroup.
     cpus: float = 0
     max_processes: int = 0
     numa_binding: str = ""  # "node", "socket", "exclusive" or "core-complex".
+    again_on: Sequence[int] = ()  # Exit codes that mean "run me again", and spend no restart.
 
 
 @dataclass(kw_only=True)
@@ -227,6 +229,7 @@ class GroupSpec:
     on_stall: OnStall = OnStall.STOP
     settle: Duration | None = None  # How long a victim's failure holds the stop back. Default: 5 s.
     max_restarts: int = 0
+    max_same_failures: int = 0  # So many like errors in a row end restarts and retries.
     queue: str = ""
     priority: int = 0
     after: Sequence[int | str] = ()  # Ids or names of groups that must succeed first.

@@ -140,6 +140,7 @@ class TaskStatus:
     stragglers: int
     dropped_bytes: int
     failure: Cause | None
+    same_failures: int  # How many attempts in a row have ended with that error.
     kind: TaskKind
     victim: bool  # Its last error was one that another's failure brings about.
     status: str | None  # What it last said of itself.
@@ -207,6 +208,7 @@ class GroupStatus:
     ended_at: datetime | None
     cause: Cause | None  # If it failed or was interrupted. Provisional until the end.
     first_failure: str
+    notes: tuple[str, ...]  # How many attempts failed alike, and who crashed while stopping.
     tasks: tuple[TaskStatus, ...]
     resources: tuple[ResourceStatus, ...]
     counts: TaskCounts

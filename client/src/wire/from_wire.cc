@@ -113,7 +113,8 @@ TaskStatus from_wire(const v1::Task& task) {
           .earlier_attempts = attempts_from(task.earlier_attempts()),
           .last_error = task.last_error(),
           .rss_bytes = if_set(task.has_rss_bytes(), task.rss_bytes()),
-          .last_line = task.last_line()};
+          .last_line = task.last_line(),
+          .same_failures = task.same_failures()};
 }
 
 GroupStatus summary_from_wire(const v1::Group& group) {
@@ -144,7 +145,8 @@ GroupStatus summary_from_wire(const v1::Group& group) {
           .batch = group.batch(),
           .user = group.user(),
           .restricted = group.restricted(),
-          .stuck = if_set(group.has_stuck(), stuck_from(group.stuck()))};
+          .stuck = if_set(group.has_stuck(), stuck_from(group.stuck())),
+          .notes = {group.notes().begin(), group.notes().end()}};
 }
 
 GroupStatus from_wire(const v1::Group& group) {

@@ -123,6 +123,8 @@ v1::TaskSpec to_wire(const TaskSpec& task) {
   if (task.restart_delay) *wire.mutable_restart_delay() = to_wire(*task.restart_delay);
   if (task.healthy_after) *wire.mutable_healthy_after() = to_wire(*task.healthy_after);
   wire.set_stop_main_only(task.stop_scope == StopScope::main);
+  wire.set_stop_all_at_once(task.stop_scope == StopScope::all);
+  wire.mutable_again_on()->Add(task.again_on.begin(), task.again_on.end());
   wire.set_gpus(task.gpus);
   for (const std::string& item : task.items) wire.add_items(item);
   wire.set_memory(task.memory);
@@ -184,6 +186,7 @@ v1::GroupSpec to_wire(const GroupSpec& group) {
   if (group.stall_floor) *wire.mutable_stall_floor() = to_wire(*group.stall_floor);
   wire.set_stall_match(checked_text(group.stall_match, "the pattern of stall_match"));
   wire.set_max_restarts(group.max_restarts);
+  wire.set_max_same_failures(group.max_same_failures);
   wire.set_queue(checked_text(group.queue, "the queue name"));
   wire.set_priority(group.priority);
   if (group.rendezvous) *wire.mutable_rendezvous() = to_wire(*group.rendezvous);

@@ -7,6 +7,7 @@
 
 #include "common/units.h"
 #include "daemon/core/lifecycle/failures.h"
+#include "daemon/core/lifecycle/notes.h"
 #include "daemon/core/lifecycle/readiness.h"
 #include "daemon/core/lifecycle/restarts.h"
 #include "daemon/core/lifecycle/stopping.h"
@@ -60,7 +61,7 @@ void note_exit(State& state, Group& group, TaskIndex task, const AttemptReport& 
   attempt.symptom.last_lines = report.symptom.last_lines;
   state.touch(group, task);
   if (!attempt.was_told() && !attempt.failure) {
-    judge_exit(state, group, task, report.killed_for_memory);
+    judge_exit(state, group, task, report);
   }
   stop_task(state, group, task, group.run.attempt.stop_deadline);
   stop_children(state, group, task);
@@ -71,6 +72,7 @@ void note_gone(State& state, Group& group, TaskIndex task, const AttemptReport& 
   attempt.gone = true;
   group.run.totals.disk_bytes += report.usage.disk_bytes;
   state.touch(group, task);
+  note_crash_while_stopping(state, group, task, report.symptom);
   if (report.spawn_failure) {
     fail_task(state, group, task,
               {.kind = CauseKind::spawn,

@@ -27,6 +27,24 @@ void begin_or_end_settling(State& state, Group& group, TaskIndex task) {
   }
 }
 
+// The kernel may have killed any process of a shared cgroup. That explains only a task that died of
+// SIGKILL, or whose shell says so. For any other it is a hint.
+void add_shared_kills(Cause& cause, SharedMemoryKills kills) {
+  if (kills.count == 0) return;
+  if (cause.signal == kSigKill || cause.exit_code == 128 + kSigKill) {
+    cause.kind = CauseKind::oom;
+    cause.evidence.push_back(std::move(cause.message));
+    cause.message = "killed by the kernel for lack of memory";
+    if (kills.limit > 0) {
+      cause.message += "; the limit of tether's cgroup is " + common::format_size(kills.limit);
+    }
+  }
+  cause.evidence.push_back(
+      fmt::format("while it ran, the kernel killed {} {} for lack of memory in the cgroup that "
+                  "tether inherited",
+                  kills.count, kills.count == 1 ? "process" : "processes"));
+}
+
 Cause cause_of(const TaskAttempt& task, bool killed_for_memory, Quota quota) {
   const Exit& exit = *task.exit;
   const Symptom& symptom = task.symptom;
@@ -59,8 +77,11 @@ void fail_task(State& state, Group& group, TaskIndex task, Cause cause, Time at)
   cause.task = group.task_name(task);
   if (!cause.rank) cause.rank = group.rank_of(task);
   const bool had_failed = std::exchange(attempt.failure, cause).has_value();
-  if (!had_failed) attempt.failed_at = at;
-  if (!had_failed) attempt.restart.retried = attempt.restart.asked || may_restart(group, task, at);
+  if (!had_failed) {
+    attempt.failed_at = at;
+    group.tasks[task].same_failures = same_failures(group, task, at);
+    attempt.restart.retried = attempt.restart.asked || may_restart(group, task, at);
+  }
   state.touch(group, task);
   if (had_failed || attempt.restart.retried) return;
   if (run.attempt.first_failure.empty() || at < run.attempt.first_failure_at) {
@@ -82,12 +103,19 @@ void fail_group(State& state, Group& group, Cause cause, Time at) {
   stop_if_due(state, group);
 }
 
-void judge_exit(State& state, Group& group, TaskIndex task, bool killed_for_memory) {
-  const TaskAttempt& attempt = group.attempt(task);
+void judge_exit(State& state, Group& group, TaskIndex task, const AttemptReport& report) {
+  TaskAttempt& attempt = group.attempt(task);
   const Exit& exit = *attempt.exit;
   const TaskSpec& spec = group.spec_of(task);
-  if (exit.code != 0) {
-    fail_task(state, group, task, cause_of(attempt, killed_for_memory, spec.quota), exit.at);
+  if (asks_again(spec, exit.code)) {
+    // Whatever it has printed, it is no victim that the stop should wait on.
+    attempt.symptom = {.last_lines = attempt.symptom.last_lines};
+    fail_task(state, group, task,
+              {.exit_code = exit.code, .message = describe(exit) + ", to be run again"}, exit.at);
+  } else if (exit.code != 0) {
+    Cause cause = cause_of(attempt, report.killed_for_memory, spec.quota);
+    add_shared_kills(cause, report.shared_kills);
+    fail_task(state, group, task, std::move(cause), exit.at);
   } else if (spec.is_service() && group.run.state != GroupState::stopping) {
     fail_task(state, group, task,
               {.kind = CauseKind::early_exit,

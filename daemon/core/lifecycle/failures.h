@@ -16,7 +16,7 @@ void fail_group(State& state, Group& group, Cause cause, Time at);
 void fail_cleanup(State& state, Group& group, const std::string& message);
 
 // The task's first process has exited, and nobody had asked it to.
-void judge_exit(State& state, Group& group, TaskIndex task, bool killed_for_memory);
+void judge_exit(State& state, Group& group, TaskIndex task, const AttemptReport& report);
 
 // One of the task's processes says that it has failed.
 void on_reported(State& state, Group& group, TaskIndex task, const Reported& reported);

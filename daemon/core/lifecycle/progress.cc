@@ -2,6 +2,7 @@
 
 #include "daemon/core/lifecycle/attempts.h"
 #include "daemon/core/lifecycle/failures.h"
+#include "daemon/core/lifecycle/notes.h"
 #include "daemon/core/lifecycle/readiness.h"
 #include "daemon/core/lifecycle/restarts.h"
 #include "daemon/core/lifecycle/stopping.h"
@@ -97,6 +98,7 @@ void close_group(State& state, Group& group) {
   if (!state.resources.release_all(group, restarts)) return;
   if (restarts) return restart_group(state, group);
   if (!run.outcome) {
+    note_attempts(group);
     run.outcome = outcome_of(run.attempt);
     run.ended_at = state.context.wall();
     state.touch(group);

@@ -57,7 +57,7 @@ void review_cause(Group& group, TaskRange revived) {
 void restart_task(State& state, Group& group, TaskIndex task) {
   TaskAttempt& attempt = group.attempt(task);
   if (group.tasks[task].state == TaskState::pending && !attempt.restart.at) return;
-  group.tasks[task].restarts = 0;
+  group.tasks[task].restarts = group.tasks[task].same_failures = 0;
   attempt.restart.interrupted = false;
   attempt.restart.retried = attempt.failure.has_value();
   if (!is_active(group.tasks[task].state)) {
@@ -123,8 +123,11 @@ bool schedule_restart(State& state, Group& group, TaskIndex task) {
                           attempt.outcome() == TaskState::succeeded &&
                           may_restart(group, task, ended_at);
   if (!attempt.restart.retried && !runs_again) return false;
-  group.tasks[task].restarts = restarts_in_a_row(group, task, ended_at);
-  const Duration delay = restart_delay(spec, group.tasks[task].restarts++);
+  Duration delay = spec.restart_delay;
+  if (!attempt.failure || !asks_again(group, *attempt.failure)) {
+    group.tasks[task].restarts = restarts_in_a_row(group, task, ended_at);
+    delay = restart_delay(spec, group.tasks[task].restarts++);
+  }
   attempt.restart.at = group.run.clock.at(state.now()) + delay;
   group.schedule.delayed.insert(task);
   state.set_state(group, task, TaskState::pending);
@@ -160,8 +163,10 @@ void next_attempt(Task& task, WallTime now) {
 
 void restart_group(State& state, Group& group) {
   GroupRun& run = group.run;
+  run.restarts.same_failures = run.attempt.restart_asked ? 0 : same_failures(group);
   const GroupAttempt last = std::exchange(run.attempt, {.number = run.attempt.number + 1});
-  if (!last.restart_asked) ++run.restarts.count;
+  const bool is_again = !last.restart_asked && asks_again(group, *last.cause);
+  if (!last.restart_asked && !is_again) ++run.restarts.count;
   remember(run.restarts.earlier, {last.number, last.cause, {}, state.context.wall()},
            kMostOfGroupKept);
   // The old ports stay taken until the new ones are chosen, so that those differ.
@@ -172,12 +177,18 @@ void restart_group(State& state, Group& group) {
   for (Task& task : group.tasks) {
     next_attempt(task, state.context.wall());
     task.state = TaskState::pending;
-    task.restarts = 0;
+    task.restarts = task.same_failures = 0;
+  }
+  // No count limits such restarts, so a task that always asks for one must not spin.
+  for (TaskIndex task = 0; is_again && task < group.tasks.size(); ++task) {
+    if (group.spec_of(task).again_on.empty()) continue;
+    group.attempt(task).restart.at = run.clock.at(state.now()) + group.spec_of(task).restart_delay;
   }
   group.index_tasks();
   for (TaskIndex task = 0; task < group.tasks.size(); ++task) state.touch(group, task);
   state.set_state(group, GroupState::running);
   if (!last.interruption.empty()) return interrupt_group(state, group, last.interruption, {});
+  for (const std::string& note : last.notes) state.context.notice(group, note);
   const std::string message =
       fmt::format("attempt {}: {}", run.attempt.number,
                   last.restart_asked ? "on request" : describe(*last.cause));

@@ -5,17 +5,19 @@
 #include <algorithm>
 
 #include "daemon/core/rules/ranking.h"
+#include "daemon/core/rules/restart_policy.h"
 
 namespace tether::core {
 namespace {
 
 constexpr std::size_t kMostEvidence = 20;
+constexpr const char* kForRestart = "for a restart, on request";
 
 void skip_pending(State& state, Group& group) {
   group.schedule.startable.clear();
   for (TaskIndex task = 0; task < group.tasks.size() && group.run.counts.pending > 0; ++task) {
     if (group.tasks[task].state != TaskState::pending) continue;
-    if (group.attempt(task).gone) {
+    if (group.attempt(task).gone || group.attempt(task).restart.at) {
       call_off(state, group, task, "it is not restarted");
       continue;
     }
@@ -70,6 +72,10 @@ void interrupt_group(State& state, Group& group, const std::string& reason, Stop
   if (has_ended(run.state)) return;
   // A stop that was only for a restart has decided nothing.
   if (std::exchange(run.attempt.restart_asked, false)) run.attempt.decided_at.reset();
+  if (!group.roster() && run.attempt.cause && asks_again(group, *run.attempt.cause) &&
+      will_restart(group)) {
+    run.attempt.decided_at.reset();
+  }
   // A group that is stopping because its work is done, or has failed, keeps that outcome.
   if (run.state < GroupState::stopping || !run.attempt.decided_at) {
     set_cause(state, group, {.kind = CauseKind::interrupt, .message = reason}, state.now());
@@ -111,7 +117,9 @@ void stop_group(State& state, Group& group, StopDeadline deadline) {
     if (attempt.deciding_task && !group.spec.rendezvous) attempt.cause = rank_failures(group);
     state.set_state(group, GroupState::stopping);
     if (attempt.cause || !group.active.empty()) {
-      state.context.log(group, "group_stopping", attempt.cause ? describe(*attempt.cause) : "");
+      const std::string otherwise = attempt.restart_asked ? kForRestart : "";
+      state.context.log(group, "group_stopping",
+                        attempt.cause ? describe(*attempt.cause) : otherwise);
     }
     skip_pending(state, group);
   }
@@ -163,7 +171,7 @@ void stop_task(State& state, Group& group, TaskIndex task, StopDeadline deadline
     state.set_state(group, task, TaskState::stopping);
     if (!attempt.exit && !attempt.gone) {
       stop.told_at = least(stop.told_at, {now});
-      state.context.log(group, task, "task_stopping");
+      state.context.log(group, task, "task_stopping", attempt.restart.asked ? kForRestart : "");
     }
   }
   if (!attempt.gone) state.context.emit(stop_order(group, task));
@@ -224,7 +232,8 @@ Stop stop_order(const Group& group, TaskIndex task) {
           .first_process_only = spec.stop_main_only,
           .kill_at = stop.kill_at.value_or(Time{}),
           .with_group = group.run.state == GroupState::stopping,
-          .signal_at = stop.signal_at.value_or(Time{})};
+          .signal_at = stop.signal_at.value_or(Time{}),
+          .all_at_once = spec.stop_all_at_once};
 }
 
 }  // namespace tether::core

@@ -55,8 +55,9 @@ struct Stop {
   int signal = kSigTerm;
   bool first_process_only = false;
   Time kill_at;
-  bool with_group = false;  // Comes back in reports, for a daemon that follows a crash.
-  Time signal_at;           // The signal waits until then. The earliest such time holds.
+  bool with_group = false;   // Comes back in reports, for a daemon that follows a crash.
+  Time signal_at;            // The signal waits until then. The earliest such time holds.
+  bool all_at_once = false;  // The signal does not wait even for the workers of a data loader.
 };
 
 struct SendSignal {

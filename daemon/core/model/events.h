@@ -147,6 +147,13 @@ struct SpawnFailure {
   bool not_found = false;
 };
 
+// What the kernel has counted, while a task ran, in a cgroup that tether did not make. The task
+// shares that cgroup with other processes, so the count alone does not say who was killed.
+struct SharedMemoryKills {
+  std::uint32_t count = 0;
+  std::uint64_t limit = 0;  // In bytes. 0: the cgroup has none.
+};
+
 // All that a keeper knows about its attempt. The same report may come again.
 struct AttemptReport {
   AttemptKey key;
@@ -171,6 +178,7 @@ struct AttemptReport {
   bool killed_for_memory = false;        // The kernel killed one of its processes, says its cgroup.
   std::vector<std::string> error_lines;  // What tether-stacks has written to stderr.
   std::optional<Standstill> standstill;  // What tether-sampler has last said.
+  SharedMemoryKills shared_kills;
 };
 
 // The keepers have said all that they knew at `asked_at`, or will not answer.

@@ -78,7 +78,8 @@ struct GroupAttempt {
   StopDeadline stop_deadline;
   std::optional<Time> outsiders_until;  // Members from outside are waited for until then.
   bool restart_asked = false;
-  std::string interruption;  // On several nodes: the reason of an interrupt on this one.
+  std::string interruption;        // On several nodes: the reason of an interrupt on this one.
+  std::vector<std::string> notes;  // What users should know, and the cause does not tell.
 
   Owned<Watchdog, Watch> watch;
   Owned<Nodes, NodeAttempt> nodes;
@@ -109,8 +110,9 @@ struct GroupRun {
     std::uint64_t disk_bytes = 0;
   };
   struct Restarts {
-    bool ruled_out = false;   // It is not restarted, whatever comes of this attempt.
-    std::uint32_t count = 0;  // After failures.
+    bool ruled_out = false;           // It is not restarted, whatever comes of this attempt.
+    std::uint32_t count = 0;          // After failures.
+    std::uint32_t same_failures = 0;  // How many in a row, up to the last of `earlier`, were alike.
     std::string last_request;
     std::vector<PastAttempt> earlier;
   };

@@ -101,6 +101,8 @@ struct TaskSpec {
   Duration restart_delay = std::chrono::milliseconds{100};
   Duration healthy_after = std::chrono::seconds{60};
   bool stop_main_only = false;
+  bool stop_all_at_once = false;
+  std::vector<std::uint32_t> again_on;
   std::uint32_t gpus = 0;
   std::vector<std::string> items;
   Quota quota;
@@ -158,6 +160,7 @@ struct GroupSpec {
   bool warn_on_stall = false;
   Duration settle = std::chrono::seconds{5};
   std::uint32_t max_restarts = 0;
+  std::uint32_t max_same_failures = 0;
   std::string queue;
   int priority = 0;
   std::vector<std::string> free_ports;

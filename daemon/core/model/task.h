@@ -140,6 +140,7 @@ struct Task {
   TaskState state = TaskState::pending;
   TaskAttempt attempt;         // While the task waits to be restarted, this is still the last one.
   std::uint32_t restarts = 0;  // In a row, for the delay and the limit.
+  std::uint32_t same_failures = 0;  // How many in a row, up to its latest failure, were alike.
   std::vector<PastAttempt> earlier;
   Standing standing = Standing::awaited;  // Not stored.
 

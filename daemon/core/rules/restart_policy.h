@@ -14,6 +14,22 @@ bool may_restart(const Group& group, TaskIndex task, Time at);
 // The delay doubles with each restart in a row, up to a minute.
 Duration restart_delay(const TaskSpec& spec, std::uint32_t restarts);
 
+// Whether that exit code means "run me again".
+bool asks_again(const TaskSpec& spec, std::optional<int> exit_code);
+// Whether the cause is such an exit, of a task on this node or on another.
+bool asks_again(const Group& group, const Cause& cause);
+// Whether such an exit starts only this task again, and not its whole group.
+bool runs_again_alone(const Group& group, TaskIndex task);
+
+// How many attempts in a row have failed alike, the present one included. 0 if it has not failed.
+std::uint32_t same_failures(const Group& group);
+// The same for a task whose failure, at `at`, Task::same_failures does not count yet.
+std::uint32_t same_failures(const Group& group, TaskIndex task, Time at);
+bool is_too_often(const GroupSpec& spec, std::uint32_t same_failures);
+
+// Whether the group's policy allows one more attempt after one that has ended for this cause.
+bool may_restart(const Group& group, const Cause& cause);
+
 // Whether another attempt of a group could do better than one that ended for this cause.
 bool is_worth_a_restart(const Cause& cause);
 

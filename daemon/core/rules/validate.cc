@@ -317,6 +317,10 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
   validate_timeout(field + ".heartbeat", task.heartbeat);
   validate_duration(field + ".restart_delay", task.restart_delay);
   validate_duration(field + ".healthy_after", task.healthy_after);
+  if (task.again_on.size() > 255) refuse(field + ".again_on", "more than 255 of them");
+  for (const std::uint32_t code : task.again_on) {
+    if (code < 1 || code > 255) refuse(field + ".again_on", "an exit code must be from 1 to 255");
+  }
   validate_quota(field, task.quota, settings);
   constexpr std::array kBindings{"", "node", "socket", "exclusive", "core-complex"};
   if (std::count(kBindings.begin(), kBindings.end(), task.numa_binding) == 0) {

@@ -71,8 +71,8 @@ class CauseFinder {
       add_stacks(cause);
     }
     // A scheduler that ends a job signals all its processes at once, tether's among them.
-    if (!interruption_.empty() &&
-        (is_symptom || cause.signal == kSigTerm || cause.exit_code == 128 + kSigTerm)) {
+    if (!interruption_.empty() && (is_symptom || asks_again(group_, cause) ||
+                                   cause.signal == kSigTerm || cause.exit_code == 128 + kSigTerm)) {
       return {.kind = CauseKind::interrupt, .message = interruption_};
     }
     add_origin(cause);
@@ -203,9 +203,9 @@ std::optional<Verdict> reach_verdict(const Group& group) {
   });
   verdict.cause = CauseFinder{group}.explain(first, verdict.first_failure);
   verdict.restarts =
-      is_worth_a_restart(*verdict.cause) && run.restarts.count < group.spec.max_restarts &&
-      std::ranges::all_of(
-          *group.peers, [](const Peer& peer) { return is_present(peer) && !peer.report.is_final; });
+      may_restart(group, *verdict.cause) && std::ranges::all_of(*group.peers, [](const Peer& peer) {
+        return is_present(peer) && !peer.report.is_final;
+      });
   return verdict;
 }
 

@@ -171,6 +171,7 @@ keeper::Command to_message(const core::Stop& stop) {
   keeper::Command command;
   command.mutable_stop()->set_signal(stop.signal);
   command.mutable_stop()->set_first_process_only(stop.first_process_only);
+  command.mutable_stop()->set_all_at_once(stop.all_at_once);
   command.mutable_stop()->set_kill_at(stop.kill_at.time_since_epoch().count());
   command.mutable_stop()->set_with_group(stop.with_group);
   command.mutable_stop()->set_signal_at(stop.signal_at.time_since_epoch().count());
@@ -199,6 +200,7 @@ core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& 
                             .survivors = {report.survivors().begin(), report.survivors().end()},
                             .keeper = {report.keeper().pid(), report.keeper().start_ticks()},
                             .killed_for_memory = report.killed_for_memory()};
+  event.shared_kills = {report.shared_memory_kills(), report.shared_memory_limit()};
   if (report.has_first()) event.pid = report.first().pid();
   if (report.has_spawn_error()) {
     event.spawn_failure = {report.spawn_error().message(), report.spawn_error().not_found()};

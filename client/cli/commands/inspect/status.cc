@@ -92,6 +92,7 @@ std::string group_details(const GroupStatus& group) {
     for (const std::string& evidence : group.cause->evidence) table.add({"", "", evidence});
   }
   add_stuck_rows(table, group);
+  for (const std::string& note : group.notes) table.add({"", "note", note});
   table.add({"", "tasks", counts_line(group.counts)});
   for (const MemberStatus& member : group.members) {
     table.add({"", "member",

@@ -51,7 +51,9 @@ void add_other_tasks(Table& table, const GroupStatus& group) {
       victims.push_back(task.name);
       if (victims_error.empty()) victims_error = task.last_error;
     } else if (task.failure) {
-      failures.push_back(task.name + ": " + task.failure->message);
+      failures.push_back(fmt::format("{}{}: {}", task.name,
+                                     task.item ? " (" + common::shorten(*task.item, 80) + ")" : "",
+                                     task.failure->message));
     }
   }
   if (!victims.empty()) table.add({"", "victims", name_list(victims, 8)});
@@ -65,6 +67,8 @@ std::string cause_table(const GroupStatus& group) {
   if (group.cause) {
     const std::string kind{to_string(group.cause->kind)};
     table.add({"", "cause", cause_line(*group.cause)});
+    const auto blamed = std::ranges::find(group.tasks, group.cause->task, &TaskStatus::name);
+    if (blamed != group.tasks.end() && blamed->item) table.add({"", "item", *blamed->item});
     table.add({"", "kind",
                has_ended(group.state) ? kind : kind + " (provisional until the group has ended)"});
     for (const std::string& sentence : group.cause->evidence) {
@@ -75,6 +79,7 @@ std::string cause_table(const GroupStatus& group) {
   } else {
     table.add({"", "cause", has_ended(group.state) ? "none" : "none so far"});
   }
+  for (const std::string& note : group.notes) table.add({"", "note", note});
   if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
   add_stuck_rows(table, group);
   add_other_tasks(table, group);
