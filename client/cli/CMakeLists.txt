@@ -18,7 +18,7 @@ add_library(tether_cli STATIC
             commands/start/add.cc commands/start/check.cc commands/start/run.cc
             commands/start/submit.cc commands/start/torchrun.cc
             foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
-            foreground/output_choice.cc foreground/relay.cc
+            foreground/output_choice.cc foreground/relay.cc foreground/requeue.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
             output/line_shaper.cc output/stack_text.cc output/table.cc
             output/terminal.cc output/timeline.cc

@@ -20,6 +20,7 @@
 
 #include "client/cli/args/command.h"
 #include "client/cli/foreground/relay.h"
+#include "client/cli/foreground/requeue.h"
 #include "client/cli/output/batch_summary.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
@@ -49,6 +50,8 @@ constexpr auto kSlowStopTime = 1s;
 // How long a signal waits before it is passed on. If its sender goes through all processes, it has
 // reached the keepers by then, and they know that their tasks have it already.
 constexpr auto kSenderTime = 200ms;
+// How long Slurm has to answer at the end of a run.
+constexpr auto kRequeueTime = 60s;
 
 template <typename Work>
 std::shared_future<void> in_background(Work work) {
@@ -166,6 +169,9 @@ class Foreground {
 
   void on_signal(const signalfd_siginfo& info) {
     const int signal = static_cast<int>(info.ssi_signo);
+    if (signal == SIGTERM && !options_.requeued_job.empty()) {
+      in_background([this] { requeuer_.on_sigterm(); });
+    }
     if (common::is_user_signal(signal)) {
       queue_call([signal, due = Clock::now() + kSenderTime](const Group& group) {
         std::this_thread::sleep_until(due);
@@ -280,6 +286,9 @@ class Foreground {
 
   [[noreturn]] void exit_with(int exit_code) {
     terminal_.close();
+    if (fatal_signal_ == SIGTERM && !options_.requeued_job.empty()) {
+      in_background([this] { requeuer_.on_stopped(); }).wait_for(kRequeueTime);
+    }
     // A closed pipe is no failure if the group ended by itself with nothing more to say.
     const bool by_pipe = write_error_ == EPIPE || (stopped_for_pipe_ && !ended_by_itself_);
     if (const int signal = fatal_signal_ != 0 ? fatal_signal_ : by_pipe ? SIGPIPE : 0) {
@@ -380,6 +389,7 @@ class Foreground {
   bool output_lost_ = false;
 
   // Several threads use these.
+  Requeuer requeuer_{options_.requeued_job, options_.quiet || options_.json};
   std::atomic<int> signals_seen_ = 0;
   std::atomic<bool> stopped_for_pipe_ = false;
   std::atomic<int> write_error_ = 0;

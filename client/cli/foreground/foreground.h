@@ -16,6 +16,7 @@ struct ForegroundOptions {
   bool quiet = false;
   bool json = false;
   bool stop_daemon = false;  // The daemon is private, so stop it at the end.
+  std::string requeued_job;  // The Slurm job to requeue if Slurm cuts the run short.
 };
 
 // Submits the group and exits as it ends. The process must have no other thread yet, so `client`

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -33,7 +34,12 @@ SlurmdSpoolDir={folder}/spool-%n
 SlurmdPidFile={folder}/%n.pid
 NodeName=n1 NodeHostname=hub NodeAddr=127.0.0.1 Port=7001
 NodeName=n2 NodeHostname=hub NodeAddr=127.0.0.1 Port=7002
-PartitionName=all Nodes=n1,n2 Default=YES State=UP
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+PartitionName=all Nodes=n1,n2 Default=YES State=UP PriorityTier=1
+PartitionName=graced Nodes=n1,n2 State=UP PriorityTier=1 GraceTime=60
+PartitionName=requeuing Nodes=n1,n2 State=UP PriorityTier=1 PreemptMode=REQUEUE
+PartitionName=urgent Nodes=n1,n2 State=UP PriorityTier=2
 """
 
 
@@ -238,3 +244,78 @@ def test_two_steps_on_one_node_have_a_daemon_each(tether, slurm, home):
     script = sh(f"{step} & {step} && wait $!")
     slurm.start("env", *home, "salloc", "-N1", *script).finish()
     assert tether.await_file("address.0") != tether.await_file("address.1")
+
+
+@pytest.fixture
+def queue(slurm):
+    """Slurm, with whatever a test leaves in its queue cancelled."""
+    yield slurm
+    slurm.ask("scancel", "--user", "root")
+
+
+def start_job(tether, slurm, launch, *options):
+    """A job whose task saves at SIGTERM. It has begun when this returns."""
+    tether.configure('idle_exit = "1s"\n')
+    task = """trap "trap '' TERM; sleep 1; touch saved.$SLURM_PROCID; exit" TERM
+        echo $$ > started.$SLURM_PROCID; while :; do sleep 0.2; done"""
+    (tether.folder / "task.sh").write_text(task)
+    (tether.folder / "job.sh").write_text(
+        f"#!/bin/sh\n{launch} tether run --requeue --private -- sh task.sh\n"
+    )
+    slurm.start("sbatch", "-N2", "-o", "job.out", *options, "job.sh").finish()
+    tether.announced("started.0")
+    if launch == "srun":
+        tether.announced("started.1")
+
+
+def restarts_after_its_end(tether, slurm, job="1"):
+    wait_for((tether.folder / "saved.0").exists, "the task to save", 180)
+    wait_for(lambda: not tether.processes("tether"), "tether run to end")
+    return int(re.search(r"Restarts=(\d+)", slurm.ask("scontrol", "show", "job", job))[1])
+
+
+@pytest.mark.parametrize(
+    ("launch", "partition"),
+    [("exec", "all"), ("srun", "all"), ("srun", "graced"), ("srun", "requeuing")],
+)
+def test_a_preempted_job_saves_and_is_requeued_once(tether, queue, launch, partition):
+    start_job(tether, queue, launch, "-p", partition)
+    queue.start("sbatch", "-N2", "-p", "urgent", "--wrap", "true").finish()
+    assert restarts_after_its_end(tether, queue) == 1
+    assert "cannot requeue" not in (tether.folder / "job.out").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [([], "has reached"), (["--signal=B:TERM@100"], "is near")],
+    ids=["at the limit", "at the warning"],
+)
+def test_a_job_that_is_out_of_time_is_requeued(tether, queue, options, words):
+    start_job(tether, queue, "exec", *options)
+    queue.start("scontrol", "update", "JobId=1", f"TimeLimit={2 if options else 1}").finish()
+    assert restarts_after_its_end(tether, queue) == 1
+    assert f"job 1 is requeued: it {words} its time" in (tether.folder / "job.out").read_text()
+
+
+def test_a_requeued_job_can_be_cancelled(tether, queue):
+    start_job(tether, queue, "exec")
+    queue.start("sbatch", "-N2", "-p", "urgent", "--wrap", "true").finish()
+    assert restarts_after_its_end(tether, queue) == 1
+    for file in ("started.0", "saved.0"):
+        (tether.folder / file).unlink()
+
+    def has_begun_again():
+        queue.ask("scontrol", "update", "JobId=1", "StartTime=now")  # Else it waits two minutes.
+        return (tether.folder / "started.0").exists()
+
+    wait_for(has_begun_again, "the second run", 240)
+    queue.start("scancel", 1).finish()
+    assert restarts_after_its_end(tether, queue) == 1
+    assert "job 1 is not requeued" in (tether.folder / "job.out").read_text()
+
+
+def test_a_job_that_may_not_be_requeued_says_so(tether, queue):
+    start_job(tether, queue, "exec", "--no-requeue", "--array=4")
+    queue.start("sbatch", "-N2", "-p", "urgent", "--wrap", "true").finish()
+    assert restarts_after_its_end(tether, queue, "1_4") == 0
+    assert "cannot requeue Slurm job 1_4: scontrol" in (tether.folder / "job.out").read_text()

@@ -10,6 +10,7 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/foreground/foreground.h"
+#include "client/cli/foreground/requeue.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/spec/rendezvous.h"
@@ -93,7 +94,8 @@ void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice) {
                      .choice = std::move(choice),
                      .quiet = invocation.has("quiet"),
                      .json = invocation.json(),
-                     .stop_daemon = is_private});
+                     .stop_daemon = is_private,
+                     .requeued_job = invocation.has("requeue") ? Requeuer::own_job() : ""});
 }
 
 Command run_command() {
@@ -112,7 +114,8 @@ Command run_command() {
                {"raw", 0, "", "Pass output unchanged, without task names"},
                {"show", 0, "TASKS", "Show only the output of these tasks or ranks, such as 0,3"},
                {"quiet", 'q', "", "Print none of tether's own words but errors"},
-               {"private", 0, "", "Use a daemon of its own, gone afterwards"}}),
+               {"private", 0, "", "Use a daemon of its own, gone afterwards"},
+               {"requeue", 0, "", "Under Slurm, requeue a job that is pre-empted or out of time"}}),
           .examples = {{"tether run -n 4 -- python train.py", "Train on four ranks"},
                        {"tether run --timeout 10m --log-dir logs -- make test",
                         "Bound a test run, and keep its logs"},
