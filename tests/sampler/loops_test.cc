@@ -36,6 +36,8 @@ TEST(PythonLoop, PollsIfItSleepsUntilSomethingHolds) {
        "while state != 'done':\n    state = ask()\n    sleep(1)@",
        "while not ready() and tries < 1e9:\n    tries += 1\n    sleep(1)@",
        "for _ in range(10**9):\n    if ready():\n        return\n    sleep(1)@",
+       "for i in range(10**6): time.sleep(1)@",
+       "for _ in range(10**9):\n    answer = ask()\n    if answer:\n        break\n    sleep(1)@",
        "for _ in itertools.count():\n    sleep(1)@",
        "for step in range(9):\n    while not done:\n        sleep(1)@\n    loss.backward()"});
 }
@@ -43,11 +45,11 @@ TEST(PythonLoop, PollsIfItSleepsUntilSomethingHolds) {
 TEST(PythonLoop, WorksIfItCountsItsRoundsOrTakesSteps) {
   expect_all(Loop::works, true,
              {"for batch in batches:\n    score(batch)\n    sleep(1)@",
-              "for i in range(60): time.sleep(1)@", "while n < total:\n    n += 1\n    sleep(1)@",
+              "while n < total:\n    n += 1\n    score(n)\n    sleep(1)@",
               "while time.monotonic() < end:\n    score()\n    sleep(1)@",
               "while time.time() < end:\n    x = x * 3 % 7@", "while todo:\n    run(todo.pop())@",
               "while True:\n    sleep(1)@\n    dist.all_reduce(x)",
-              "while True:\n    for x in xs:\n        if x:\n            total += x@"});
+              "while not done:\n    for x in xs:\n        if x:\n            total += x@"});
 }
 
 TEST(PythonLoop, ThatChangesWhatItTestsMayBeComputing) {
@@ -56,6 +58,8 @@ TEST(PythonLoop, ThatChangesWhatItTestsMayBeComputing) {
               "while True:\n    n += 1@\n    if n > limit:\n        break",
               "while b:\n    a, b = b, a % b@", "while not solver.done:\n    solver.improve()@"});
   EXPECT_TRUE(loop_at_mark("while True:\n    y = torch.mm(x, x)@", true).is_endless);
+  EXPECT_TRUE(
+      loop_at_mark("while True:\n    for i in range(9):\n        x += i@", true).is_endless);
 }
 
 TEST(PythonLoop, EndsWithItsBodyAndItsFunction) {
@@ -72,7 +76,7 @@ TEST(CLoop, IsReadInTheSameWay) {
   expect_all(Loop::polls, false,
              {"  while (access(path, F_OK) != 0) usleep(1000);@", "  for (;;)\n    sleep(1);@"});
   expect_all(Loop::works, false,
-             {"  for (int i = 0; i < n; i++) {\n    sleep(1);@\n  }",
+             {"  for (int i = 0; i < n; i++) {\n    solve(i);\n    sleep(1);@\n  }",
               "  while (MPI_Wtime() < end)\n    x = sin(x);@",
               "  do {\n    sum += i++;@\n  } while (i < n);"});
   expect_all(Loop::none, false,

@@ -84,8 +84,7 @@ Explanation explain_deadlock(const Ranks& all, const std::string& how_long) {
 
 // Ranks can also wait in ways that show no peer, such as for a lock or a file.
 bool all_but_one_wait_alike(const Ranks& all) {
-  return all.size() == 2 && all[0].count == 1 && all[1].count > 1 &&
-         all[0].activity != Activity::serves &&
+  return all.size() == 2 && all[0].count == 1 && all[1].count > 1 && all[0].place != all[1].place &&
          any_does({all[1]}, {Activity::polls, Activity::spins, Activity::blocked});
 }
 

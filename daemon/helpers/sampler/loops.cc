@@ -111,18 +111,16 @@ FoundLoop kind_of(const Parts& parts) {
     return calls_for_work(parts) ? FoundLoop{Loop::polls, 0, true} : FoundLoop{Loop::spins};
   }
   const bool only_idles = !calls_for_work(parts);
-  if (has(parts.head, kFor) && !is_endless) {
-    // With a way out and nothing else to do, it counts its tries.
-    return {parts.has_exit && only_idles && sleeps ? Loop::polls : Loop::works};
-  }
+  // To count such rounds is to count tries, or to sleep for long in small steps.
+  if (sleeps && (only_idles || parts.has_exit)) return {Loop::polls};
+  if (has(parts.head, kFor) && !is_endless) return {Loop::works};
   const Names tested = all_of(parts.tests, kName);
   const bool has_one_test = !parts.has_exit && !has(parts.head, kCompound);
-  const bool is_timed =
-      has(parts.head, kClock) && (sleeps || !only_idles || !parts.assigned.empty());
+  const bool is_timed = has(parts.head, kClock) && (!only_idles || !parts.assigned.empty());
   if (has_one_test && (is_timed || share_a_name(parts.counted, tested))) return {Loop::works};
   const bool could_end_itself = share_a_name(parts.assigned, tested) || !only_idles ||
                                 (has(parts.tests, kClock) && !parts.assigned.empty());
-  return {sleeps || could_end_itself ? Loop::polls : Loop::spins};
+  return {could_end_itself ? Loop::polls : Loop::spins};
 }
 
 }  // namespace
@@ -138,17 +136,21 @@ FoundLoop Source::loop_around(std::size_t line) const {
   static const RE2 kFunction{R"(^\s*(async\s+)?(def|class)\b)"};
   static const RE2 kBrace{R"(^\s*[{}]\s*$)"};
   if (line == 0 || line > lines_.size()) return {Loop::unknown};
+  FoundLoop found;
   std::size_t depth = kBlank;  // The line is inside whatever begins left of this.
   for (std::size_t at = line; at-- > 0 && depth > 0;) {
     const std::string& text = lines_[at];
     const std::size_t indent = indent_of(text);
     if (indent >= depth) continue;
-    if (has(text, kHead)) return classify(at);
+    if (has(text, kHead)) {
+      const FoundLoop loop = classify(at);
+      if (found.line == 0 || (found.kind != Loop::spins && loop.is_endless)) found = loop;
+    }
     if (is_python_ && has(text, kFunction)) break;
     // A brace on a line of its own stands as far left as the head that it belongs to.
     depth = has(text, kBrace) || has(text, kEndOfDo) ? indent + 1 : indent;
   }
-  return {Loop::none};
+  return found;
 }
 
 FoundLoop Source::classify(std::size_t head) const {

@@ -21,7 +21,7 @@ class Source {
  public:
   Source(const std::string& text, bool is_python);
 
-  // The innermost loop around the line, within its function.
+  // The innermost loop around the line, unless its function has an endless one around that.
   FoundLoop loop_around(std::size_t line) const;
 
  private:
