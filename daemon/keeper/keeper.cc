@@ -180,7 +180,7 @@ void Keeper::finish() {
   if (report_.has_stopped_at()) add_output_tail(launch_, report_);
   confinement_.account(report_);
   confinement_.remove();
-  report_.set_stragglers(tree_.stragglers());
+  report_.set_stragglers(tree_.leftovers());
   report_.set_input_closed(true);
   report_.set_gone(true);
   report_.clear_survivors();

@@ -47,7 +47,7 @@ std::vector<Tree::Member> Tree::members() const {
 
 bool Tree::is_new(const Member& member) {
   if (!told_.insert(member.process.id).second) return false;
-  if (member.top != first_ && !member.process.is_zombie()) ++stragglers_;
+  if (member.top != first_ && !member.process.is_zombie()) ++leftovers_;
   return true;
 }
 

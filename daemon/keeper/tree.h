@@ -47,7 +47,7 @@ class Tree {
   void thaw() const;
 
   // How many of those asked or killed were no longer below the first process.
-  std::uint32_t stragglers() const { return stragglers_; }
+  std::uint32_t leftovers() const { return leftovers_; }
 
  private:
   struct Member {
@@ -69,7 +69,7 @@ class Tree {
   std::set<os::ProcessId> told_;  // Those in `late_` too.
   LateSignals late_;
   std::map<int, OwnSignals> own_signals_;
-  std::uint32_t stragglers_ = 0;
+  std::uint32_t leftovers_ = 0;
 };
 
 }  // namespace tether::keeper

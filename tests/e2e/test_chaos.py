@@ -15,7 +15,7 @@ import pytest
 
 from support import sh, wait_for
 
-# Records that it ran, leaves a straggler, and prints before and after a pause.
+# Records that it ran, leaves a leftover, and prints before and after a pause.
 SCRIPT = """
     echo "$0 $TETHER_TASK" >> runs
     setsid sleep 600 &

@@ -38,16 +38,16 @@ def test_a_descendant_ends_with_its_group(tether, escape, ending, code):
     assert tether.task_processes() == []
 
 
-def test_status_counts_the_stragglers(tether):
+def test_status_counts_the_leftovers(tether):
     tether(
         "run", "--", *py("import subprocess; [subprocess.Popen(['sleep', '600']) for _ in 'abc']")
     )
     group = tether.status(1)
     assert (group["state"], group["stragglers"]) == ("succeeded", 3)
-    assert "3 straggler" in tether("status", 1).out
+    assert "3 leftover" in tether("status", 1).out
 
 
-def test_children_that_were_waited_for_are_no_stragglers(tether):
+def test_children_that_were_waited_for_are_no_leftovers(tether):
     tether("run", "--", *sh("/bin/true & /bin/true & wait"))
     assert tether.status(1)["stragglers"] == 0
 

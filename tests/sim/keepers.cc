@@ -30,7 +30,7 @@ void Keepers::send(const core::AttemptKey& key, const Command& command) {
 void Keepers::on_daemon_died() {
   for (const core::AttemptKey& key : alive()) {
     Attempt& attempt = attempts_.at(key);
-    later(attempt.commands.delay(world_), [this, &attempt] { stop_stragglers_if_alone(attempt); });
+    later(attempt.commands.delay(world_), [this, &attempt] { stop_leftovers_if_alone(attempt); });
   }
 }
 
@@ -38,7 +38,7 @@ void Keepers::on_daemon_died() {
 void Keepers::kill_keeper(const core::AttemptKey& key) {
   world_.count("killed keeper");
   Attempt& attempt = attempts_.at(key);
-  attempt.first_alive = attempt.straggler_alive = false;
+  attempt.first_alive = attempt.leftover_alive = false;
   attempt.record.lost = true;
   report(attempt);
 }
@@ -94,7 +94,7 @@ void Keepers::start(Attempt& attempt, const core::Program& program) {
   attempt.environment = program.surroundings.environment;
   attempt.grace = program.grace;
   attempt.first_alive = true;
-  attempt.straggler_alive = chance.one_in(5);
+  attempt.leftover_alive = chance.one_in(5);
   attempt.unkillable = chance.one_in(world_.faults.unkillable);
 
   core::Exit exit{.code = 0};
@@ -156,7 +156,7 @@ void Keepers::ask_to_stop(Attempt& attempt, int signal) {
     later(chance.up_to(exit.signal ? 1ms : 3s),
           [this, &attempt, exit] { end_first(attempt, exit); });
   }
-  if (!chance.one_in(4)) later(chance.up_to(50ms), [this, &attempt] { end_straggler(attempt); });
+  if (!chance.one_in(4)) later(chance.up_to(50ms), [this, &attempt] { end_leftover(attempt); });
 }
 
 void Keepers::kill(Attempt& attempt) {
@@ -166,7 +166,7 @@ void Keepers::kill(Attempt& attempt) {
     report(attempt);
   }
   later(attempt.unkillable ? Duration{100s} : world_.latency(), [this, &attempt] {
-    end_straggler(attempt);
+    end_leftover(attempt);
     end_first(attempt, {.signal = core::kSigKill});
   });
 }
@@ -177,18 +177,18 @@ void Keepers::end_first(Attempt& attempt, core::Exit exit) {
   exit.wall = world_.now().wall;
   attempt.record.exit = exit;
   report(attempt);
-  stop_stragglers_if_alone(attempt);
+  stop_leftovers_if_alone(attempt);
 }
 
-void Keepers::end_straggler(Attempt& attempt) {
-  if (!std::exchange(attempt.straggler_alive, false) || attempt.first_alive) return;
-  world_.count("straggler");
+void Keepers::end_leftover(Attempt& attempt) {
+  if (!std::exchange(attempt.leftover_alive, false) || attempt.first_alive) return;
+  world_.count("leftover");
   attempt.record.usage.stragglers = 1;
   report(attempt);
 }
 
-void Keepers::stop_stragglers_if_alone(Attempt& attempt) {
-  if (attempt.first_alive || !attempt.straggler_alive) return;
+void Keepers::stop_leftovers_if_alone(Attempt& attempt) {
+  if (attempt.first_alive || !attempt.leftover_alive) return;
   if (attempt.kill_at || !attempt.daemon.expired()) return;
   obey(attempt, core::Stop{.kill_at = world_.now().time + attempt.grace});
 }

@@ -24,7 +24,7 @@ struct Attempt {
   bool claimed = false;
   int runs = 0;
   bool first_alive = false;
-  bool straggler_alive = false;
+  bool leftover_alive = false;
   bool unkillable = false;  // SIGKILL takes longer than the core waits.
 
   std::vector<std::string> environment;
@@ -36,7 +36,7 @@ struct Attempt {
   Lane commands;
   Lane reports;
 
-  bool is_alive() const { return first_alive || straggler_alive; }
+  bool is_alive() const { return first_alive || leftover_alive; }
 };
 
 class Keepers {
@@ -69,8 +69,8 @@ class Keepers {
   void ask_to_stop(Attempt& attempt, int signal);
   void kill(Attempt& attempt);
   void end_first(Attempt& attempt, core::Exit exit);
-  void end_straggler(Attempt& attempt);
-  void stop_stragglers_if_alone(Attempt& attempt);
+  void end_leftover(Attempt& attempt);
+  void stop_leftovers_if_alone(Attempt& attempt);
   void report(Attempt& attempt);
 
   World& world_;

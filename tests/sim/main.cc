@@ -54,7 +54,7 @@ constexpr std::array kSituations{"added resource",
                                  "power cut",
                                  "refusal",
                                  "retried submission",
-                                 "straggler",
+                                 "leftover",
                                  "task lost",
                                  "task skipped",
                                  "timeout"};

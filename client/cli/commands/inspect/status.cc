@@ -103,7 +103,7 @@ std::string group_details(const GroupStatus& group) {
     table.add({"", "resources", fmt::format("at most {} at once", group.resource_peak)});
   }
   if (group.stragglers > 0) {
-    table.add({"", "ended", counted(group.stragglers, "straggler", "stragglers")});
+    table.add({"", "ended", counted(group.stragglers, "leftover", "leftovers")});
   }
   if (group.dropped_bytes > 0) {
     table.add({"", "dropped",
@@ -122,7 +122,7 @@ std::string task_note(const TaskStatus& task) {
   if (!task.gpus.empty()) add("GPU " + joined(task.gpus));
   if (task.status) add(*task.status);
   if (task.item) add(common::in_quotes(*task.item));
-  if (task.stragglers > 0) add(counted(task.stragglers, "straggler", "stragglers") + " ended");
+  if (task.stragglers > 0) add(counted(task.stragglers, "leftover", "leftovers") + " ended");
   if (task.dropped_bytes > 0) add(common::format_size(task.dropped_bytes) + " dropped");
   return note;
 }
