@@ -11,6 +11,7 @@
 #include <fmt/format.h>
 #include <algorithm>
 #include <cerrno>
+#include <cstdlib>
 #include <thread>
 
 namespace tether::os {
@@ -56,6 +57,33 @@ std::string copy_stopped_thread(pid_t thread, int memory) {
 std::string copy_stopped_thread(pid_t /*thread*/, int /*memory*/) { return ""; }
 #endif
 
+// Whether another of tether's programs is copying the thread, which never takes long.
+bool is_held_by_tether(pid_t thread) {
+  constexpr std::string_view kField = "\nTracerPid:";
+  const std::string status = common::read_file(fmt::format("/proc/{}/status", thread)).value_or("");
+  const std::size_t at = status.find(kField);
+  if (at == std::string::npos) return false;
+  const int tracer = std::atoi(status.c_str() + at + kField.size());
+  return common::read_file(fmt::format("/proc/{}/comm", tracer))
+      .value_or("")
+      .starts_with("tether-");
+}
+
+// A thread has one tracer at a time, and a profile and a taking of stacks may both want it.
+bool seize(pid_t thread) {
+  const auto give_up = std::chrono::steady_clock::now() + kLongestStopWait;
+  // The other may let go between our try and our look, so one refusal with no holder is not final.
+  for (int unexplained = 0; unexplained < 3 && std::chrono::steady_clock::now() < give_up;) {
+    if (::ptrace(PTRACE_SEIZE, thread, 0, 0) == 0) return true;
+    if (is_held_by_tether(thread)) {
+      std::this_thread::sleep_for(200us);
+    } else {
+      ++unexplained;
+    }
+  }
+  return false;
+}
+
 // The signal that the thread was about to get when it stopped, or 0.
 std::optional<int> await_stop(pid_t thread) {
   const auto give_up = std::chrono::steady_clock::now() + kLongestStopWait;
@@ -86,7 +114,7 @@ std::string copy_thread(ProcessId process, pid_t thread, int memory) {
   // exits. So each copy uses a new thread as the tracer.
   std::thread{[&] {
     // Unlike PTRACE_ATTACH, these send no SIGSTOP that could outlast us.
-    if (::ptrace(PTRACE_SEIZE, thread, 0, 0) != 0) return;
+    if (!seize(thread)) return;
     const bool is_ours =
         find_process(process) &&
         ::access(fmt::format("/proc/{}/task/{}", process.pid, thread).c_str(), F_OK) == 0;

@@ -2,6 +2,7 @@
 
 #include <elf.h>
 #include <fcntl.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -61,51 +62,78 @@ void redo_denied_read([[maybe_unused]] pid_t child, [[maybe_unused]] int memory)
 #endif
 }
 
-// The signal with which the child has stopped, or 0 once it has exited. It is not reaped.
-int next_stop(pid_t child) {
+// Returns when the child has exited, and does not reap it.
+void assist_until_exit(pid_t child, int memory) {
+  // With WNOWAIT, an exit is only looked at. __WNOTHREAD leaves out the children of other threads.
+  constexpr int kEvents = WEXITED | WSTOPPED | WNOWAIT | __WALL | __WNOTHREAD;
   siginfo_t info{};
-  if (::waitid(P_PID, child, &info, WEXITED | WSTOPPED | WNOWAIT) != 0) return 0;
-  return info.si_code == CLD_TRAPPED ? info.si_status : 0;
+  for (bool is_first = true; ::waitid(P_ALL, 0, &info, kEvents) == 0; is_first = false) {
+    const pid_t thread = info.si_pid;
+    if (info.si_code != CLD_TRAPPED) {
+      if (thread == child) return;
+      ::waitpid(thread, nullptr, __WALL);
+      continue;
+    }
+    if (is_first) {
+      ::ptrace(PTRACE_SETOPTIONS, child, 0,
+               PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACECLONE | PTRACE_O_EXITKILL);
+    }
+    if (info.si_status == kSystemCallStop) redo_denied_read(thread, memory);
+    // SIGTRAP tells of a system call, an exec or a new thread, and that thread begins with SIGSTOP.
+    const int signal = info.si_status & 0x7f;
+    ::ptrace(PTRACE_SYSCALL, thread, 0, signal == SIGTRAP || signal == SIGSTOP ? 0L : signal);
+  }
 }
 
-void assist_until_exit(pid_t child, int memory) {
-  if (next_stop(child) == 0) return;  // The first stop is for its exec.
-  ::ptrace(PTRACE_SETOPTIONS, child, 0, PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL);
-  for (long pending = 0; ::ptrace(PTRACE_SYSCALL, child, 0, pending) == 0;) {
-    const int signal = next_stop(child);
-    if (signal == 0) return;
-    if (signal == kSystemCallStop) redo_denied_read(child, memory);
-    // A plain SIGTRAP tells of a further exec, as by a wrapper script.
-    pending = signal == kSystemCallStop || signal == SIGTRAP ? 0 : signal;
+void await_exit(pid_t child) {
+  siginfo_t info{};
+  ::waitid(P_PID, child, &info, WEXITED | WNOWAIT);
+}
+
+[[noreturn]] void become(const std::vector<char*>& words, const AssistedChild::Files& files,
+                         pid_t parent) {
+  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  if (::getppid() != parent) ::_exit(127);
+  ::dup2(files.output, STDOUT_FILENO);
+  ::dup2(files.output, STDERR_FILENO);
+  if (files.third >= 0) {
+    ::dup2(files.third, 3);
+    ::fcntl(3, F_SETFD, 0);
   }
+  if (files.memory >= 0) ::ptrace(PTRACE_TRACEME, 0, 0, 0);
+  ::execve(words[0], words.data(), &words.back());
+  ::_exit(127);
 }
 
 }  // namespace
 
-AssistedChild::AssistedChild(const std::vector<std::string>& argv, int output, int memory) {
+AssistedChild::AssistedChild(const std::vector<std::string>& argv, Files files) {
   const std::vector<char*> words = os::c_strings(argv);
   std::promise<pid_t> forked;
   std::future<pid_t> pid = forked.get_future();
-  // Only the thread that forks a child can trace it in this way.
-  tracer_ = std::thread{[&words, output, memory, told = std::move(forked)]() mutable {
+  // Only the thread that forks a child can trace it in this way, and the child dies with it.
+  watcher_ = std::async(std::launch::async, [&words, files, told = std::move(forked)]() mutable {
+    const pid_t parent = ::getpid();
     const pid_t child = ::fork();
-    if (child == 0) {
-      ::dup2(output, STDOUT_FILENO);
-      ::dup2(output, STDERR_FILENO);
-      ::ptrace(PTRACE_TRACEME, 0, 0, 0);
-      ::execve(words[0], words.data(), &words.back());
-      ::_exit(127);
-    }
+    if (child == 0) become(words, files, parent);
     told.set_value(child);
-    if (child > 0) assist_until_exit(child, memory);
-  }};
+    if (child > 0) files.memory >= 0 ? assist_until_exit(child, files.memory) : await_exit(child);
+  });
   pid_ = pid.get();
 }
 
 AssistedChild::~AssistedChild() {
-  if (pid_ > 0) ::kill(pid_, SIGKILL);  // It is our child, and not yet reaped.
-  tracer_.join();
+  signal(SIGKILL);
+  watcher_.wait();
   if (pid_ > 0) ::waitpid(pid_, nullptr, 0);
+}
+
+void AssistedChild::signal(int number) const {
+  if (pid_ > 0) ::kill(pid_, number);  // It is our child, and not yet reaped.
+}
+
+bool AssistedChild::has_exited_by(std::chrono::steady_clock::time_point deadline) const {
+  return watcher_.wait_until(deadline) == std::future_status::ready;
 }
 
 }  // namespace tether::stacks

@@ -1,9 +1,9 @@
 // tether-stacks: takes the stacks of tasks, and leaves them running. The daemon runs it under a
 // keeper, as their owner.
 //
-//   tether-stacks [--summaries] --within MILLISECONDS [--below|--process NAME PID.START]...
+//   tether-stacks [--summaries] --within MILLISECONDS SUBJECT...
 //
-// With --below, task NAME is all the descendants of that process; with --process, that one alone.
+// subjects.h says what a SUBJECT is. `tether stacks --pid` runs this too, with no daemon.
 // stdout is one line: a tether.v1.Stacks in JSON. On stderr, the first line is the name of the odd
 // task or empty, and the others are sentences of evidence. With --summaries, a line for each task
 // follows, by which it can be compared with those on other nodes.
@@ -21,6 +21,7 @@
 #include "daemon/helpers/stacks/collect.h"
 #include "daemon/helpers/stacks/compare.h"
 #include "daemon/helpers/stacks/output.h"
+#include "daemon/helpers/stacks/subjects.h"
 
 namespace tether::stacks {
 namespace {
@@ -34,17 +35,9 @@ std::optional<Request> read_arguments(std::span<const std::string_view> words) {
   if (words.size() % 3 != 2 || words[0] != "--within") return std::nullopt;
   const auto milliseconds = common::parse_number<std::uint32_t>(words[1]);
   if (!milliseconds) return std::nullopt;
-  Request request{std::chrono::milliseconds{*milliseconds}};
-  for (words = words.subspan(2); !words.empty(); words = words.subspan(3)) {
-    const bool below = words[0] == "--below";
-    const std::size_t dot = words[2].find('.');
-    if ((!below && words[0] != "--process") || dot == std::string_view::npos) return std::nullopt;
-    const auto pid = common::parse_number<pid_t>(words[2].substr(0, dot));
-    const auto start = common::parse_number<std::uint64_t>(words[2].substr(dot + 1));
-    if (!pid || !start) return std::nullopt;
-    request.subjects.push_back({std::string{words[1]}, {*pid, *start}, below});
-  }
-  return request;
+  std::optional<std::vector<Subject>> subjects = read_subjects(words.subspan(2));
+  if (!subjects) return std::nullopt;
+  return Request{std::chrono::milliseconds{*milliseconds}, std::move(*subjects)};
 }
 
 int run(std::span<const std::string_view> words) {
@@ -54,6 +47,10 @@ int run(std::span<const std::string_view> words) {
     common::write_all(STDERR_FILENO,
                       "tether-stacks is run by tetherd; use `tether stacks GROUP`\n");
     return 2;
+  }
+  if (const std::string refusal = tracing_refusal(request->subjects); !refusal.empty()) {
+    common::write_all(STDERR_FILENO, refusal + '\n');
+    return 1;
   }
   // The last tenth is for comparing and writing.
   const Collection collection = collect(request->subjects, Clock::now() + request->within * 9 / 10);

@@ -2,16 +2,13 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <nlohmann/json.hpp>
 
 #include "common/fd.h"
-#include "common/spawn.h"
 #include "common/text.h"
 #include "common/variables.h"
 #include "daemon/helpers/stacks/access.h"
@@ -52,20 +49,9 @@ std::optional<std::string> output_of(const std::vector<std::string>& argv, const
   if (::pipe2(ends.data(), O_CLOEXEC) != 0) return std::nullopt;
   const common::Fd reader{ends[0]};
   common::Fd writer{ends[1]};
-  if (memory) {
-    const AssistedChild child{argv, writer.get(), memory.get()};
-    writer.reset();
-    return read_to_end(reader, deadline);
-  }
-  // The group's variables, such as RUST_LOG, are not meant for py-spy.
-  const auto child =
-      common::spawn(argv, {.out = writer.get(), .err = writer.get(), .inherit_variables = false});
-  if (!child) return std::nullopt;
+  const AssistedChild child{argv, {.output = writer.get(), .memory = memory.get()}};
   writer.reset();
-  std::optional<std::string> output = read_to_end(reader, deadline);
-  ::kill(*child, SIGKILL);  // It is our child, and not yet reaped.
-  ::waitpid(*child, nullptr, 0);
-  return output;
+  return read_to_end(reader, deadline);
 }
 
 std::vector<Thread> read_threads(const json& dump) {
