@@ -18,6 +18,12 @@ using WallTime = std::chrono::time_point<WallClock, std::chrono::nanoseconds>;
 // Ten years. Sums of a few such still fit in 64 bits of nanoseconds.
 inline constexpr std::chrono::nanoseconds kLongestDuration = std::chrono::hours{24 * 3650};
 
+// How long a profile may take. The daemon and the CLI both check it.
+inline constexpr std::chrono::milliseconds kShortestProfile{100};
+inline constexpr std::chrono::seconds kDefaultProfile{10};
+inline constexpr std::chrono::hours kLongestProfile{1};
+inline constexpr const char* kProfileLimits = "a profile takes from 100ms to 1h";
+
 // Reads "500ms", "30s", "1.5m", "1h30m" or "2d"; a bare number is seconds. Nothing for anything
 // else, or for more than kLongestDuration.
 std::optional<std::chrono::nanoseconds> parse_duration(std::string_view text);

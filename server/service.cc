@@ -96,6 +96,7 @@ void Service::serve() {
     transport_->shut_down([this] { loop_.stop(); });
   });
   pruner_.emplace(supervisor_);
+  profiles_.emplace(supervisor_);
   if (!unknown_tasks_.empty()) {
     // The links to the keepers outlive the lifetime, so they must not own its hold.
     stopping_unknown_ = std::make_shared<runtime::Hold>(lifetime_->hold_reading());
@@ -105,7 +106,8 @@ void Service::serve() {
                                 }));
   }
   end_hook_.start(*lifetime_);
-  daemon_.emplace(Daemon{supervisor_, *lifetime_, *pruner_, access_, runtime::now().wall});
+  daemon_.emplace(
+      Daemon{supervisor_, *lifetime_, *pruner_, *profiles_, access_, runtime::now().wall});
   transport_.emplace(*daemon_, config_.request_size);
   daemon_->remote_address = transport_->remote_address();
   if (metrics_server_) daemon_->metrics_address = metrics_server_->address();

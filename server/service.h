@@ -47,6 +47,7 @@ class Service {
   runtime::Lifetime::Options life_;
   std::optional<runtime::Lifetime> lifetime_;
   std::optional<runtime::AttemptPruner> pruner_;
+  std::optional<ProfileJobs> profiles_;
   std::vector<runtime::UnknownTask> unknown_tasks_;
   std::shared_ptr<runtime::Hold> stopping_unknown_;
   cluster::Cluster cluster_{supervisor_, [this] { return lifetime_->hold_reading(); }};

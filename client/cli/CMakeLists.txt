@@ -11,6 +11,7 @@ add_library(tether_cli STATIC
             commands/in_task/beat.cc commands/in_task/fail.cc commands/in_task/ready.cc
             commands/in_task/resource.cc
             commands/inspect/events.cc commands/inspect/logs.cc commands/inspect/stacks.cc
+            commands/inspect/pids.cc commands/inspect/profile.cc
             commands/inspect/status.cc commands/inspect/top.cc commands/inspect/why.cc
             commands/setup/completion.cc commands/setup/daemon.cc commands/setup/doctor.cc
             commands/setup/manual.cc
@@ -20,7 +21,8 @@ add_library(tether_cli STATIC
             foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
             foreground/output_choice.cc foreground/relay.cc foreground/requeue.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
-            output/line_shaper.cc output/stack_text.cc output/table.cc
+            output/line_shaper.cc output/profile_page.cc output/profile_text.cc
+            output/stack_text.cc output/table.cc
             output/terminal.cc output/timeline.cc
             spec/job_key.cc spec/rendezvous.cc spec/resolve.cc spec/slurm_step.cc spec/spec_text.cc
             top/overview.cc top/screen.cc

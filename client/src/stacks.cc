@@ -1,7 +1,13 @@
+// Stacks and profiles, which share their frames.
+
 #include "tether/stacks.h"
+
+#include <google/protobuf/util/json_util.h>
 
 #include "client/src/connection/connection.h"
 #include "client/src/wire/convert.h"
+#include "client/src/wire/parse_samples.h"
+#include "tether/error.h"
 #include "tether/group.h"
 
 namespace tether {
@@ -43,7 +49,67 @@ Stacks stacks_from(const v1::Stacks& stacks) {
   return converted;
 }
 
+template <typename Wire>
+std::optional<std::uint32_t> launched_rank_in(const Wire& message) {
+  return message.has_rank() ? std::optional{message.rank()} : std::nullopt;
+}
+
+RankProfile rank_profile_from(const v1::RankProfile& rank) {
+  RankProfile converted{.task = rank.task(),
+                        .rank = launched_rank_in(rank),
+                        .pid = rank.pid(),
+                        .samples = rank.samples(),
+                        .working = rank.working(),
+                        .waiting = rank.waiting(),
+                        .starved = rank.starved()};
+  for (const v1::ProfilePlace& place : rank.places())
+    converted.places.push_back({place.summary(), place.share(), place.waiting()});
+  for (const v1::ProfileStack& stack : rank.stacks()) {
+    converted.stacks.push_back(
+        {{stack.frames().begin(), stack.frames().end()}, stack.share(), stack.waiting()});
+  }
+  return converted;
+}
+
+Profile profile_from(const v1::Profile& profile) {
+  Profile converted{.time = detail::from_wire(profile.time()),
+                    .duration = detail::from_wire(profile.duration()),
+                    .frames = frames_from(profile.frames()),
+                    .notes = {profile.notes().begin(), profile.notes().end()}};
+  for (const v1::RankProfile& rank : profile.ranks())
+    converted.ranks.push_back(rank_profile_from(rank));
+  if (const v1::Straggler& slow = profile.straggler(); profile.has_straggler())
+    converted.straggler = {slow.task(), launched_rank_in(slow), slow.share(), slow.summary()};
+  return converted;
+}
+
+template <typename Message>
+Message message_in(const std::string& json) {
+  Message message;
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  if (!google::protobuf::util::JsonStringToMessage(json, &message, options).ok())
+    throw Error{ErrorCode::internal, "the output of the sampling program cannot be read"};
+  return message;
+}
+
 }  // namespace
+
+Stacks detail::parse_stacks(const std::string& json) {
+  return stacks_from(message_in<v1::Stacks>(json));
+}
+
+Profile detail::parse_profile(const std::string& json) {
+  return profile_from(message_in<v1::Profile>(json));
+}
+
+Profile Target::profile(Duration duration, std::stop_token stop) const {
+  v1::TakeProfileRequest request;
+  request.set_target(wire_name());
+  *request.mutable_duration() = detail::to_wire(duration);
+  const detail::CallOptions options{.blocking = true, .stop = std::move(stop)};
+  return profile_from(connection_->call(&detail::Stub::TakeProfile, request, options).profile());
+}
 
 Stacks Target::stacks() const {
   v1::TakeStacksRequest request;

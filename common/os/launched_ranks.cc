@@ -102,7 +102,47 @@ class RankStarts {
   std::map<pid_t, std::multimap<std::uint32_t, pid_t>> local_ranks_;  // By their parent.
 };
 
+bool is_in_process_group(const Process& process) {
+  if (process.threads < 2) return false;
+  std::error_code error;
+  for (std::filesystem::directory_iterator
+           thread{fmt::format("/proc/{}/task", process.id.pid), error},
+       end;
+       thread != end; thread.increment(error)) {
+    const std::string name = common::read_file(thread->path() / "comm").value_or("");
+    if (name.starts_with("pt_gloo_") || name.starts_with("pt_nccl_") || name == "gloo_tcp_loop\n")
+      return true;
+  }
+  return false;
+}
+
 }  // namespace
+
+std::map<std::uint32_t, std::vector<Process>> spawned_ranks(const std::vector<Process>& processes) {
+  std::vector<std::vector<Process>> trees;
+  std::map<pid_t, std::size_t> tree_of;
+  for (const Process& process : processes) {
+    if (const auto parent = tree_of.find(process.parent); parent != tree_of.end()) {
+      trees[tree_of[process.id.pid] = parent->second].push_back(process);
+    } else if (is_in_process_group(process)) {
+      tree_of[process.id.pid] = trees.size();
+      trees.push_back({process});
+    }
+  }
+  std::map<std::uint32_t, std::vector<Process>> ranks;
+  if (trees.size() < 2) return ranks;
+  std::ranges::sort(trees, {}, [](const std::vector<Process>& tree) {
+    return std::pair{tree[0].id.start_ticks, tree[0].id.pid};
+  });
+  for (std::uint32_t rank = 0; rank < trees.size(); ++rank) ranks[rank] = std::move(trees[rank]);
+  return ranks;
+}
+
+std::optional<std::uint32_t> rank_in_variables(pid_t pid) {
+  const RankVariables found = rank_variables_of(pid);
+  const bool has_one = std::ranges::any_of(found.ranks, [](auto rank) { return rank.has_value(); });
+  return has_one ? std::optional{found.rank()} : std::nullopt;
+}
 
 std::map<std::uint32_t, std::vector<Process>> launched_ranks(
     const std::vector<Process>& processes) {

@@ -114,6 +114,7 @@ void Router::route(const AttemptReport& report) {
       return stuck_detector_.on_sampler_report(*group, report);
     case Role::hook:
     case Role::stuck_hook:
+    case Role::profile:
       return;
   }
 }

@@ -35,6 +35,8 @@ void erase_group(Map& by_series, core::GroupId id) {
                   by_series.lower_bound({core::GroupId{number(id) + 1}, core::Role::task, 0, 0}));
 }
 
+}  // namespace
+
 // The record goes last, because it says which segments there are.
 void remove_attempt(const std::string& record_path) {
   if (const std::optional<keeper::Report> record = keeper::read_record(record_path)) {
@@ -45,8 +47,6 @@ void remove_attempt(const std::string& record_path) {
   }
   ::unlink(record_path.c_str());
 }
-
-}  // namespace
 
 AttemptPruner::AttemptPruner(Supervisor& supervisor)
     : supervisor_(supervisor), layout_(supervisor.layout()) {

@@ -11,6 +11,9 @@
 
 namespace tether::runtime {
 
+// Removes the record and the log of an attempt that has ended. It waits for the disk.
+void remove_attempt(const std::string& record_path);
+
 // Bounds the disk use of a task that is restarted again and again, by removing the records and logs
 // of attempts between its first and its latest. It does the same for each probe, for a group's
 // stacks, and for its clean-ups. docs/durability.md gives the limits.

@@ -126,6 +126,7 @@ void Supervisor::reconfigure(const Config& config) {
 void Supervisor::on_report(core::AttemptReport report) {
   const core::AttemptKey key = report.key;
   if (core::is_hook(key.role)) return hooks_.tell({}, &report);
+  if (key.role == core::Role::profile) return profiles_.tell({}, &report);
   driver_.on_report(std::move(report));
   if (key.role == core::Role::task) groups_.tell(key.group, key.index);
 }

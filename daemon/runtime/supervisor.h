@@ -79,6 +79,10 @@ class Supervisor : private driver::Host {
   Hold watch_hooks(std::function<void(const core::AttemptReport*)> on_report) {
     return hooks_.add({}, std::move(on_report));
   }
+  // The same for Role::profile.
+  Hold watch_profiles(std::function<void(const core::AttemptReport*)> on_report) {
+    return profiles_.add({}, std::move(on_report));
+  }
   // `on_commit` is called after each commit, when ended groups have left the core.
   Hold watch_commits(Action on_commit);
   // `on_step` is called after each step.
@@ -175,6 +179,7 @@ class Supervisor : private driver::Host {
   Watchers<std::monostate, const core::Group*> ends_;
   Watchers<std::monostate, const core::Group*> stuck_;
   Watchers<std::monostate, const core::AttemptReport*> hooks_;
+  Watchers<std::monostate, const core::AttemptReport*> profiles_;
   Watchers<std::monostate, const core::EtcdRequest*> etcd_requests_;
   Watchers<std::monostate> commits_;
   Watchers<std::monostate> steps_;

@@ -36,6 +36,7 @@ std::vector<UnknownTask> find_unknown_tasks(const Supervisor& supervisor) {
   for (const auto& entry : std::filesystem::directory_iterator{layout.sockets_root(), ignored}) {
     const std::optional<core::AttemptKey> key = Layout::attempt_at_socket(entry.path().filename());
     if (!key || core::is_hook(key->role) || supervisor.core().find(key->group) != nullptr) continue;
+    if (key->role == core::Role::profile) continue;  // ProfileJobs stops these.
     const std::optional<keeper::Report> record = keeper::read_record(layout.record(*key));
     if (record && !record->gone() && record->boot_id() == os::boot_id()) {
       tasks.push_back({*key, describe_attempt(*key, record->first())});

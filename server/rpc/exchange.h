@@ -8,6 +8,7 @@
 #include "daemon/runtime/loop/call.h"
 #include "daemon/runtime/supervisor.h"
 #include "server/access/access.h"
+#include "server/profiles/profile_jobs.h"
 
 namespace tether::server {
 
@@ -44,6 +45,7 @@ struct Daemon {
   runtime::Supervisor& supervisor;
   runtime::Lifetime& lifetime;
   runtime::AttemptPruner& pruner;
+  ProfileJobs& profiles;
   Access& access;
   core::WallTime started_at;
   std::string remote_address{};

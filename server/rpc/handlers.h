@@ -82,6 +82,8 @@ using TakeStacksCall = Unary<v1::TakeStacksRequest, v1::TakeStacksResponse>;
 using GetStacksCall = Unary<v1::GetStacksRequest, v1::GetStacksResponse>;
 void serve(const Daemon& daemon, TakeStacksCall& call);
 void serve(const Daemon& daemon, GetStacksCall& call);
+using TakeProfileCall = Unary<v1::TakeProfileRequest, v1::TakeProfileResponse>;
+void serve(const Daemon& daemon, TakeProfileCall& call);
 
 // queues.cc
 using SetQueueCall = Unary<v1::SetQueueRequest, v1::SetQueueResponse>;

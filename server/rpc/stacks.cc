@@ -1,8 +1,10 @@
-// RPCs about stacks. Each taking is a job, and its result is a line of JSON in that job's log.
+// RPCs about stacks and profiles. Each taking is a job, and its result is a line of JSON in that
+// job's log.
 
 #include <google/protobuf/util/json_util.h>
 
 #include "common/text.h"
+#include "common/units.h"
 #include "daemon/keeper/formats/log_reader.h"
 #include "server/convert/to_proto.h"
 #include "server/rpc/handlers.h"
@@ -42,6 +44,40 @@ bool is_over(const core::Group& group, std::uint32_t job) {
   if (latest.attempt == job) return !latest.is_running();
   // Its tasks may have ended before its turn came.
   return latest.attempt > job || group.watch->waiting_requests.empty();
+}
+
+core::Duration profile_duration(const v1::TakeProfileRequest& request) {
+  if (!request.has_duration()) return common::kDefaultProfile;
+  const std::chrono::duration<double> wanted{static_cast<double>(request.duration().seconds()) +
+                                             request.duration().nanos() / 1e9};
+  if (wanted < common::kShortestProfile || wanted > common::kLongestProfile)
+    throw core::Refusal{core::Refusal::Code::invalid, common::kProfileLimits};
+  return std::chrono::round<core::Duration>(wanted);
+}
+
+// A profile can have megabytes, so this runs off the loop.
+v1::Profile read_profile(const std::string& json) {
+  v1::Profile profile;
+  google::protobuf::util::JsonParseOptions options;
+  options.ignore_unknown_fields = true;
+  if (!google::protobuf::util::JsonStringToMessage(json, &profile, options).ok()) {
+    throw core::Refusal{core::Refusal::Code::over_limit,
+                        "the profile was not kept whole: the daemon's disk is full, or its "
+                        "log_size is too small"};
+  }
+  return profile;
+}
+
+void answer_with_profile(const Daemon& daemon, TakeProfileCall& call, std::string json,
+                         core::WallTime began) {
+  runtime::offload(
+      daemon.supervisor.loop(), daemon.supervisor.file_workers(), call,
+      [json = std::move(json)] { return read_profile(json); },
+      [&call, began](v1::Profile profile) {
+        to_proto(began, *profile.mutable_time());
+        *call.response.mutable_profile() = std::move(profile);
+        call.finish();
+      });
 }
 
 }  // namespace
@@ -90,6 +126,29 @@ void serve(const Daemon& daemon, GetStacksCall& call) {
                        call.response = std::move(response);
                        call.finish();
                      });
+  });
+}
+
+void serve(const Daemon& daemon, TakeProfileCall& call) {
+  const core::Target target = core::Target::parse(call.request.target());
+  const core::Duration duration = profile_duration(call.request);
+  daemon.supervisor.with_group(call, target, [&, target, duration](const core::Group& group) {
+    if (has_ended(group.run.state) || group.run.state == core::GroupState::paused) {
+      throw core::Refusal{core::Refusal::Code::wrong_state,
+                          label(group) +
+                              (has_ended(group.run.state) ? " has ended" : " is paused") +
+                              ", and only a running group can be profiled"};
+    }
+    call.response.set_id(number(group.id()));
+    const auto on_end = [&, began = runtime::now().wall](std::string output,
+                                                         const std::string& error) {
+      if (error.empty()) return answer_with_profile(daemon, call, std::move(output), began);
+      throw core::Refusal{core::Refusal::Code::wrong_state,
+                          "no profile could be taken: " + common::to_utf8(error)};
+    };
+    call.keep(daemon.profiles.start(group, target.task, duration, call.guard(on_end)));
+    // The job's files are in the group's folder, which this keeps from being pruned.
+    daemon.supervisor.watch(call, group.id(), [](const core::Group&, auto) {});
   });
 }
 

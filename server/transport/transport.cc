@@ -225,6 +225,7 @@ class Transport::Impl {
     await(service_, &Methods::RequestListLocks);
     await(service_, &Methods::RequestTakeStacks);
     await(service_, &Methods::RequestGetStacks);
+    await(service_, &Methods::RequestTakeProfile);
     await(service_, &Methods::RequestSetQueue);
     await(service_, &Methods::RequestListQueues);
     await(service_, &Methods::RequestGetDaemon);

@@ -76,6 +76,7 @@ RPCS = {
     "ReadEvents": (OWNER_AND_ADMIN, {"group": "1"}),
     "TakeStacks": (OWNER_AND_ADMIN, {"target": "1"}),
     "GetStacks": (OWNER_AND_ADMIN, {"group": "1"}),
+    "TakeProfile": (OWNER_AND_ADMIN, {"target": "1", "duration": {"nanos": 100_000_000}}),
     "Join": (OWNER_AND_ADMIN, {"outside": "1"}),
     "AddResource": (OWNER_AND_ADMIN, {"target": "1", "resource": PATH}),
     "ReleaseResource": (OWNER_AND_ADMIN, {"keep": True}),

@@ -38,6 +38,7 @@ const std::vector<Command>& all_commands() {
                                              logs_command(),
                                              why_command(),
                                              stacks_command(),
+                                             profile_command(),
                                              events_command(),
                                              signal_command(),
                                              pause_command(),

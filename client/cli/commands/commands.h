@@ -31,6 +31,7 @@ Command locks_command();
 Command logs_command();
 Command manual_command();
 Command pause_command();
+Command profile_command();
 Command queue_list_command();
 Command queue_pause_command();
 Command queue_resume_command();

@@ -195,6 +195,20 @@ Json frames_array(const std::vector<Frame>& frames) {
   return array;
 }
 
+Json rank_profile_object(const RankProfile& rank) {
+  Json places = Json::array();
+  for (const ProfilePlace& place : rank.places)
+    places.push_back(
+        {{"summary", place.summary}, {"share", place.share}, {"waiting", place.waiting}});
+  Json stacks = Json::array();
+  for (const ProfileStack& stack : rank.stacks)
+    stacks.push_back(
+        {{"frames", stack.frames}, {"share", stack.share}, {"waiting", stack.waiting}});
+  return {{"task", rank.task},       {"rank", or_null(rank.rank)},  {"pid", rank.pid},
+          {"samples", rank.samples}, {"working", rank.working},     {"waiting", rank.waiting},
+          {"starved", rank.starved}, {"places", std::move(places)}, {"stacks", std::move(stacks)}};
+}
+
 Json process_object(const ProcessStack& process) {
   Json threads = Json::array();
   for (const ThreadStack& thread : process.threads) {
@@ -247,6 +261,24 @@ std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored
 std::string stacks_json(const Stacks& stacks) { return line_of(stacks_object(stacks)); }
 
 std::string stacks_json(const std::vector<Stacks>& stored) { return line_of(stacks_array(stored)); }
+
+std::string profile_json(const Profile& profile) {
+  Json ranks = Json::array();
+  for (const RankProfile& rank : profile.ranks) ranks.push_back(rank_profile_object(rank));
+  Json straggler;
+  if (const std::optional<Straggler>& slow = profile.straggler) {
+    straggler = {{"task", slow->task},
+                 {"rank", or_null(slow->rank)},
+                 {"share", slow->share},
+                 {"summary", slow->summary}};
+  }
+  return line_of({{"time", utc_time(profile.time)},
+                  {"seconds", std::chrono::duration<double>{profile.duration}.count()},
+                  {"straggler", std::move(straggler)},
+                  {"ranks", std::move(ranks)},
+                  {"frames", frames_array(profile.frames)},
+                  {"notes", profile.notes}});
+}
 
 std::string whole_groups_json(const std::vector<GroupStatus>& groups) {
   Json array = Json::array();

@@ -8,6 +8,7 @@
 #include "client/cli/output/finding.h"
 #include "client/cli/output/line_shaper.h"
 #include "tether/lock.h"
+#include "tether/profile.h"
 #include "tether/queue.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
@@ -28,6 +29,7 @@ std::string whole_groups_json(const std::vector<GroupStatus>& groups);
 std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored);
 std::string stacks_json(const Stacks& stacks);
 std::string stacks_json(const std::vector<Stacks>& stored);
+std::string profile_json(const Profile& profile);
 std::string event_json(const Event& event);
 std::string line_json(const Line& line);
 std::string resource_json(const GroupResource& resource);

@@ -29,12 +29,8 @@ std::string short_path(const Frame& frame) {
 
 std::string frame_lines(std::size_t indent, std::span<const Frame> frames, std::size_t most) {
   std::string text;
-  for (const Frame& frame : frames.first(std::min(most, frames.size()))) {
-    const std::string place =
-        frame.line != 0 ? fmt::format("{}:{}", short_path(frame), frame.line) : short_path(frame);
-    text += line(indent,
-                 place.empty() ? frame.function : fmt::format("{} ({})", frame.function, place));
-  }
+  for (const Frame& frame : frames.first(std::min(most, frames.size())))
+    text += line(indent, frame_text(frame));
   return frames.size() > most ? text + line(indent, fmt::format("… {} more", frames.size() - most))
                               : text;
 }
@@ -73,6 +69,12 @@ const ThreadStack* summarised_thread(const StackGroup& group) {
 }
 
 }  // namespace
+
+std::string frame_text(const Frame& frame) {
+  const std::string place =
+      frame.line != 0 ? fmt::format("{}:{}", short_path(frame), frame.line) : short_path(frame);
+  return place.empty() ? frame.function : fmt::format("{} ({})", frame.function, place);
+}
 
 std::string stacks_in_full(const Stacks& stacks, bool all_frames) {
   std::string text;

@@ -7,6 +7,10 @@
 
 namespace tether::cli {
 
+// "augment (data.py:40)". Of an installed package or a library, the path has only the part that
+// names it.
+std::string frame_text(const Frame& frame);
+
 // Every process and thread. Unless `all_frames`, a thread that has Python frames shows only the
 // innermost of its native ones.
 std::string stacks_in_full(const Stacks& stacks, bool all_frames);

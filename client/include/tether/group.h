@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "tether/logs.h"
+#include "tether/profile.h"
 #include "tether/spec.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
@@ -73,6 +74,10 @@ class Target {
 
   // Takes the stacks of its processes, and leaves them running.
   Stacks stacks() const;
+
+  // Samples its processes for that long, from 100 ms to an hour, and names the rank that holds the
+  // others back. Throws ErrorCode::cancelled when `stop` is triggered.
+  Profile profile(Duration duration = std::chrono::seconds{10}, std::stop_token stop = {}) const;
 
   // Has the daemon clean this up when the group ends and, for a task, before that restarts.
   ResourceStatus add_resource(const Cleanup& cleanup) const;

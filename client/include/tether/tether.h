@@ -17,6 +17,7 @@
 #include "tether/lock.h"
 #include "tether/logs.h"
 #include "tether/member.h"
+#include "tether/profile.h"
 #include "tether/queue.h"
 #include "tether/resource.h"
 #include "tether/spec.h"

@@ -10,7 +10,7 @@ from ._rpc.connection import Connection, Options, Patience, request_id
 from ._rpc.wire import Message, invalid, read, request, seconds
 from .errors import Error, ErrorCode
 from .spec import Duration, TaskSpec, TerminalSize
-from .status import Event, GroupStatus, LogChunk, OutputStream, Stacks, TaskStatus
+from .status import Event, GroupStatus, LogChunk, OutputStream, Profile, Stacks, TaskStatus
 
 _LARGEST_INPUT = 1 << 20
 _BLOCKING = Options(patience=Patience.ONCE_SENT, blocks=True)
@@ -76,6 +76,11 @@ class Target:
     def stacks(self) -> Stacks:
         """What its processes are doing now."""
         return read(Stacks, self._connection.call(request("TakeStacks", target=self._name)).stacks)
+
+    def profile(self, duration: Duration = 10) -> Profile:
+        """Samples its processes for that long, and names the rank that holds the others back."""
+        message = request("TakeProfile", target=self._name, duration=duration)
+        return read(Profile, self._connection.call(message, _BLOCKING).profile)
 
     def logs(
         self,

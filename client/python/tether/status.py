@@ -303,6 +303,57 @@ class Stacks:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ProfilePlace:
+    """A line of the program, and the share of its time, from 0 to 1, that a rank spends in it."""
+
+    summary: str
+    share: float
+    waiting: bool  # It waits there for other ranks.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProfileStack:
+    frames: tuple[int, ...]  # Positions in Profile.frames, outermost first.
+    share: float
+    waiting: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankProfile:
+    """A task, or a rank that a launcher has started in one."""
+
+    task: str
+    rank: int | None  # Set if a launcher has started it.
+    pid: int
+    samples: int
+    working: float  # It computes, reads or sleeps.
+    waiting: float  # It waits for other ranks.
+    starved: float  # The part of `working` in which it had no CPU.
+    places: tuple[ProfilePlace, ...]  # The ten commonest, the commonest first.
+    stacks: tuple[ProfileStack, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Straggler:
+    """The rank that holds the others back."""
+
+    task: str
+    rank: int | None
+    share: float  # How much more of the time the others wait than it does.
+    summary: str  # Where most of its extra time goes.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Profile:
+    time: datetime
+    duration: float
+    ranks: tuple[RankProfile, ...]
+    straggler: Straggler | None  # None if no rank is slower by more than the noise of sampling.
+    frames: tuple[Frame, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
 class QueueStatus:
     name: str
     slots: int

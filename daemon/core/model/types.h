@@ -73,6 +73,7 @@ enum class Role : std::uint8_t {
   probe = 3,       // Waits for a task to be ready. `index` is the task's.
   stacks = 4,      // Takes stacks.
   hook = 5,        // Tells of the end of a group, which has left the core by then.
+  profile = 6,     // Samples a group for a client, and is unknown to the core.
   etcd = 7,        // Runs a private etcd, and then removes its files.
   sampler = 8,     // Tells when the ranks stand still.
   stuck_hook = 9,  // Tells of a group that is stuck, and is unknown to the core.

@@ -275,6 +275,13 @@ Program stacks_program(const Settings& settings, const Group& group) {
   return own_program(settings, group, std::move(argv));
 }
 
+Program profile_program(const Settings& settings, const Group& group, Duration duration,
+                        std::vector<std::string> subjects) {
+  subjects.insert(subjects.begin(), {"tether-profile", "--for",
+                                     std::to_string(duration / std::chrono::milliseconds{1})});
+  return own_program(settings, group, std::move(subjects));
+}
+
 // It is not inside the group's scratch folder, which is removed while the etcd is still needed.
 static std::string etcd_folder(const Settings& settings, const Group& group) {
   return scratch_folder(settings, group) + ".etcd";

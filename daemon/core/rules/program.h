@@ -15,6 +15,9 @@ Program report_program(const Settings& settings, const Group& group);
 Program probe_program(const Settings& settings, const Group& group, TaskIndex task);
 // For the group's `served_requests`.
 Program stacks_program(const Settings& settings, const Group& group);
+// `subjects` is a result of stack_targets().
+Program profile_program(const Settings& settings, const Group& group, Duration duration,
+                        std::vector<std::string> subjects);
 
 Program sampler_program(const Settings& settings, const Group& group);
 

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/inspect/pids.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/output/json.h"
@@ -29,8 +30,12 @@ int show_stored(Invocation& invocation) {
 }
 
 int stacks(Invocation& invocation) {
+  const std::vector<pid_t> pids = pids_or_target(invocation, "stacks");
+  if (invocation.has("stored") && !pids.empty())
+    throw UsageError{"--stored needs a group: no stacks are stored for --pid"};
   if (invocation.has("stored")) return show_stored(invocation);
-  const Stacks taken = invocation.client().target(invocation.operands[0]).stacks();
+  const Stacks taken =
+      pids.empty() ? invocation.client().target(invocation.operands[0]).stacks() : stacks_of(pids);
   print(invocation.json() ? stacks_json(taken) : stacks_in_full(taken, invocation.has("full")));
   return 0;
 }
@@ -38,18 +43,21 @@ int stacks(Invocation& invocation) {
 }  // namespace
 
 Command stacks_command() {
-  return {.name = "stacks",
-          .summary = "Show what every process and thread is doing now",
-          .details =
-              "TARGET is GROUP or GROUP/TASK. Tasks with equal stacks are shown once, and the odd "
-              "one first. "
-              "The processes run on. Python frames need py-spy.",
-          .operands = {"TARGET", 1, 1},
-          .options = {{"stored", 0, "", "Show those taken at the group's stalls and timeouts"},
-                      {"full", 0, "", "Show all native frames of threads that run Python"}},
-          .examples = {{"tether stacks train", "Find the rank that the others wait for"},
-                       {"tether stacks train --stored", "See where it was when it stalled"}},
-          .run = stacks};
+  return {
+      .name = "stacks",
+      .summary = "Show what every process and thread is doing now",
+      .details =
+          "TARGET is GROUP or GROUP/TASK. Tasks with equal stacks are shown once, and the odd "
+          "one first. "
+          "The processes run on. Python frames need py-spy.",
+      .operands = {"TARGET", 0, Operands::kMany},
+      .options = {{"stored", 0, "", "Show those taken at the group's stalls and timeouts"},
+                  {"full", 0, "", "Show all native frames of threads that run Python"},
+                  pid_option()},
+      .examples = {{"tether stacks train", "Find the rank that the others wait for"},
+                   {"tether stacks train --stored", "See where it was when it stalled"},
+                   {"tether stacks --pid 4242", "Compare the ranks of a torchrun or an mpirun"}},
+      .run = stacks};
 }
 
 }  // namespace tether::cli

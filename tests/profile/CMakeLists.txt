@@ -1,0 +1,1 @@
+tether_add_test(profile_test SOURCES profile_test.cc LIBRARIES tether_profile_report)
