@@ -23,6 +23,7 @@ constexpr std::int64_t kMostTicks = 3000;
 constexpr std::size_t kRanksAtFullRate = 8;
 constexpr std::size_t kLongestStride = 8;
 constexpr Clock::duration kListingPeriod = 500ms;
+constexpr Clock::duration kLongestPreparing = 20s;
 constexpr Clock::duration kLongestFinish = 60s;
 
 std::vector<stacks::Part> ranks_of(const stacks::Subject& subject) {
@@ -91,8 +92,8 @@ class Recorder {
     return !current.empty();
   }
 
-  Recording finish() {
-    Recording recording{.duration = std::min(Clock::now(), session_.end) - session_.start};
+  Recording finish(Clock::time_point began) {
+    Recording recording{.duration = std::min(Clock::now(), session_.end.load()) - began};
     for (Track& track : tracks_) track.stop.request_stop();
     const Clock::time_point deadline = Clock::now() + kLongestFinish;
     // By the subject and the rank in it.
@@ -152,6 +153,7 @@ class Recorder {
         }};
     Track& track = tracks_.emplace_back(Track{subject, name, process.id, program});
     track.result = work.get_future();
+    ++session_.preparing;
     std::thread{std::move(work), track.stop.get_token()}.detach();
     return &track;
   }
@@ -186,13 +188,21 @@ bool is_wanted_until(Clock::time_point time) {
 Recording record(const std::vector<stacks::Subject>& subjects, Clock::duration duration,
                  Session& session) {
   session.start = Clock::now();
-  session.end = session.start + duration;
+  session.end = session.start + kLongestPreparing + duration;
   session.period = std::max(kShortestPeriod, duration / kMostTicks);
   Recorder recorder{subjects, session};
-  while (Clock::now() < session.end && recorder.update()) {
-    if (!is_wanted_until(std::min(session.end, Clock::now() + kListingPeriod))) return {};
+  recorder.update();
+  // On loaded cores, to read PyTorch's libraries can take seconds, which must not use up the time.
+  while (session.preparing > 0 && Clock::now() < session.start + kLongestPreparing) {
+    if (!is_wanted_until(Clock::now() + kShortestPeriod)) return {};
   }
-  return recorder.finish();
+  const Clock::time_point began = Clock::now();
+  const Clock::time_point end = began + duration;
+  session.end = end;
+  while (Clock::now() < end && recorder.update()) {
+    if (!is_wanted_until(std::min(end, Clock::now() + kListingPeriod))) return {};
+  }
+  return recorder.finish(began);
 }
 
 }  // namespace tether::profile

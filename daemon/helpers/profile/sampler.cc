@@ -40,9 +40,10 @@ Sampler::Sampler(Session& session, const std::string& rank, os::Process process)
 Sampler::Result Sampler::run(const std::stop_token& stop) {
   start_python();
   take_sample();  // The first one is slow, since it reads the program's files. It is not kept.
+  --session_.preparing;
   std::vector<Sample>& samples = result_.rank.samples;
   for (std::uint32_t tick = 0;; ++tick) {
-    if (session_.start + session_.period * tick >= session_.end) break;
+    if (session_.start + session_.period * tick >= session_.end.load()) break;
     if (tick % session_.stride != 0) continue;
     const Clock::time_point due = session_.time_of(tick);
     // A tick that has long passed is left out, and the last sample stands for it.

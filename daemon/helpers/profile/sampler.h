@@ -16,8 +16,9 @@ namespace tether::profile {
 // What the samplers of one profile share.
 struct Session {
   Clock::time_point start;
-  Clock::time_point end;
-  Clock::duration period{};               // From one tick to the next, on average.
+  std::atomic<Clock::time_point> end;
+  std::atomic<int> preparing = 0;  // The samplers that are still reading their programs' files.
+  Clock::duration period{};        // From one tick to the next, on average.
   std::atomic<std::uint32_t> stride = 1;  // With many ranks, only every so-manyth tick is used.
   StackTable table;
   stacks::FrameCache frames;
