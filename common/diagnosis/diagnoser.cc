@@ -1,19 +1,17 @@
 #include "common/diagnosis/diagnoser.h"
 
-#include <re2/re2.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <chrono>
 #include <csignal>
-#include <deque>
 #include <span>
 #include <stdexcept>
 
-#include <fmt/format.h>
+#include "common/diagnosis/blame.h"
 #include "common/diagnosis/error_file.h"
-#include "common/diagnosis/errors.h"
-#include "common/diagnosis/lines.h"
+#include "common/diagnosis/reading.h"
 #include "common/diagnosis/wording.h"
 #include "common/text.h"
 
@@ -30,43 +28,20 @@ constexpr Duration kSlowExit = 30s;
 constexpr Duration kWentOn = 1s;
 
 constexpr std::size_t kLastLines = 3;
-constexpr std::size_t kLongestShownLine = 300;
-constexpr std::size_t kLongestMessage = 1000;
-constexpr std::size_t kLongestChain = 16;
+constexpr std::size_t kKeptOfRanks = 2 << 20;
 
-RE2::Options quiet() {
-  RE2::Options options;
-  options.set_log_errors(false);
-  return options;
-}
-
-std::string shown(std::string_view text, std::size_t limit) {
-  return common::shorten(common::to_utf8(text), limit);
-}
-
-// gloo begins with the path of its source file, which would push the rest off the screen.
-std::string without_build_path(std::string message) {
-  const std::size_t start = message.find(": [/");
-  const std::size_t end =
-      message.find_first_of("] ", start == std::string::npos ? start : start + 2);
-  if (end == std::string::npos || message.rfind(".cc:", end) - start > end - start) return message;
-  return message.erase(start + 3, message.rfind('/', end) - start - 2);
-}
-
-bool is_survived(const Error& error, const Findings& findings, const Ending& ending) {
+bool was_survived(const Error& error, const Findings& findings, const Ending& ending) {
+  // The main thread of a process may work on after its watchdog has doomed it.
+  if (error.is_final && error.is_secondary && ending.exit_code != 0) return false;
   // A task that was told to stop may be the one that failed first, with a slow exit. Its error is
   // kept for longer, and the ranking weighs it by when it was printed.
   const bool is_exiting = ending.was_told ? victim_wording(error.message) == Victim::no
                                           : error.reaches_top && ending.exit_code == 1;
-  if (ending.at - error.at > (is_exiting ? kSlowExit : kSurvival)) return true;
+  if (!error.is_final && ending.at - error.at > (is_exiting ? kSlowExit : kSurvival)) return true;
   return std::ranges::any_of(findings.ordinary, [&](const Line* line) {
     const bool answers_stop = ending.was_told && line->at >= ending.at;
     return line->at - error.at >= kWentOn && !answers_stop;
   });
-}
-
-bool is_caused_by_stop(const Error& error, const Ending& ending) {
-  return ending.was_told && error.at >= ending.at && says_interrupted(error.message);
 }
 
 // The stop has brought this about, but unlike the other such errors it may have cost a checkpoint.
@@ -75,137 +50,112 @@ bool lost_loader_to_stop(const Findings& findings, const Ending& ending) {
          findings.errors.back().message.find("DataLoader worker") != std::string::npos;
 }
 
-// The error that ended the task, last, after those that led to it.
-std::span<const Error> fatal_chain(const Findings& findings, const Ending& ending) {
-  const std::span<const Error> errors = findings.errors;
-  std::size_t end = 0;
-  for (std::size_t i = errors.size(); i > 0; --i) {
-    const Error& error = errors[i - 1];
-    if (is_caused_by_stop(error, ending)) continue;
-    if (is_survived(error, findings, ending)) break;
-    // Of several secondary errors, the first is the nearest to the cause.
-    if (end == 0 || !error.is_secondary || errors[i].link == Error::Link::none) end = i;
-    if (!error.is_secondary) break;
+// With no error of a known form, the last few lines are all there is.
+void read_last_lines(const Lines& lines, const Ending& ending, const VictimTest& victims,
+                     Symptom& symptom) {
+  const bool chose_to_fail = !ending.was_told && ending.exit_code.value_or(0) != 0;
+  auto best = lines.rend();
+  std::array<std::size_t, 2> seen{};
+  for (auto next = lines.rbegin(); next != lines.rend(); ++next) {
+    const Line* line = *next;
+    if (ending.at - line->at > kSurvival || lines.back()->at - line->at >= kWentOn) break;
+    if (++seen[line->is_stderr ? 1 : 0] > kLastLines) continue;
+    if (ending.was_told && line->at >= ending.at && says_interrupted(line->text)) continue;
+    if (victims.of(line->text) != Victim::no || says_out_of_memory(line->text) ||
+        sounds_like_error(line->text)) {
+      best = next;
+      break;
+    }
+    if (best == lines.rend() && chose_to_fail && line->is_stderr) best = next;
   }
-  if (end == 0) return {};
-  std::size_t begin = end - 1;
-  while (begin > 0 && errors[begin].link != Error::Link::none) --begin;
-  return errors.subspan(begin, end - begin);
+  if (best != lines.rend())
+    read_plain_line(**best, best == lines.rbegin() ? nullptr : best[-1], victims, symptom);
 }
 
-// Programs raise and catch these all the time.
-bool is_routine(const Error& error) {
-  static constexpr auto kTypes = std::to_array<std::string_view>(
-      {"KeyError", "IndexError", "AttributeError", "StopIteration", "BlockingIOError",
-       "FileNotFoundError", "ImportError", "ModuleNotFoundError", "TimeoutError", "queue.Empty",
-       "_queue.Empty", "SystemExit", "GeneratorExit"});
-  return std::ranges::any_of(kTypes, [&](auto type) { return error.message.starts_with(type); });
+Symptom diagnose_one_process(const Ending& ending, const VictimTest& victims) {
+  Symptom symptom;
+  const std::vector<Line> lines = split_lines(ending.output);
+  for (const Line& line : std::span{lines}.last(std::min(lines.size(), kLastLines))) {
+    symptom.last_lines.push_back(as_line(line.text));
+  }
+
+  const Lines all = pointers_to(lines);
+  const Findings findings = find_errors(all);
+  const std::span<const Error> printed = fatal_chain(
+      findings.errors,
+      [&](const Error& error) {
+        return ending.was_told && error.at >= ending.at && says_interrupted(error.message);
+      },
+      [&](const Error& error) { return was_survived(error, findings, ending); });
+  const std::vector<Error> recorded = read_error_file(ending.error_file);
+  if (!recorded.empty() && !(ending.was_told && says_interrupted(recorded.back().message))) {
+    read_chain(recorded, victims, symptom);
+    if (!printed.empty()) symptom.printed_at = printed.back().at;
+    if (symptom.printed_at == WallTime{}) symptom.printed_at.reset();
+  } else if (!printed.empty()) {
+    read_chain(printed, victims, symptom);
+    symptom.rank = printed.back().last_line->tag;
+  } else if (lost_loader_to_stop(findings, ending)) {
+    read_chain(std::span{findings.errors}.last(1), victims, symptom);
+  } else {
+    read_last_lines(findings.ordinary, ending, victims, symptom);
+  }
+  if (ending.exit_code != 0) read_surroundings(all, symptom);
+
+  const bool broke_pipe = ending.signal == SIGPIPE || ending.exit_code == 128 + SIGPIPE;
+  if (broke_pipe && !symptom.is_explicit && !symptom.out_of_memory)
+    symptom.victim = Victim::cut_off;
+  return symptom;
+}
+
+// Most tasks have no ranks in them, and are spared the search for launchers' words.
+bool may_have_ranks(const Ending& ending) {
+  static constexpr auto kSigns = std::to_array<std::string_view>(
+      {"[rank", "exitcode", "Process name", "process rank", "MPI_A", "RUNNING AT",
+       "srun: ", "terminated with", "return code", "<stderr>:"});
+  std::string text;
+  for (const OutputPiece& piece : ending.output) text += piece.data;
+  return std::ranges::any_of(kSigns, [&](std::string_view sign) { return contains(text, sign); });
+}
+
+// Nothing unless the output is that of several ranks, and ends with their failure.
+std::optional<Symptom> diagnose_ranks(const Ending& ending, const VictimTest& victims) {
+  if (ending.exit_code == 0 || !may_have_ranks(ending)) return std::nullopt;
+  Excerpt excerpt{kKeptOfRanks};
+  excerpt.begin_file("", std::nullopt);
+  for (const OutputPiece& piece : ending.output) {
+    if (!ending.was_told || piece.at < ending.at) excerpt.feed(piece);
+  }
+  excerpt.end_file();
+  Blame blame = find_blame(excerpt, victims);
+  if (!blame.is_of_ranks()) return std::nullopt;
+  // A script may go on after a launcher in it has failed.
+  const WallTime last = std::ranges::max(blame.moments, {}, &Moment::at).at;
+  if (ending.at - last > kSlowExit && ending.exit_code) return std::nullopt;
+
+  Symptom symptom = *std::move(blame.cause);
+  if (!symptom.printed_at) symptom.printed_at = blame.moments[0].at;
+  const auto last_lines =
+      std::span{blame.last_lines}.last(std::min(blame.last_lines.size(), kLastLines));
+  symptom.last_lines.assign(last_lines.begin(), last_lines.end());
+  return symptom;
 }
 
 }  // namespace
 
-class Diagnoser::Patterns {
- public:
-  explicit Patterns(const std::vector<std::string>& patterns) {
-    for (const std::string& pattern : patterns) {
-      if (const std::optional<std::string> error = pattern_error(pattern)) {
-        throw std::invalid_argument(
-            fmt::format("the victim pattern {} is bad: {}", common::in_quotes(pattern), *error));
-      }
-      patterns_.emplace_back(pattern, quiet());
+Diagnoser::Diagnoser(const std::vector<std::string>& victim_patterns) {
+  for (const std::string& pattern : victim_patterns) {
+    if (const std::optional<std::string> error = pattern_error(pattern)) {
+      throw std::invalid_argument(
+          fmt::format("the victim pattern {} is bad: {}", common::in_quotes(pattern), *error));
     }
   }
-
-  Victim victim(const std::string& text) const {
-    if (const Victim known = victim_wording(text); known != Victim::no) return known;
-    const bool matches = std::ranges::any_of(
-        patterns_, [&](const RE2& pattern) { return RE2::PartialMatch(text, pattern); });
-    return matches ? Victim::cut_off : Victim::no;
-  }
-
-  Victim victim(const Error& error) const {
-    const Victim first = victim(error.message);
-    return first != Victim::no || error.details.empty() ? first : victim(error.details);
-  }
-
-  void read_chain(std::span<const Error> chain, Symptom& symptom) const {
-    chain = chain.last(std::min(chain.size(), kLongestChain));
-    const Error* shown_error = &chain.back();
-    for (const Error& error : chain) {
-      symptom.out_of_memory |= says_out_of_memory(error.message);
-      if (symptom.victim == Victim::no) symptom.victim = victim(error);
-    }
-    // A task that lost its peers while it cleaned up after an error of its own is no victim.
-    if (symptom.victim != Victim::no && chain.size() > 1 &&
-        chain[1].link == Error::Link::while_handling && victim(chain[0]) == Victim::no &&
-        !is_routine(chain[0])) {
-      shown_error = &chain.front();
-      symptom.victim = Victim::no;
-    }
-    symptom.message = shown(without_build_path(shown_error->message), kLongestMessage);
-    symptom.place = shown(shown_error->place, kLongestShownLine);
-    symptom.is_explicit = true;
-    symptom.printed_at = shown_error->at;
-  }
-
-  // With no error of a known form, the last few lines are all there is.
-  void read_plain(const Findings& findings, const Ending& ending, Symptom& symptom) const {
-    const bool chose_to_fail = !ending.was_told && ending.exit_code.value_or(0) != 0;
-    const Line* best = nullptr;
-    std::array<std::size_t, 2> seen{};
-    for (auto next = findings.ordinary.rbegin(); next != findings.ordinary.rend(); ++next) {
-      const Line* line = *next;
-      if (ending.at - line->at > kSurvival || findings.ordinary.back()->at - line->at >= kWentOn)
-        break;
-      if (++seen[line->is_stderr ? 1 : 0] > kLastLines) continue;
-      if (ending.was_told && line->at >= ending.at && says_interrupted(line->text)) continue;
-      if (victim(line->text) != Victim::no || says_out_of_memory(line->text) ||
-          sounds_like_error(line->text)) {
-        best = line;
-        break;
-      }
-      if (best == nullptr && chose_to_fail && line->is_stderr) best = line;
-    }
-    if (best == nullptr) return;
-    symptom.message = shown(trim(best->text), kLongestMessage);
-    symptom.printed_at = best->at;
-    symptom.victim = victim(best->text);
-    symptom.out_of_memory = says_out_of_memory(best->text);
-  }
-
- private:
-  std::deque<RE2> patterns_;
-};
-
-Diagnoser::Diagnoser(const std::vector<std::string>& victim_patterns)
-    : patterns_(std::make_shared<Patterns>(victim_patterns)) {}
+  victims_ = std::make_shared<VictimTest>(victim_patterns);
+}
 
 Symptom Diagnoser::diagnose(const Ending& ending) const {
-  Symptom symptom;
-  const std::vector<Line> lines = split_lines(ending.output);
-  for (const Line& line : std::span{lines}.last(std::min(lines.size(), kLastLines))) {
-    symptom.last_lines.push_back(shown(line.text, kLongestShownLine));
-  }
-
-  const Findings findings = find_errors(lines);
-  const std::span<const Error> printed = fatal_chain(findings, ending);
-  const std::vector<Error> recorded = read_error_file(ending.error_file);
-  if (!recorded.empty() && !(ending.was_told && says_interrupted(recorded.back().message))) {
-    patterns_->read_chain(recorded, symptom);
-    if (!printed.empty()) symptom.printed_at = printed.back().at;
-    if (symptom.printed_at == WallTime{}) symptom.printed_at.reset();
-  } else if (!printed.empty()) {
-    patterns_->read_chain(printed, symptom);
-  } else if (lost_loader_to_stop(findings, ending)) {
-    patterns_->read_chain(std::span{findings.errors}.last(1), symptom);
-  } else {
-    patterns_->read_plain(findings, ending, symptom);
-  }
-
-  const bool broke_pipe = ending.signal == SIGPIPE || ending.exit_code == 128 + SIGPIPE;
-  if (broke_pipe && !symptom.is_explicit) symptom.victim = Victim::cut_off;
-  if (symptom.out_of_memory) symptom.victim = Victim::no;
-  return symptom;
+  std::optional<Symptom> of_ranks = diagnose_ranks(ending, *victims_);
+  return of_ranks ? *std::move(of_ranks) : diagnose_one_process(ending, *victims_);
 }
 
 Symptom Diagnoser::diagnose_reported(std::string_view message) const {
@@ -213,14 +163,15 @@ Symptom Diagnoser::diagnose_reported(std::string_view message) const {
   std::string line = text;
   std::ranges::replace_if(
       line, [](char c) { return c == '\n' || c == '\r'; }, ' ');
-  Symptom symptom{.message = shown(line, kLongestMessage), .is_explicit = true};
+  Symptom symptom{.message = as_message(line), .is_explicit = true};
   symptom.out_of_memory = says_out_of_memory(text);
-  if (!symptom.out_of_memory) symptom.victim = patterns_->victim(text);
+  symptom.host_fault = says_hardware_fault(text);
+  if (!symptom.out_of_memory && !symptom.host_fault) symptom.victim = victims_->of(text);
   return symptom;
 }
 
 std::optional<std::string> pattern_error(const std::string& pattern) {
-  const RE2 compiled{pattern, quiet()};
+  const RE2 compiled{pattern, RE2::Quiet};
   if (!compiled.ok()) return compiled.error();
   if (RE2::PartialMatch("", compiled))
     return "it matches an empty line, and so would make every error a victim's";

@@ -7,16 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "common/diagnosis/symptom.h"
+#include "common/diagnosis/lines.h"
 
 namespace tether::diagnosis {
 
-// A piece of output, cut anywhere. On a terminal, all is stdout.
-struct OutputPiece {
-  bool is_stderr = false;
-  WallTime at;
-  std::string_view data;
-};
+class VictimTest;
 
 struct Ending {
   std::vector<OutputPiece> output;  // The last of its output, in order.
@@ -39,8 +34,7 @@ class Diagnoser {
   Symptom diagnose_reported(std::string_view message) const;
 
  private:
-  class Patterns;
-  std::shared_ptr<const Patterns> patterns_;
+  std::shared_ptr<const VictimTest> victims_;
 };
 
 // What is wrong with a victim pattern, if anything.

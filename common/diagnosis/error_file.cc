@@ -39,7 +39,8 @@ std::vector<Error> read_error_file(std::string_view content) {
   const WallTime at = time_of(field(outer.is_string() ? file : extra, "timestamp"));
 
   const std::vector<Line> stack = split_lines({{true, at, text_of(field(extra, "py_callstack"))}});
-  std::vector<Error> errors = find_errors(stack).errors;
+  std::vector<Error> errors = find_errors(pointers_to(stack)).errors;
+  for (Error& error : errors) error.last_line = nullptr;
   if (!errors.empty()) return errors;
 
   const std::string_view message =

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "common/diagnosis/prefixes.h"
+#include "common/text.h"
+
 namespace tether::diagnosis {
 namespace {
 
@@ -10,31 +13,17 @@ constexpr std::size_t kMostBytes = 64 << 10;
 constexpr std::size_t kMostLines = 1000;
 constexpr std::size_t kLongestLine = 4096;
 
-std::string without_escapes(std::string_view text) {
-  std::string plain;
-  for (std::size_t start = 0; (start = text.find("\x1b[")) != std::string_view::npos;) {
-    plain += text.substr(0, start);
-    text.remove_prefix(start + 2);
-    const auto last = std::ranges::find_if(text, [](char c) { return c >= '@' && c <= '~'; });
-    text.remove_prefix(std::min<std::size_t>(last - text.begin() + 1, text.size()));
-  }
-  return plain += text;
-}
-
-std::string_view without_rank(std::string_view text) {
-  constexpr std::string_view kStart = "[rank";
-  if (!text.starts_with(kStart)) return text;
-  const std::size_t end = text.find_first_not_of("0123456789", kStart.size());
-  if (end == std::string_view::npos || text.substr(end, 2) != "]:") return text;
-  text.remove_prefix(end + 2);
-  return text.starts_with(' ') ? text.substr(1) : text;
-}
-
 void finish(Line& open, std::vector<Line>& lines) {
   if (open.text.empty()) return;
   const std::string plain = without_escapes(open.text);
-  const std::string_view text = without_rank(plain).substr(0, kLongestLine);
-  if (!trim(text).empty()) lines.push_back({std::string{text}, open.is_stderr, open.at});
+  std::string_view text = plain;
+  const std::optional<Rank> tag = take_rank(text);
+  if (!trim(text).empty()) {
+    lines.push_back({.text = std::string{text.substr(0, kLongestLine)},
+                     .at = open.at,
+                     .is_stderr = open.is_stderr,
+                     .tag = tag});
+  }
   open.text.clear();
 }
 
@@ -64,8 +53,33 @@ std::vector<Line> split_lines(const std::vector<OutputPiece>& output) {
   // An unfinished line, such as a progress bar, belongs where it was written.
   std::ranges::stable_sort(lines, {}, &Line::at);
   if (lines.size() > kMostLines) lines.erase(lines.begin(), lines.end() - kMostLines);
+  for (std::size_t i = 0; i < lines.size(); ++i) lines[i].number = i + 1;
   return lines;
 }
+
+Lines pointers_to(const std::vector<Line>& lines) {
+  Lines pointers;
+  pointers.reserve(lines.size());
+  for (const Line& line : lines) pointers.push_back(&line);
+  return pointers;
+}
+
+std::string without_escapes(std::string_view text) {
+  std::string plain;
+  for (std::size_t start = 0; (start = text.find("\x1b[")) != std::string_view::npos;) {
+    plain += text.substr(0, start);
+    text.remove_prefix(start + 2);
+    const auto last = std::ranges::find_if(text, [](char c) { return c >= '@' && c <= '~'; });
+    text.remove_prefix(std::min<std::size_t>(last - text.begin() + 1, text.size()));
+  }
+  return plain += text;
+}
+
+std::string as_message(std::string_view text) {
+  return common::shorten(common::to_utf8(text), 1000);
+}
+
+std::string as_line(std::string_view text) { return common::shorten(common::to_utf8(text), 300); }
 
 std::string_view trim(std::string_view text) {
   constexpr std::string_view kSpace = " \t\r\n";

@@ -1,11 +1,11 @@
 #include "common/diagnosis/wording.h"
 
-#include <re2/re2.h>
-
 #include <algorithm>
 #include <array>
 #include <span>
 #include <string>
+
+#include "common/diagnosis/patterns.h"
 
 namespace tether::diagnosis {
 namespace {
@@ -60,6 +60,16 @@ constexpr auto kCutOff = std::to_array<std::string_view>({
     "mpi_err_proc_aborted",
     "a process has failed",
     "communication error with rank",
+    "peer process has unexpectedly disconnected",
+    "unexpectedly closed connection",
+    // Horovod.
+    "horovod has been shut down",
+    // JAX, and its coordination service.
+    "jax distributed service detected fatal errors",
+    "another task died",
+    "stopped sending heartbeats",
+    "error reported from /job:",
+    "coordination service has stopped",
     // gRPC.
     "transport is closing",
     "error reading from server: eof",
@@ -84,6 +94,16 @@ constexpr auto kWaited = std::to_array<std::string_view>({
     "for recv operation to complete",
     "for send operation to complete",
     "failed to pass monitoredbarrier",
+    "timed out in monitoredbarrier",
+    "successfully reached monitoredbarrier",
+    "] read timeout",
+    "] write timeout",
+    "application timeout caused pair closure",
+    "detected mismatch between collectives",
+    // Horovod, and JAX.
+    "[missing ranks: ",
+    "have stalled for longer than",
+    "barrier timed out",
     // c10d's store.
     "socket timeout",
     "wait timeout after",
@@ -92,6 +112,8 @@ constexpr auto kWaited = std::to_array<std::string_view>({
     // NCCL, through PyTorch.
     "collective operation timeout",
     "nccl operations have failed or timed out",
+    "received a dump signal",
+    "timeout signal from",
     // gRPC.
     "deadline_exceeded",
     "code = deadlineexceeded",
@@ -109,6 +131,21 @@ constexpr auto kOutOfMemory = std::to_array<std::string_view>({
     "cudaerrormemoryallocation",
     "oom when allocating",
     "memory exhausted",
+});
+
+constexpr auto kHardware = std::to_array<std::string_view>({
+    "uncorrectable ecc",
+    "eccuncorrectable",
+    "ecc_uncorrectable",
+    "double bit ecc",
+    "uncorrectable nvlink error",
+    "nvlinkuncorrectable",
+    "nvlink_uncorrectable",
+    "fallen off the bus",
+    "fell off the bus",
+    "gpu is lost",
+    "gpu_is_lost",
+    "gpu requires reset",
 });
 
 constexpr auto kInterrupted = std::to_array<std::string_view>({
@@ -151,10 +188,6 @@ bool has_any(std::string_view text, std::span<const std::string_view> phrases) {
   });
 }
 
-bool matches(std::string_view text, const LazyRE2& pattern) {
-  return RE2::PartialMatch({text.data(), text.size()}, *pattern);
-}
-
 }  // namespace
 
 Victim victim_wording(std::string_view text) {
@@ -172,6 +205,16 @@ Victim victim_wording(std::string_view text) {
 
 bool says_out_of_memory(std::string_view text) { return has_any(lower_case(text), kOutOfMemory); }
 
+bool says_hardware_fault(std::string_view text) {
+  if (has_any(lower_case(text), kHardware)) return true;
+  static const LazyRE2 kXid{R"(\bXid(?: \([^)]*\))?(?: error)?:? (\d{1,3})\b)", RE2::Latin1};
+  // NVIDIA's driver reports these for faults of the program, such as a bad address.
+  constexpr std::array kProgramsOwn{13, 31, 43, 45};
+  int xid = 0;
+  return text.find("Xid") != std::string_view::npos && matches(text, kXid, &xid) &&
+         std::ranges::count(kProgramsOwn, xid) == 0;
+}
+
 bool says_interrupted(std::string_view text) { return has_any(lower_case(text), kInterrupted); }
 
 bool sounds_like_error(std::string_view line) {
@@ -179,7 +222,9 @@ bool sounds_like_error(std::string_view line) {
       R"((?i)(?:error|exception)(?::|\]| in )|\b(?:fatal|panic|failed|cannot|can't|could not|unable to)"
       R"(|not found|no such file|permission denied|segmentation fault|aborted)\b|(?-i:\bERROR\b))",
       RE2::Latin1};
-  return matches(line, kPattern);
+  static const LazyRE2 kNone{R"(\b(?:0|no) fail|(?i:failed|error):? *=? *(?:0|none)\b)",
+                             RE2::Latin1};
+  return matches(line, kPattern) && !matches(line, kNone);
 }
 
 bool is_warning(std::string_view line) {

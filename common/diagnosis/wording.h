@@ -10,6 +10,8 @@ namespace tether::diagnosis {
 // Whether, and how, the text says that a peer failed first: a closed connection, for example.
 Victim victim_wording(std::string_view text);
 bool says_out_of_memory(std::string_view text);
+// An ECC error, a GPU that is gone, or an Xid that no program can cause.
+bool says_hardware_fault(std::string_view text);
 // Whether the text is what programs print when they get a stop signal.
 bool says_interrupted(std::string_view text);
 // Whether a line that is in no known format still reads like an error.

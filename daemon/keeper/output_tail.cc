@@ -43,10 +43,12 @@ void add_output_tail(const Launch& launch, Report& report) {
     return;
   }
   const bool only_stderr = launch.output_tail() == OUTPUT_TAIL_STDERR;
+  const std::uint64_t wanted = only_stderr  ? kLastBytesForStderr
+                               : has_failed ? std::max(kLastBytes, launch.failure_tail())
+                                            : kLastBytes;
   try {
     LogReader reader{record_name(launch)};
-    reader.seek(report.output_bytes() -
-                std::min(report.output_bytes(), only_stderr ? kLastBytesForStderr : kLastBytes));
+    reader.seek(report.output_bytes() - std::min(report.output_bytes(), wanted));
     while (const std::optional<Frame> frame = reader.peek(kLargestFrame)) {
       reader.skip_to(frame->end());
       if (only_stderr && frame->stream != Stream::err) continue;

@@ -154,6 +154,86 @@ TEST(Diagnoser, AVictimThatAbortsOnItsWayOutIsStillAVictim) {
             Victim::cut_off);
 }
 
+std::string traceback(const std::string& error, const std::string& inner_frame = "") {
+  return "Traceback (most recent call last):\n  File \"job.py\", line 9, in <module>\n" +
+         inner_frame + error + "\n";
+}
+
+TEST(Diagnoser, KnowsTheVictimsOfHorovodJaxOpenMpiAndGloo) {
+  for (const std::string& text :
+       {traceback("HorovodInternalError: Horovod has been shut down. This was caused by"),
+        std::string{"F0301 10:00:00.1 7 client.h:77] Terminating process because the JAX "
+                    "distributed service detected fatal errors."},
+        std::string{"An MPI communication peer process has unexpectedly disconnected.  This"},
+        traceback("RuntimeError: [/gloo/pair.cc:589] Read timeout [::1]:7")}) {
+    EXPECT_NE(exited({err(text)}).victim, Victim::no) << text;
+  }
+}
+
+TEST(Diagnoser, AnAbortDoesNotHideWhatTheWatchdogSaidAMinuteEarlier) {
+  const Symptom symptom = diagnose(
+      {.output = {err("[rank1]:[E301 10:00:00.1 ProcessGroupNCCL.cpp:632] [Rank 1] Watchdog caught "
+                      "collective operation timeout: WorkNCCL(SeqNum=7, OpType=ALLREDUCE)\n"),
+                  err("Fatal Python error: Aborted\n", 1min)},
+       .signal = SIGABRT,
+       .at = kStart + 1min});
+  EXPECT_THAT(symptom.message, StartsWith("Watchdog caught collective operation timeout"));
+  EXPECT_EQ(symptom.victim, Victim::waited);
+  EXPECT_THAT(symptom.collectives, ElementsAre(Collective{.work = 7, .operation = "ALLREDUCE"}));
+}
+
+TEST(Diagnoser, GivesBothEndsOfAChain) {
+  const std::string link =
+      "\nThe above exception was the direct cause of the following exception:\n\n";
+  const Symptom symptom = exited(
+      {err(traceback("KeyError: 'label'", "  File \"data.py\", line 3, in load\n") + link +
+           traceback("OSError: in between") + link + traceback("RuntimeError: step failed"))});
+  EXPECT_EQ(symptom.message, "RuntimeError: step failed, caused by KeyError: 'label'");
+  EXPECT_THAT(symptom.evidence, ElementsAre("the KeyError was raised at load (data.py:3)"));
+  EXPECT_THAT(exited({err(sample("java-eof"))}).message,
+              HasSubstr(", caused by java.io.EOFException"));
+}
+
+TEST(Diagnoser, AMessageThatEndsInAColonTakesItsNextLine) {
+  EXPECT_EQ(
+      exited({err(traceback("RuntimeError: Error(s) in loading Net:\n\tMissing key: w\nmore"))})
+          .message,
+      "RuntimeError: Error(s) in loading Net: Missing key: w");
+  EXPECT_EQ(exited({err("cannot read these files:\n  a.csv\n")}).message,
+            "cannot read these files: a.csv");
+}
+
+TEST(Diagnoser, AConnectionThatADatasetHasLostMakesNoVictim) {
+  const std::string reset = "ConnectionResetError: [Errno 104] Connection reset by peer";
+  EXPECT_EQ(exited({err(traceback(reset))}).victim, Victim::cut_off);
+  EXPECT_EQ(exited({err(traceback(reset, "  File \"data.py\", line 3, in __getitem__\n"))}).victim,
+            Victim::no);
+  const Symptom symptom = exited({err(
+      traceback(
+          "ConnectionResetError: Caught ConnectionResetError in DataLoader worker process 0.") +
+      "Original Traceback (most recent call last):\n  File \"data.py\", line 3, in __iter__\n" +
+      reset + "\n")});
+  EXPECT_EQ(symptom.victim, Victim::no);
+  EXPECT_EQ(symptom.message, reset);
+  EXPECT_EQ(symptom.place, "__iter__ (data.py:3)");
+}
+
+TEST(Diagnoser, ADeadWorkerIsNotBlamedOnTheLineWhereItsParentWas) {
+  const Symptom symptom = exited(
+      {err(traceback("RuntimeError: DataLoader worker (pid 7) is killed by signal: Killed. "))});
+  EXPECT_THAT(symptom.message, HasSubstr("DataLoader worker"));
+  EXPECT_EQ(symptom.place, "");
+}
+
+TEST(Diagnoser, AScriptMayGoOnAfterItsLauncherHasFailed) {
+  const std::string report =
+      "E0301 api.py:9] failed (exitcode: -9) local_rank: 1 (pid: 7) of binary: x\n";
+  EXPECT_EQ(exited({err(report)}).rank, 1U);
+  const Symptom symptom = exited({err(report), err("upload: no such file\n", 1min)}, 1, 1min);
+  EXPECT_EQ(symptom.rank, std::nullopt);
+  EXPECT_EQ(symptom.message, "upload: no such file");
+}
+
 TEST(Diagnoser, SigpipeMakesAVictimEvenThroughAShell) {
   EXPECT_EQ(diagnose({.signal = SIGPIPE}).victim, Victim::cut_off);
   EXPECT_EQ(diagnose({.exit_code = 141}).victim, Victim::cut_off);

@@ -121,6 +121,8 @@ def test_replicas_get_the_variables_of_torchrun(tether):
             "TORCHELASTIC_USE_AGENT_STORE": "False",
             "TORCH_NCCL_ASYNC_ERROR_HANDLING": "1",
             "NCCL_ASYNC_ERROR_HANDLING": "1",
+            "TORCH_NCCL_DUMP_ON_TIMEOUT": "1",
+            "TORCH_FR_BUFFER_SIZE": "2000",
             "OMP_NUM_THREADS": "1",
         }
         assert variables.items() >= expected.items()

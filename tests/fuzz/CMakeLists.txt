@@ -17,6 +17,7 @@ function(tether_add_fuzzer name)
 endfunction()
 
 tether_add_fuzzer(group_files LIBRARIES tether_files tether_common)
+tether_add_fuzzer(job_logs LIBRARIES tether_diagnosis tether_common)
 tether_add_fuzzer(keeper_messages LIBRARIES tether_keeper_formats protobuf-lite)
 tether_add_fuzzer(log_files LIBRARIES tether_keeper_formats protobuf-lite)
 tether_add_fuzzer(store_rows SOURCES "${PROJECT_SOURCE_DIR}/daemon/store/codec.cc")

@@ -14,6 +14,7 @@ void name_stuck_task(Group& group, const Watchdog::Findings& findings) {
   GroupAttempt& attempt = group.run.attempt;
   if (!attempt.deciding_task) return;
   attempt.stuck_task = stuck_among(stuck_suspects(group), findings.odd);
+  if (attempt.stuck_task == findings.odd) attempt.stuck_rank = findings.odd_rank;
   if (attempt.stuck_task) attempt.stack_evidence = findings.evidence;
 }
 
@@ -35,11 +36,14 @@ void add_to_cause(Group& group, const StackRequest& request, const Watchdog::Fin
   if (findings.odd && findings.odd != request.accused &&
       is_likelier_culprit(group, request, *findings.odd, now)) {
     cause->task = group.task_name(*findings.odd);
+    cause->rank = group.rank_of(*findings.odd);
     if (request.accused) {
       cause->evidence.push_back(group.task_name(*request.accused) + std::string{kLateButAlike});
       group.attempt(*request.accused).symptom.victim = Victim::waited;
     }
   }
+  if (findings.odd && findings.odd_rank && cause->task == group.task_name(*findings.odd))
+    cause->rank = findings.odd_rank;
   cause->evidence.insert(cause->evidence.end(), findings.evidence.begin(), findings.evidence.end());
 }
 

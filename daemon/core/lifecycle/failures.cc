@@ -48,17 +48,22 @@ void add_shared_kills(Cause& cause, SharedMemoryKills kills) {
 Cause cause_of(const TaskAttempt& task, bool killed_for_memory, Quota quota) {
   const Exit& exit = *task.exit;
   const Symptom& symptom = task.symptom;
-  Cause cause{.kind = exit.signal ? CauseKind::signal : CauseKind::exit,
-              .exit_code = exit.code,
-              .signal = exit.signal,
-              .message = describe(exit)};
-  if (!symptom.place.empty()) cause.evidence.push_back("it failed at " + symptom.place);
-  if (symptom.is_explicit && !exit.signal) {
-    cause.evidence.push_back("it " + std::exchange(cause.message, symptom.message));
-  } else if (!symptom.message.empty() && (symptom.is_explicit || !exit.signal)) {
-    cause.message += ": " + symptom.message;
+  Cause cause = cause_in(symptom);
+  cause.exit_code = exit.code;
+  cause.signal = exit.signal ? exit.signal : symptom.rank_signal;
+  if (exit.signal && !symptom.fault && !symptom.out_of_memory) cause.kind = CauseKind::signal;
+  if (symptom.fault) {
+    cause.evidence.push_back((exit.signal ? "the task as a whole was " : "the task as a whole ") +
+                             describe(exit));
+  } else if (symptom.is_explicit && !exit.signal) {
+    cause.evidence.push_back("it " + describe(exit));
+  } else if (!symptom.message.empty() &&
+             (symptom.is_explicit || symptom.host_fault || !exit.signal)) {
+    cause.message = describe(exit) + ": " + symptom.message;
+  } else {
+    cause.message = describe(exit);
   }
-  if (symptom.out_of_memory || killed_for_memory) cause.kind = CauseKind::oom;
+  if (killed_for_memory) cause.kind = CauseKind::oom;
   if (killed_for_memory) {
     cause.evidence.push_back(std::move(cause.message));
     cause.message = "killed by the kernel for lack of memory";
@@ -75,7 +80,7 @@ void fail_task(State& state, Group& group, TaskIndex task, Cause cause, Time at)
   TaskAttempt& attempt = group.attempt(task);
   GroupRun& run = group.run;
   cause.task = group.task_name(task);
-  if (!cause.rank) cause.rank = group.rank_of(task);
+  cause.rank = blamed_rank(group, task, cause.rank);
   const bool had_failed = std::exchange(attempt.failure, cause).has_value();
   if (!had_failed) {
     attempt.failed_at = at;
@@ -88,7 +93,7 @@ void fail_task(State& state, Group& group, TaskIndex task, Cause cause, Time at)
     run.attempt.first_failure = cause.task;
     run.attempt.first_failure_at = at;
   }
-  const bool is_own = cause.kind != CauseKind::timeout && cause.kind != CauseKind::stall;
+  const bool is_own = !is_missed_deadline(cause);
   if (set_cause(state, group, std::move(cause), at) && is_own) run.attempt.deciding_task = task;
   if (group.spec.keep_going) return;
   begin_or_end_settling(state, group, task);
@@ -131,7 +136,8 @@ void judge_exit(State& state, Group& group, TaskIndex task, const AttemptReport&
 Cause cause_of(const Reported& reported) {
   const Symptom& symptom = reported.symptom;
   return {.kind = symptom.out_of_memory ? CauseKind::oom : CauseKind::reported,
-          .message = symptom.message.empty() ? "it reported a failure" : symptom.message};
+          .message = symptom.message.empty() ? "it reported a failure" : symptom.message,
+          .host_fault = symptom.host_fault};
 }
 
 void on_reported(State& state, Group& group, TaskIndex task, const Reported& reported) {

@@ -50,6 +50,9 @@ bool is_missed_deadline(const Cause& cause);
 // "rank.2: exited with code 1", "main:rank.2: …" or "rank.2 on node1: …".
 std::string describe(const Cause& cause);
 
+// What the output alone says: the kind, the message, the rank and the evidence.
+Cause cause_in(const Symptom& symptom);
+
 // What `tether run` exits with for a group that ended for this cause. Never 0.
 int exit_code_for(const Cause& cause);
 

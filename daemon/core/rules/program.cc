@@ -14,6 +14,9 @@
 namespace tether::core {
 namespace {
 
+// For all tasks together. Under a launcher, the tracebacks of many victims follow the culprit's.
+constexpr std::uint64_t kFailureTail = 1 << 20;
+
 // Inherited variables that speak of the submitter's own supervisor, not of the task's.
 constexpr std::array<std::string_view, 4> kNeverInherited{"NOTIFY_SOCKET", "WATCHDOG_USEC",
                                                           "WATCHDOG_PID", "TETHER_KEEPER"};
@@ -120,6 +123,9 @@ void add_replica_variables(Environment& env, const Settings& settings, const Gro
   // PyTorch before 2.2 reads this name, and before 2.0 knows only these two values.
   env.set_default("NCCL_ASYNC_ERROR_HANDLING",
                   env.get("TORCH_NCCL_ASYNC_ERROR_HANDLING") == "0" ? "0" : "1");
+  // PyTorch's flight recorder, which only its latest versions switch on by themselves.
+  env.set_default("TORCH_FR_BUFFER_SIZE", "2000");
+  env.set_default("TORCH_NCCL_DUMP_ON_TIMEOUT", "1");
   if (spec.replicas > 1) env.set_default("OMP_NUM_THREADS", "1");
 }
 
@@ -170,6 +176,7 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
       .account = group.spec.account,
       .is_item = spec.is_batch(),
       .has_peers = group.is_linked(),
+      .failure_tail = kFailureTail / group.tasks.size(),
       .life_pattern = group.spec.stall_match};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 

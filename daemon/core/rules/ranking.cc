@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "common/diagnosis/collectives.h"
 #include "common/text.h"
 
 namespace tether::core {
@@ -50,8 +51,8 @@ bool is_in_time(const Group& group, Time at) {
 }
 
 bool failed_by_itself(const Group& group, const TaskAttempt& task) {
-  return task.failure && !task.restart.retried && task.failure->kind != CauseKind::timeout &&
-         task.failure->kind != CauseKind::stall && is_in_time(group, task.failed_at);
+  return task.failure && !task.restart.retried && !is_missed_deadline(*task.failure) &&
+         is_in_time(group, task.failed_at);
 }
 
 bool was_stopped_with_error(const TaskAttempt& task) {
@@ -108,11 +109,38 @@ TaskIndex least_by(const Group& group, const std::vector<TaskIndex>& tasks, Key 
 
 Cause unfinished_failure(const Group& group, TaskIndex task) {
   const Symptom& symptom = group.attempt(task).symptom;
-  Cause cause{.kind = symptom.out_of_memory ? CauseKind::oom : CauseKind::exit,
-              .task = group.task_name(task),
-              .message = symptom.message};
-  if (!symptom.place.empty()) cause.evidence.push_back("it failed at " + symptom.place);
+  Cause cause = cause_in(symptom);
+  cause.task = group.task_name(task);
+  cause.rank = blamed_rank(group, task, symptom.rank);
   cause.evidence.emplace_back("it had printed this, and was still exiting when it was stopped");
+  return cause;
+}
+
+// What the counters of NCCL and gloo say, among the replicas of the task that failed first.
+std::optional<Cause> from_counters(const Group& group, bool from_silence) {
+  const TaskRange peers = group.tasks_of(group.spec_index(*group.run.attempt.deciding_task));
+  std::vector<diagnosis::RankProgress> ranks;
+  for (TaskIndex task = peers.begin; task < peers.end; ++task) {
+    const TaskAttempt& attempt = group.attempt(task);
+    if (from_silence && !attempt.exit) return std::nullopt;  // It may yet report a timeout.
+    ranks.push_back({group.task_name(task), blamed_rank(group, task, attempt.symptom.rank),
+                     attempt.symptom.collectives});
+  }
+  std::optional<diagnosis::Disagreement> found = diagnosis::compare_collectives(ranks);
+  if (!found || found->is_from_silence != from_silence) return std::nullopt;
+  Cause cause{.kind = CauseKind::stall,
+              .message = std::move(found->message),
+              .evidence = std::move(found->evidence)};
+  if (!found->culprits.empty()) {
+    cause.task = ranks[found->culprits[0]].name;
+    cause.rank = ranks[found->culprits[0]].rank;
+    const Symptom& symptom = group.attempt(peers.begin + found->culprits[0]).symptom;
+    if (symptom.is_explicit && symptom.victim == Victim::no)
+      cause.evidence.push_back("it had printed: " + symptom.message);
+    if (!symptom.place.empty()) cause.evidence.push_back("it was at " + symptom.place);
+    std::ranges::copy(symptom.evidence, std::back_inserter(cause.evidence));
+  }
+  std::ranges::copy(group.run.attempt.stack_evidence, std::back_inserter(cause.evidence));
   return cause;
 }
 
@@ -130,24 +158,30 @@ std::optional<Cause> find_culprit(const Group& group) {
       });
   if (!exiting.empty()) return unfinished_failure(group, least_by(group, exiting, error_time));
 
+  if (std::optional<Cause> cause = from_counters(group, false)) return cause;
+
   const std::vector<TaskIndex> leavers = tasks_where(
       group, [&](const TaskAttempt&, TaskIndex task) { return left_after(group, task, onset); });
   if (!leavers.empty()) {
     const auto distance = [&](const TaskAttempt& task) {
       return std::chrono::abs(task.exit->wall - onset);
     };
+    const TaskIndex leaver = least_by(group, leavers, distance);
     return Cause{.kind = CauseKind::early_exit,
-                 .task = group.task_name(least_by(group, leavers, distance)),
+                 .task = group.task_name(leaver),
                  .exit_code = 0,
-                 .message = "exited with code 0 while the others still needed it"};
+                 .message = "exited with code 0 while the others still needed it",
+                 .rank = group.rank_of(leaver)};
   }
 
   const std::optional<TaskIndex> stuck = group.run.attempt.stuck_task;
-  if (!stuck || was_slow_victim(group.attempt(*stuck))) return std::nullopt;
-  Cause cause{.kind = CauseKind::stall,
-              .task = group.task_name(*stuck),
-              .message = "stayed alive and silent while the others failed for want of it",
-              .evidence = group.run.attempt.stack_evidence};
+  if (!stuck || was_slow_victim(group.attempt(*stuck))) return from_counters(group, true);
+  Cause cause{
+      .kind = CauseKind::stall,
+      .task = group.task_name(*stuck),
+      .message = "stayed alive and silent while the others failed for want of it",
+      .evidence = group.run.attempt.stack_evidence,
+      .rank = group.run.attempt.stuck_rank ? group.run.attempt.stuck_rank : group.rank_of(*stuck)};
   // It may have hung while it cleaned up after an error, which only the stop let it print.
   if (const TaskAttempt& task = group.attempt(*stuck);
       was_stopped_with_error(task) && !printed_before_stop(task)) {
@@ -168,6 +202,12 @@ std::string about_victims(const Group& group, const std::vector<TaskIndex>& vict
 
 }  // namespace
 
+std::optional<std::uint32_t> blamed_rank(const Group& group, TaskIndex task,
+                                         std::optional<std::uint32_t> printed) {
+  const std::optional<std::uint32_t> own = group.rank_of(task);
+  return printed && (!own || group.attempt(task).symptom.fault) ? printed : own;
+}
+
 Cause rank_failures(const Group& group) {
   const TaskAttempt& first = first_of(group);
   if (!group.is_linked()) return *first.failure;
@@ -182,7 +222,10 @@ Cause rank_failures(const Group& group) {
   std::erase(alike, *group.run.attempt.deciding_task);
   if (!alike.empty()) cause.evidence.push_back(names_of(group, alike) + " failed alike");
   const std::vector<TaskIndex> victims =
-      tasks_where(group, [](const TaskAttempt& task, TaskIndex) { return is_victim(task); });
+      tasks_where(group, [&](const TaskAttempt& task, TaskIndex index) {
+        // Where the ranks merely disagree, none is another's victim.
+        return is_victim(task) && !cause.task.empty() && group.task_name(index) != cause.task;
+      });
   if (!culprit && is_victim(first)) {
     cause.evidence.emplace_back(
         "the evidence is thin: this looks like a victim's error, but no task shows itself as the "

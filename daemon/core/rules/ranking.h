@@ -11,6 +11,11 @@
 
 namespace tether::core {
 
+// The rank of a cause that names this task. `printed` is the one that its output names, which for a
+// replica counts only if a launcher has started ranks in it.
+std::optional<std::uint32_t> blamed_rank(const Group& group, TaskIndex task,
+                                         std::optional<std::uint32_t> printed);
+
 // The failure that best explains the group's end, on the evidence so far.
 Cause rank_failures(const Group& group);
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/ranks.h"
 #include "daemon/core/rules/ranking.h"
 #include "daemon/core/rules/restart_policy.h"
 #include "daemon/core/rules/stack_comparison.h"
@@ -53,6 +54,7 @@ class CauseFinder {
       if (interruption_.empty()) interruption_ = report.interruption;
     }
     stacks_ = compare(summaries);
+    odd_ = common::split_rank_label(stacks_.odd_task);
   }
 
   // `first` is the node whose trouble came first.
@@ -88,7 +90,9 @@ class CauseFinder {
   Cause rank_from(TaskIndex deciding) {
     whole_.run.attempt.deciding_task = deciding;
     if (may_wait_for_peer(whole_.attempt(deciding).symptom.victim)) {
-      whole_.run.attempt.stuck_task = stuck_among(quiet_, rank_named(stacks_.odd_task));
+      whole_.run.attempt.stuck_task = stuck_among(quiet_, rank_named(odd_.task));
+      if (whole_.run.attempt.stuck_task == rank_named(odd_.task))
+        whole_.run.attempt.stuck_rank = odd_.rank;
       whole_.run.attempt.stack_evidence = stacks_.evidence;
     }
     return rank_failures(whole_);
@@ -97,10 +101,12 @@ class CauseFinder {
   void add_stacks(Cause& cause) const {
     if (cause.rank && !cause.evidence.empty()) return;  // Samples say more than one look does.
     const bool may_move = cause.task.empty() || cause.kind == CauseKind::stall;
-    if (may_move && !stacks_.odd_task.empty() && stacks_.odd_task != cause.task) {
+    if (may_move && !odd_.task.empty() && odd_.task != cause.task) {
       if (!cause.task.empty()) cause.evidence.push_back(cause.task + std::string{kLateButAlike});
-      cause.task = stacks_.odd_task;
+      cause.task = odd_.task;
+      cause.rank = rank_named(odd_.task);
     }
+    if (odd_.rank && cause.task == odd_.task) cause.rank = odd_.rank;
     cause.evidence.insert(cause.evidence.end(), stacks_.evidence.begin(), stacks_.evidence.end());
   }
 
@@ -137,6 +143,7 @@ class CauseFinder {
   const Group& group_;
   Group whole_;
   Comparison stacks_;
+  common::TaskAndRank odd_;
   std::vector<TaskIndex> quiet_;
   std::string interruption_;
 };

@@ -150,6 +150,7 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout, cons
     cgroup.set_processes(program.quota.processes);
   }
   message.set_error_file(program.error_file);
+  message.set_failure_tail(program.failure_tail);
   message.set_stdin_mode(program.stdin_pipe ? keeper::STDIN_PIPE : keeper::STDIN_NULL);
   if (program.terminal) {
     message.mutable_terminal()->set_rows(program.terminal->rows);
