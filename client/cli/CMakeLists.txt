@@ -21,7 +21,8 @@ add_library(tether_cli STATIC
             foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
             foreground/output_choice.cc foreground/relay.cc foreground/requeue.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
-            output/line_shaper.cc output/profile_page.cc output/profile_text.cc
+            output/last_lines.cc output/line_shaper.cc output/log_report.cc
+            output/profile_page.cc output/profile_text.cc
             output/stack_text.cc output/table.cc
             output/terminal.cc output/timeline.cc
             spec/job_key.cc spec/rendezvous.cc spec/resolve.cc spec/slurm_step.cc spec/spec_text.cc
@@ -30,7 +31,7 @@ add_library(tether_cli STATIC
 # It defines macros with everyday names.
 set_source_files_properties(top/screen.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(tether_cli PUBLIC tether_client tether_common tether_files
-                      PRIVATE tether_os CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::CURSES)
+                      PRIVATE tether_diagnosis tether_os CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::CURSES)
 
 add_executable(tether main.cc)
 target_link_libraries(tether PRIVATE tether_cli tether_grpc_headers tether_grpc_static)

@@ -16,6 +16,10 @@ namespace {
 
 constexpr std::size_t kEvidenceInSummary = 3;
 
+bool is_inside_task(const Cause& cause) {
+  return common::culprit_label(cause.task, cause.rank) != cause.task;
+}
+
 }  // namespace
 
 std::string utc_time(Time time) {
@@ -96,9 +100,11 @@ void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
   say(fmt::format("{} {}: {}", group_label(group),
                   group.state == GroupState::failed ? "failed" : "was interrupted",
                   cause_line(*group.cause)));
-  // A single task's own output already explains its failure, unless it hung or another node failed.
+  // A single task's own output already explains its failure, unless it hung, has ranks in it, or
+  // another node failed.
   if (quiet || group.state != GroupState::failed ||
-      (group.counts.total <= 1 && group.stored_stacks == 0 && group.cause->host.empty()))
+      (group.counts.total <= 1 && group.stored_stacks == 0 && group.cause->host.empty() &&
+       !is_inside_task(*group.cause)))
     return say_notes();
   const std::vector<std::string>& evidence = group.cause->evidence;
   for (std::size_t i = 0; i < evidence.size() && (i < kEvidenceInSummary || !is_kept); ++i)

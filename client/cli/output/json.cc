@@ -258,6 +258,23 @@ std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored
   return line_of(object);
 }
 
+std::string why_json(const LogReport& report) {
+  Json tasks = Json::array();
+  for (const TaskStatus& task : report.status.tasks) {
+    tasks.push_back({{"name", task.name},
+                     {"rank", task.index},
+                     {"victim", task.victim},
+                     {"last_error", or_null(task.last_error)}});
+  }
+  return line_of({{"cause", or_null(report.status.cause)},
+                  {"first_failure", or_null(report.status.first_failure)},
+                  {"tasks", std::move(tasks)},
+                  {"last_lines", report.last_lines},
+                  {"unknown", report.unknowns},
+                  {"files", report.files},
+                  {"lines", report.line_count}});
+}
+
 std::string stacks_json(const Stacks& stacks) { return line_of(stacks_object(stacks)); }
 
 std::string stacks_json(const std::vector<Stacks>& stored) { return line_of(stacks_array(stored)); }

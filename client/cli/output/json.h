@@ -7,6 +7,7 @@
 
 #include "client/cli/output/finding.h"
 #include "client/cli/output/line_shaper.h"
+#include "client/cli/output/log_report.h"
 #include "tether/lock.h"
 #include "tether/profile.h"
 #include "tether/queue.h"
@@ -27,6 +28,7 @@ std::string groups_json(const std::vector<GroupStatus>& groups);
 std::string whole_groups_json(const std::vector<GroupStatus>& groups);
 // A group with the key `stacks`.
 std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored);
+std::string why_json(const LogReport& report);
 std::string stacks_json(const Stacks& stacks);
 std::string stacks_json(const std::vector<Stacks>& stored);
 std::string profile_json(const Profile& profile);

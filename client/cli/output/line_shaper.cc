@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "client/cli/output/describe.h"
+#include "common/diagnosis/prefixes.h"
 #include "common/text.h"
 
 namespace tether::cli {
@@ -24,6 +25,13 @@ std::size_t cut_point(std::string_view text, std::size_t limit) {
     if (!common::is_utf8_continuation(text[limit - back])) return limit - back;
   }
   return limit;
+}
+
+// After "[rank.1] ", PyTorch's "[rank1]: " would only say the same again.
+std::string_view without_own_rank(std::string_view text, std::string_view task) {
+  std::string_view rest = text;
+  const std::optional<diagnosis::Rank> rank = diagnosis::take_rank(rest);
+  return rank && task.ends_with("." + std::to_string(*rank)) ? rest : text;
 }
 
 }  // namespace
@@ -166,7 +174,7 @@ void LineShaper::emit(const Key& key, const Partial& line, std::string_view endi
     }
     if (options_.timestamps) put(stream, utc_time(line.time) + " ");
     put(stream, line.prefix);
-    put(stream, line.text);
+    put(stream, line.prefix.empty() ? line.text : without_own_rank(line.text, line.task));
     put(stream, ending);
   }
   if (buffer_.size() >= kBufferSize) flush();

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 FAULT = sys.argv[1]
-RANK = int(os.environ["RANK"])
+RANK = int(os.environ.get("RANK") or os.environ.get("LOCAL_RANK") or 0)
 IS_CULPRIT = int(sys.argv[2]) == RANK
 
 

@@ -1,13 +1,12 @@
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 #include <algorithm>
-#include <deque>
-#include <sstream>
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/output/json.h"
+#include "client/cli/output/last_lines.h"
+#include "client/cli/output/log_report.h"
 #include "client/cli/output/stack_text.h"
 #include "client/cli/output/table.h"
 #include "client/cli/output/timeline.h"
@@ -16,8 +15,7 @@
 namespace tether::cli {
 namespace {
 
-constexpr unsigned kLastLines = 10;
-constexpr std::size_t kLastBytes = 64 << 10;
+constexpr std::size_t kMostMoments = 8;
 constexpr std::size_t kLongestLine = 200;
 constexpr std::size_t kMostRowsPerLabel = 3;
 
@@ -97,35 +95,17 @@ std::string cause_table(const GroupStatus& group) {
     if (!resource.error.empty()) rows.push_back(resource.name + ": " + resource.error);
   }
   add_rows(table, "clean-ups", rows);
-  table.add({"", "tasks", counts_line(group.counts)});
+  if (group.counts.total > 0) table.add({"", "tasks", counts_line(group.counts)});
   return table.render();
 }
 
-// The line as a terminal would show it in the end, without its colours.
-std::string as_shown(std::string line) {
-  while (line.ends_with('\r')) line.pop_back();
-  line.erase(0, line.rfind('\r') + 1);
-  for (std::size_t start = 0; (start = line.find("\x1b[", start)) != std::string::npos;) {
-    const std::size_t end = line.find_first_not_of("0123456789;?", start + 2);
-    line.erase(start, end == std::string::npos ? end : end - start + 1);
+std::string indented(const std::vector<std::string>& lines) {
+  std::string text;
+  for (std::string line : lines) {
+    std::ranges::replace(line, '\t', ' ');
+    text += "  " + common::printable(common::shorten(line, kLongestLine)) + "\n";
   }
-  std::ranges::replace(line, '\t', ' ');
-  return common::printable(common::shorten(line, kLongestLine));
-}
-
-std::string last_lines(const Target& task) {
-  std::string output;
-  task.read_logs({.tail = kLastLines}, [&](const LogBatch& batch) {
-    for (const LogChunk& chunk : batch.chunks) output += chunk.data;
-    if (output.size() > kLastBytes) output.erase(0, output.size() - kLastBytes);
-  });
-  std::deque<std::string> lines;
-  std::istringstream stream{output};
-  for (std::string line; std::getline(stream, line);) {
-    if (line = as_shown(line); !line.empty()) lines.push_back("  " + line + "\n");
-    if (lines.size() > kLastLines) lines.pop_front();
-  }
-  return fmt::to_string(fmt::join(lines, ""));
+  return text;
 }
 
 std::string section(const std::string& title, const std::string& body) {
@@ -133,26 +113,68 @@ std::string section(const std::string& title, const std::string& body) {
 }
 
 std::string page(const Group& group, const GroupStatus& status, const std::vector<Stacks>& stacks) {
+  std::vector<Event> events;
+  group.read_events({}, [&](const EventBatch& batch) {
+    events.insert(events.end(), batch.events.begin(), batch.events.end());
+  });
   std::string text = headline(status) + cause_table(status);
   // A member from outside may be the cause, and has no log.
   if (status.cause && std::ranges::count(status.tasks, status.cause->task, &TaskStatus::name) > 0) {
-    text +=
-        section("Last lines of " + status.cause->task, last_lines(group.task(status.cause->task)));
+    const LastLines last = last_lines_of(group, *status.cause, events);
+    text += section("Last lines of " + last.whose, indented(last.lines));
   }
   if (!stacks.empty()) {
     text += section(fmt::format("Stacks at {} (in full: tether stacks {} --stored)",
                                 local_time(stacks.back().time), status.id),
                     stacks_in_brief(stacks.back()));
   }
-  std::vector<Event> events;
-  group.read_events({}, [&](const EventBatch& batch) {
-    events.insert(events.end(), batch.events.begin(), batch.events.end());
-  });
   const Time start = status.created_at.value_or(Time{});
   return text + section("Timeline, from " + local_time(start), timeline(events, start));
 }
 
+std::string timeline_of(const LogReport& report) {
+  Table table;
+  for (std::size_t i = 0; i < std::min(report.timeline.size(), kMostMoments); ++i) {
+    const LogReport::Moment& moment = report.timeline[i];
+    table.add({"", moment.where, moment.task.empty() ? "job" : moment.task,
+               common::shorten(moment.what, 90)});
+  }
+  if (report.timeline.size() > kMostMoments)
+    table.add({"", "…", "", fmt::format("{} more", report.timeline.size() - kMostMoments)});
+  return table.render(stdout_width());
+}
+
+std::string page(const LogReport& report) {
+  const std::optional<Cause>& cause = report.status.cause;
+  const std::size_t ranks = report.status.tasks.size();
+  std::string text =
+      fmt::format("{}: {}, in {}{}\n",
+                  report.files.size() == 1 ? common::printable(report.files[0])
+                                           : counted(report.files.size(), "file", "files"),
+                  !cause                                ? "no error found"
+                  : cause->kind == CauseKind::interrupt ? "interrupted"
+                                                        : "failed",
+                  counted(report.line_count, "line", "lines"),
+                  ranks > 0 ? " that show " + counted(ranks, "rank", "ranks") : "");
+  if (cause) text += cause_table(report.status);
+  text += section(report.are_last_lines_own ? "Last lines of " + cause->task
+                  : cause                   ? "Last lines before the failure"
+                                            : "Last lines",
+                  indented(report.last_lines));
+  return text + section("Timeline", timeline_of(report)) +
+         section("The logs do not tell", indented(report.unknowns));
+}
+
 int why(Invocation& invocation) {
+  if (invocation.has("logs")) {
+    const LogReport report = report_on_logs(invocation.operands);
+    print(invocation.json() ? why_json(report) : page(report));
+    return 0;
+  }
+  if (invocation.operands.size() > 1) {
+    throw UsageError(common::in_quotes(invocation.operands[1]) +
+                     " is one argument too many for why; to read files, add --logs");
+  }
   const Group group = invocation.client().group(invocation.operands[0]);
   const GroupStatus status = group.status();
   const std::vector<Stacks> stacks =
@@ -164,15 +186,19 @@ int why(Invocation& invocation) {
 }  // namespace
 
 Command why_command() {
-  return {.name = "why",
-          .summary = "Explain why a group failed, stalled or was interrupted",
-          .details =
-              "Shows the cause and its evidence, the victims, the culprit's last lines, the stacks "
-              "taken at a stall or timeout, and a timeline.",
-          .operands = {"GROUP", 1, 1},
-          .examples = {{"tether why train", "Find the rank that started it"},
-                       {"tether why 7 --json | jq -r .cause.task", "Get only its name"}},
-          .run = why};
+  return {
+      .name = "why",
+      .summary = "Explain why a group failed, stalled or was interrupted",
+      .details =
+          "Shows the cause and its evidence, the victims, the culprit's last lines, the stacks "
+          "taken at a stall or timeout, and a timeline. With --logs, it reads the output of a job "
+          "that tether never ran, and needs no daemon.",
+      .operands = {"GROUP | --logs FILE...", 1, Operands::kMany},
+      .options = {{"logs", 0, "", "Read files, folders with a file for each rank, or - for stdin"}},
+      .examples = {{"tether why train", "Find the rank that started it"},
+                   {"tether why 7 --json | jq -r .cause.task", "Get only its name"},
+                   {"tether why --logs slurm-4242.out", "Explain last night's failure"}},
+      .run = why};
 }
 
 }  // namespace tether::cli

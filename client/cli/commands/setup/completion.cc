@@ -90,6 +90,7 @@ Candidates after_name(Invocation& invocation, const Command& command,
   if (typed.back().starts_with('-')) return found;
   const std::string& usage = command.operands.usage;
   if (usage == "SHELL") return {"bash", "fish", "zsh"};
+  if (std::count(typed.begin(), typed.end() - 1, "--logs") > 0) return {};
   const bool takes_group = usage.find("GROUP") != std::string::npos || usage.starts_with("TARGET");
   return takes_group ? targets_like(invocation, typed.back()) : Candidates{};
 }
