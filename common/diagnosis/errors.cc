@@ -240,7 +240,8 @@ class Scanner {
     if (!contains(peek(), "ProcessGroupNCCL.cpp:")) return false;
     static const LazyRE2 kForms{
         R"((Watchdog caught collective .*|watchdog thread terminated with .*|found async exception .*)"
-        R"(|Received a (?:dump|global timeout|timeout) signal.*?)(?: and (?:we )?will .*)?$)",
+        R"(|ProcessGroupNCCL's watchdog got stuck.*?|Heartbeat monitor timed out.*)"
+        R"(|Received a (?:dump|global timeout|timeout) signal.*?)(?: and (?:we )?will .*|\. This typically .*)?$)",
         RE2::Latin1};
     std::string message;
     if (!matches(peek(), kForms, &message)) return false;

@@ -55,6 +55,7 @@ constexpr auto kCutOff = std::to_array<std::string_view>({
     "ncclremoteerror",
     "remote process exited",
     "nccl communicator was aborted",
+    "unexpected exit of a remote peer",
     // MPI.
     "mpi_err_proc_failed",
     "mpi_err_proc_aborted",
@@ -108,11 +109,14 @@ constexpr auto kWaited = std::to_array<std::string_view>({
     "socket timeout",
     "wait timeout after",
     "waiting for clients",
+    "timeout waiting for key",
     "store based barrier",
     // NCCL, through PyTorch.
     "collective operation timeout",
     "nccl operations have failed or timed out",
     "received a dump signal",
+    "watchdog got stuck",
+    "heartbeat monitor timed out",
     "timeout signal from",
     // gRPC.
     "deadline_exceeded",

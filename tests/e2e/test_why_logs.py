@@ -21,6 +21,7 @@ from support.job_logs import (
     torchrun,
     traceback,
     watchdog_ended,
+    watchdog_stuck,
 )
 from support.needs import is_sanitized
 
@@ -186,6 +187,13 @@ CASES = {
         2,
         "exit",
         NAN,
+    ),
+    "a stuck watchdog": (watchdog_stuck(0) + abort(), 0, "exit", "got stuck for 480 seconds"),
+    "a stuck watchdog among timeouts": (
+        all_timed_out([0, 2], 9) + watchdog_stuck(1),
+        1,
+        "stall",
+        "did not join",
     ),
     "gloo's read timeout": (raised(0, WAITED) + raised(2, WAITED), 1, "stall", "silent"),
     "horovod": (

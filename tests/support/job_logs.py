@@ -102,6 +102,11 @@ def watchdog_ended(rank: int, error: str) -> str:
     return _nccl(rank, text)
 
 
+def watchdog_stuck(rank: int) -> str:
+    text = "ProcessGroupNCCL's watchdog got stuck for 480 seconds. This typically means a hang."
+    return _nccl(rank, f"{_group(rank, 0)} {text}")
+
+
 def recorded_call(rank: int) -> str:
     """What the flight recorder adds to a timeout."""
     return (
