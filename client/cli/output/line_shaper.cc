@@ -174,7 +174,7 @@ void LineShaper::emit(const Key& key, const Partial& line, std::string_view endi
     }
     if (options_.timestamps) put(stream, utc_time(line.time) + " ");
     put(stream, line.prefix);
-    put(stream, line.prefix.empty() ? line.text : without_own_rank(line.text, line.task));
+    put(stream, several_ ? without_own_rank(line.text, line.task) : line.text);
     put(stream, ending);
   }
   if (buffer_.size() >= kBufferSize) flush();
