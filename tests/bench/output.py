@@ -59,7 +59,40 @@ def two_logs(bench: Bench) -> Iterator[None]:
     yield
 
 
+@contextlib.contextmanager
+def old_log(bench: Bench) -> Iterator[None]:
+    """Eight ranks under `srun --label`, of which the last fails at the very end."""
+    block = "".join(
+        f"{line % 8}: epoch 3 | step {line} | loss 0.{line:04} | lr 3.0e-04 | 5120 tokens/s\n"
+        for line in range(8000)
+    )
+    with (bench.folder / "job.log").open("w") as log:
+        log.writelines([block] * (10**9 // len(block)))
+        log.write(
+            '7: Traceback (most recent call last):\n7:   File "train.py", line 4, in <module>\n'
+        )
+        log.write("7: ValueError: loss is NaN\n")
+    yield
+
+
+def why_logs(bench: Bench) -> float:
+    seconds = bench.run("tether", "why", "--logs", "job.log")
+    if "rank.7: ValueError" not in bench.output():
+        raise RuntimeError(f"the cause is wrong:\n{bench.output()}")
+    return seconds
+
+
 ROWS = [
+    Row(
+        "old-log",
+        "`why --logs` on 1 GB",
+        {
+            "tether": why_logs,
+            "grep": lambda bench: bench.run("grep", "-ciE", "error|traceback|killed", "job.log"),
+        },
+        rounds=5,
+        scene=old_log,
+    ),
     Row(
         "output",
         "500 MB of 100-byte lines to a task's log",
