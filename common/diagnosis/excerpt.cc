@@ -170,7 +170,9 @@ void Excerpt::read_line(std::string_view text, bool may_be_notable, bool is_redr
   redrawn_ = is_redrawn ? std::optional{outer} : std::nullopt;
 }
 
-void Excerpt::add(Writer& writer, const Part& part) {
+void Excerpt::add(Writer& writer, Part part) {
+  // A terminal, or a copy from one, may pad lines with spaces.
+  while (part.text.ends_with(' ')) part.text.remove_suffix(1);
   const std::string_view text = part.text;
   if (trim(text).empty() || is_chatter(text)) return;
   ++writer.line_count;

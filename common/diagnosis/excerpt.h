@@ -90,7 +90,7 @@ class Excerpt {
 
   void read_block(std::string_view block);
   void read_line(std::string_view text, bool may_be_notable, bool is_redrawn);
-  void add(Writer& writer, const Part& part);
+  void add(Writer& writer, Part part);
   void count_step(std::string_view text);
   void keep_recent(Writer& writer);
   void note_kept(Writer& writer);

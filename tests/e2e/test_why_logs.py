@@ -285,6 +285,7 @@ def test_the_cause_is_named(tether, name):
 DISGUISES = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "bom, and no last newline": lambda text: "\ufeff" + text.rstrip("\n"),
+    "trailing spaces": lambda text: text.replace("\n", " \n"),
     "blank lines": lambda text: text.replace("\n", "\n\n"),
     "colours": lambda text: "".join(f"\x1b[31m{line}\x1b[0m\n" for line in text.splitlines()),
     "bars": lambda text: "\r 1%|# |\r 2%|##|\r" + text,
