@@ -116,8 +116,6 @@ bool is_in_process_group(const Process& process) {
   return false;
 }
 
-}  // namespace
-
 std::map<std::uint32_t, std::vector<Process>> spawned_ranks(const std::vector<Process>& processes) {
   std::vector<std::vector<Process>> trees;
   std::map<pid_t, std::size_t> tree_of;
@@ -137,6 +135,8 @@ std::map<std::uint32_t, std::vector<Process>> spawned_ranks(const std::vector<Pr
   for (std::uint32_t rank = 0; rank < trees.size(); ++rank) ranks[rank] = std::move(trees[rank]);
   return ranks;
 }
+
+}  // namespace
 
 std::optional<std::uint32_t> rank_in_variables(pid_t pid) {
   const RankVariables found = rank_variables_of(pid);
@@ -163,7 +163,7 @@ std::map<std::uint32_t, std::vector<Process>> launched_ranks(
     }
     if (rank_of.contains(pid)) ranks[rank_of[pid]].push_back(process);
   }
-  return ranks;
+  return ranks.empty() ? spawned_ranks(processes) : ranks;
 }
 
 }  // namespace tether::os

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "client/cli/output/describe.h"
 #include "client/cli/output/table.h"

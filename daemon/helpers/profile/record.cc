@@ -8,8 +8,6 @@
 #include <list>
 #include <set>
 
-#include "common/os/launched_ranks.h"
-#include "common/ranks.h"
 #include "daemon/helpers/stacks/place.h"
 
 namespace tether::profile {
@@ -25,16 +23,6 @@ constexpr std::size_t kLongestStride = 8;
 constexpr Clock::duration kListingPeriod = 500ms;
 constexpr Clock::duration kLongestPreparing = 20s;
 constexpr Clock::duration kLongestFinish = 60s;
-
-std::vector<stacks::Part> ranks_of(const stacks::Subject& subject) {
-  std::vector<stacks::Part> parts = stacks::parts_of(subject);
-  if (!subject.below || parts.size() != 1) return parts;
-  auto spawned = os::spawned_ranks(parts[0].processes);
-  if (!spawned.empty()) parts.clear();
-  for (auto& [rank, processes] : spawned)
-    parts.push_back({common::rank_label(subject.name, rank), std::move(processes)});
-  return parts;
-}
 
 // The process that does a rank's work: not a shell above it, a `tee` beside it or its helpers.
 std::optional<os::Process> working_process(const stacks::Part& part) {
@@ -68,7 +56,7 @@ class Recorder {
     std::vector<stacks::Part> parts;
     std::vector<std::size_t> owners;
     for (std::size_t i = 0; i < subjects_.size(); ++i) {
-      for (stacks::Part& part : ranks_of(subjects_[i])) {
+      for (stacks::Part& part : stacks::parts_of(subjects_[i])) {
         if (part.processes.empty()) continue;
         parts.push_back(std::move(part));
         owners.push_back(i);

@@ -79,8 +79,7 @@ struct PidSubject {
 // workers, so of the `given` pids below it, those that are part of a rank are not added.
 void add_subjects(const os::Process& root, const std::vector<os::Process>& tree,
                   const std::set<pid_t>& given, std::set<PidSubject>& subjects) {
-  auto ranks = os::launched_ranks(tree);
-  if (ranks.empty()) ranks = os::spawned_ranks(tree);
+  const auto ranks = os::launched_ranks(tree);
   for (const auto& [rank, processes] : ranks) subjects.insert({rank, processes[0].id});
   if (!ranks.empty()) return;
   const std::optional<std::uint32_t> own_rank = os::rank_in_variables(root.id.pid);
