@@ -8,6 +8,7 @@
 #include <list>
 #include <set>
 
+#include "common/ranks.h"
 #include "daemon/helpers/stacks/place.h"
 
 namespace tether::profile {
