@@ -144,6 +144,14 @@ TEST(Progress, ARestOfAllRanksIsNeitherAHangNorAWaitToLearnFrom) {
   }
 }
 
+TEST(Progress, ARankThatWakesWhileItIsSampledHasMoved) {
+  Ranks ranks;
+  ranks.after(1s, {waiting(), waiting()});
+  ranks.after(1h, {asleep(), asleep()});
+  EXPECT_EQ(ranks.after(1s, {seen(Doing::sleep, 1), asleep()}), "");
+  EXPECT_EQ(ranks.after(1s, {waiting(), asleep()}), "");
+}
+
 TEST(Progress, RanksThatWaitForOneThatServesAreAnIdleServer) {
   EXPECT_EQ(with_two_waiting(seen(Doing::clients, 2)), "");
 }

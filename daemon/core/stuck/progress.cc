@@ -120,9 +120,10 @@ bool Progress::has_moved(Rank& rank, const Sample& sample) {
   const bool is_woken = still.wakes > kMostIdleWakes;
   const bool is_answered = sight.doing == Doing::peer && !sample.movement.awaited_bytes && is_woken;
   const bool is_paced = sight.doing == Doing::sleep && sight.loop == Loop::works && is_woken;
-  const bool has_changed_waits = still.sight &&
-                                 (waits_for_ranks(sight) || waits_for_ranks(*still.sight)) &&
-                                 sight.place != still.sight->place;
+  // What it does and where it is are read a moment apart, so a change of either one counts.
+  const bool has_changed_waits =
+      still.sight && (waits_for_ranks(sight) != waits_for_ranks(*still.sight) ||
+                      (waits_for_ranks(sight) && sight.place != still.sight->place));
   if (is_answered || is_paced || has_changed_waits) {
     rank.places.clear();
     return true;
