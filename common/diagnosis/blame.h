@@ -35,9 +35,9 @@ struct Blame {
   std::vector<RankEnd> ranks;  // Those that the output shows, in their order.
   bool has_launcher = false;
   std::vector<std::string> last_lines;  // Up to the failure.
-  bool are_last_lines_own =
-      false;                    // They are the culprit's, and not just those before the failure.
-  std::vector<Moment> moments;  // In their order.
+  // They are the culprit's, and not just those before the failure.
+  bool are_last_lines_own = false;
+  std::vector<Moment> moments;        // In their order.
   std::vector<std::string> unknowns;  // What the output does not tell, a sentence each.
   bool is_ordered = true;  // False if the moments are from several files, with no timestamps.
 
@@ -53,5 +53,7 @@ Blame find_blame(const Excerpt& excerpt);
 
 // "rank.3"
 std::string rank_name(Rank rank);
+// The first few of them.
+std::string rank_names(const std::vector<Rank>& ranks);
 
 }  // namespace tether::diagnosis

@@ -1,5 +1,7 @@
 #include "common/diagnosis/job.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <csignal>
 #include <map>
@@ -8,6 +10,7 @@
 
 #include "common/diagnosis/counters.h"
 #include "common/diagnosis/wording.h"
+#include "common/signals.h"
 
 namespace tether::diagnosis {
 namespace {
@@ -362,6 +365,20 @@ bool comes_before(const Line& a, const Line& b) {
   if (a.file != b.file && a.stamp != 0 && b.stamp != 0 && a.stamp != b.stamp)
     return a.stamp < b.stamp;
   return a.number < b.number;
+}
+
+bool is_victim(const Process& process) { return process.symptom.victim != Victim::no; }
+
+bool is_failure(const Death& death) {
+  return !death.was_stopped && (death.signal || death.exit_code != 0);
+}
+bool has_died(const Process& process) {
+  return process.death && is_failure(*process.death) && !process.was_interrupted;
+}
+
+std::string how_it_ended(const Death& death) {
+  if (death.signal) return "killed by " + common::signal_name(*death.signal);
+  return death.exit_code ? fmt::format("exited with code {}", *death.exit_code) : "failed";
 }
 
 }  // namespace tether::diagnosis

@@ -39,6 +39,12 @@ struct Job {
 // With `after_restarts`, only what follows each file's `restarted_at` is read.
 Job read_job(const Excerpt& excerpt, const VictimTest& victims, bool after_restarts);
 
+bool is_victim(const Process& process);
+bool is_failure(const Death& death);
+// A launcher has reported its failure, and no stop has brought that about.
+bool has_died(const Process& process);
+std::string how_it_ended(const Death& death);
+
 // Goes by timestamps between files that have them, and otherwise by the order of reading.
 bool comes_before(const Line& a, const Line& b);
 
