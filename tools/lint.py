@@ -11,7 +11,7 @@ import tidy
 
 ROOT = Path(__file__).resolve().parent.parent
 # Tests need no annotations. What they build on, and the benchmarks, do.
-UNTYPED = ("test_*.py", "conftest.py", "tests/corpus/jobs/*.py")
+UNTYPED = ("test_*.py", "conftest.py", "tests/corpus/jobs/*.py", "tests/e2e/programs/*.py")
 
 
 def project_files() -> list[Path]:

@@ -36,7 +36,7 @@ def launching(launcher):
     if launcher == "torchrun":
         return under_torchrun("raise", 1)
     if launcher == "lightning":
-        return [need_tool("python"), PROGRAMS / "fit.py", "raise", 1]
+        return [need_tool("python"), PROGRAMS / "lightning_job.py", "raise", 1]
     # With port 0, it takes a free one. The script itself chooses gloo, and needs no GPU.
     options = ["--multi_gpu", "--num_processes", 2, "--main_process_port", 0]
     return [need_tool("accelerate"), "launch", *options, PROGRAMS / "ranks.py", "raise", 1]

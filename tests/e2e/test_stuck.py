@@ -157,3 +157,16 @@ def test_only_matching_lines_are_life(tether):
 )
 def test_a_wrong_option_is_refused(tether, options, error):
     assert error in tether("run", *options, "--", "true", code=125).err
+
+
+def test_the_python_client_asks_for_it_and_sees_it(python):
+    python.run("""
+        task = TaskSpec(name="a", command=["sleep", "3600"])
+        spec = GroupSpec(tasks=[task], when_stuck=tether.WhenStuck.STOP, stall_floor=1,
+                         on_stall=tether.OnStall.WARN)
+        group = Client().submit(spec)
+        while not (stuck := group.status().stuck):
+            time.sleep(0.1)
+        assert (stuck.task, stuck.rank) == ("a", None)
+        assert stuck.summary.startswith("a has not moved")
+    """)

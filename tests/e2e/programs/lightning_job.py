@@ -1,4 +1,4 @@
-"""A Lightning script, which starts its own ranks. One has a fault: fit.py FAULT RANK."""
+"""A Lightning script, which starts its own ranks. Its arguments are a fault and a rank."""
 
 import lightning
 import torch
