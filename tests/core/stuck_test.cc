@@ -135,6 +135,12 @@ TEST_F(StuckGroup, ASingleTaskIsSampledOnceALauncherHasStartedRanksInIt) {
   EXPECT_EQ(stuck()->rank, 1);
 }
 
+TEST_F(StuckGroup, ItsTimersDoNotHideAFreezeFromTheStall) {
+  submit({job("a")}, {.stall = 10s});
+  freeze(1min);
+  after(11s).then({"10s: launch stacks"});
+}
+
 TEST_F(StuckGroup, ASamplerThatKeepsFailingIsToldOf) {
   start();
   for (int i = 0; i < 2; ++i) {

@@ -45,6 +45,8 @@ class World {
   Now now() const { return now_; }
   // Lets time pass. Each line begins with the time from this call until it happened.
   Lines after(Duration duration);
+  // Time passes while no daemon gets to run.
+  void freeze(Duration duration) { set_time(now_.time + duration); }
   // Delivers events until none is left, and returns the lines since the last call.
   Lines settle();
 

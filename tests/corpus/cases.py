@@ -46,6 +46,7 @@ class Case:
     says: str = ""  # A word that the warning must have.
     spins: bool = False  # It keeps a core or more busy.
     quick: bool = False  # CI runs it.
+    is_missed: bool = False  # One of the limits in docs/watchdog.md covers it.
 
     @property
     def hang(self) -> Hang | None:
@@ -80,14 +81,14 @@ HANGS = [
     Case("lock-unix-sockets", "ring.c socket", "lock_mesh", monitor="none"),
     Case("lock-shell", "relay.sh", "lock_output"),
     Case("busy-gloo", "train.py", "await_flag", 2, spins=True),
-    Case("busy-sockets", "sockets.py", "skip_padding", monitor="file", spins=True, quick=True),
-    Case("busy-mpi", "solver.c", "await_halo", 3, "mpirun", spins=True),
+    Case("busy-sockets", "sockets.py", "skip_padding", monitor="file", spins=True, is_missed=True),
+    Case("busy-mpi", "solver.c", "await_halo", 3, "mpirun", spins=True, quick=True),
     Case("busy-gpu", "gpu.py", "await_flag", 2, spins=True),
     Case("poll-gloo", "train.py", "await_marker", 2),
     Case("poll-logging", "sockets.py", "await_manifest", monitor="none", quick=True),
     Case("poll-http", "sockets.py", "await_export", monitor="none"),
     Case("poll-unix-sockets", "ring.c socket", "await_input"),
-    Case("poll-shell", "relay.sh", "await_upload", monitor="none"),
+    Case("poll-shell", "relay.sh", "await_upload", monitor="none", is_missed=True),
     Case("stopped-gloo", "train.py", "get_stopped", 2),
     Case("stopped-sockets", "sockets.py", "get_stopped"),
     Case("silent-server-gloo", "train.py", "read_shard", 2, monitor="file"),

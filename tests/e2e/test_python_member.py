@@ -297,7 +297,7 @@ def test_a_lease_is_renewed_and_its_lapse_is_a_stop(each_python):
             with refused("stopped", "lease"):
                 m.lock("a")
         assert [cause.kind for cause in causes] == ["lost"]
-        server.stop(0).wait()
+        server.stop(60).wait()  # To cut off the last call would make gRPC log it.
     """)
 
 

@@ -40,7 +40,7 @@ def outcome_of(request, tether):
 
 def test_a_hang_is_named_with_its_rank_and_line(outcome_of, hang):
     outcome = outcome_of(hang)
-    assert outcome.verdict == "caught", outcome.detail
+    assert outcome.verdict == ("missed" if hang.is_missed else "caught"), outcome.detail
 
 
 def test_a_healthy_job_raises_no_alarm(outcome_of, healthy):

@@ -34,6 +34,7 @@ if "fail" in sys.argv and (rank, attempt) == ("0", "0"):
 CHOSEN = {"MASTER_ADDR", "MASTER_PORT", "TORCHELASTIC_RUN_ID"}
 # tether keeps the first to itself, and has no store that the ranks could use.
 DIFFERENT = {"TORCHELASTIC_ERROR_FILE", "TORCHELASTIC_USE_AGENT_STORE"}
+DIFFERENT |= {"TORCH_NCCL_DUMP_ON_TIMEOUT"}  # tether turns the flight recorder on.
 # Importing PyTorch sets some of its own, which torchrun's ranks then inherit.
 COMPARED = re.compile(
     r"argv|.*RANK|.*WORLD_SIZE|ROLE_.*|MASTER_.*|TORCH(ELASTIC|_NCCL)_.*|OMP_.*|CUDA_.*"

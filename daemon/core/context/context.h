@@ -43,6 +43,11 @@ class Context {
 
   // Sets the timer, moves it, or cancels it.
   void set_timer(TimerKey key, std::optional<Time> at) { timers_.set(key, at); }
+  // The same, but for one that is late only if the daemon was held up. So it is never moved into
+  // the past, nor from the past to now.
+  void set_deadline(TimerKey key, std::optional<Time> at) {
+    timers_.set(key, at && *at <= time() ? least(timers_.find(key), std::optional{time()}) : at);
+  }
   void cancel_timers(GroupId group) { timers_.cancel_all(group); }
 
   // Has the group looked at again before the step ends, since it may now be able to move on.

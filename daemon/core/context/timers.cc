@@ -21,6 +21,11 @@ void Timers::cancel_all(GroupId group) {
   }
 }
 
+std::optional<Time> Timers::find(TimerKey key) const {
+  const auto found = times_.find(key);
+  return found != times_.end() ? std::optional{found->second} : std::nullopt;
+}
+
 std::optional<Time> Timers::earliest() const {
   if (queue_.empty()) return std::nullopt;
   return queue_.begin()->at;

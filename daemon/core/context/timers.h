@@ -59,6 +59,7 @@ class Timers {
   // Sets the timer, moves it, or cancels it.
   void set(TimerKey key, std::optional<Time> at);
   void cancel_all(GroupId group);
+  std::optional<Time> find(TimerKey key) const;
 
   std::optional<Time> earliest() const;
   std::optional<Due> take_due(Time until);

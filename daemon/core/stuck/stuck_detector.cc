@@ -80,9 +80,7 @@ void StuckDetector::review(const Group& group) {
   context_.set_timer({group.id(), TimerKind::sampler_start},
                      may_start ? sampling.start_at : std::nullopt);
   judge(group);
-  context_.set_timer({group.id(), TimerKind::stuck},
-                     sampling.stop_at ? std::optional{std::max(*sampling.stop_at, context_.time())}
-                                      : std::nullopt);
+  context_.set_deadline({group.id(), TimerKind::stuck}, sampling.stop_at);
 }
 
 void StuckDetector::start_soon(const Group& group) {

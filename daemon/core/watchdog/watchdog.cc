@@ -8,14 +8,6 @@
 #include "daemon/core/rules/deadlines.h"
 
 namespace tether::core {
-namespace {
-
-// No timer is set in the past, so one that fires late always means that the daemon was held up.
-std::optional<Time> not_before(Time now, std::optional<Time> deadline) {
-  return deadline ? std::optional{std::max(*deadline, now)} : std::nullopt;
-}
-
-}  // namespace
 
 void Watchdog::note_life(const Group& group, Time at) {
   Time& alive_at = group.run.attempt.watch.edit().alive_at;
@@ -57,22 +49,19 @@ void Watchdog::credit_delay(const Group& group, Time due) {
 void Watchdog::arm(const Group& group) {
   const bool waits = group.watch->is_polled || context_.is_recovering();
   context_.set_timer({group.id(), TimerKind::group_timeout}, timeout_deadline(group));
-  context_.set_timer({group.id(), TimerKind::stall},
-                     waits ? std::nullopt : not_before(context_.time(), stall_deadline(group)));
+  context_.set_deadline({group.id(), TimerKind::stall},
+                        waits ? std::nullopt : stall_deadline(group));
 }
 
 void Watchdog::arm(const Group& group, TaskIndex task) {
-  const auto set = [&](TimerKind kind, std::optional<Time> at) {
-    context_.set_timer({group.id(), kind, task}, at);
-  };
-  set(TimerKind::task_timeout, timeout_deadline(group, task));
+  context_.set_timer({group.id(), TimerKind::task_timeout, task}, timeout_deadline(group, task));
   // A new daemon knows nothing of silences until it has heard the keepers.
   if (context_.is_recovering()) return;
   const WatchedTask* watched = group.watched(task);
   const bool is_polled = watched != nullptr && watched->is_polled;
-  set(TimerKind::heartbeat,
-      is_polled ? std::nullopt : not_before(context_.time(), heartbeat_deadline(group, task)));
-  set(TimerKind::readiness, not_before(context_.time(), readiness_deadline(group, task)));
+  context_.set_deadline({group.id(), TimerKind::heartbeat, task},
+                        is_polled ? std::nullopt : heartbeat_deadline(group, task));
+  context_.set_deadline({group.id(), TimerKind::readiness, task}, readiness_deadline(group, task));
 }
 
 // Asks for stacks to go with a failure of the task, or with none of the group.
