@@ -48,10 +48,9 @@ class FlagValue {
   std::size_t choice(const std::vector<std::string>& words) const;
   // One for each time that the flag was given.
   std::vector<FlagValue> elements() const;
-
- private:
   [[noreturn]] void fail(const std::string& problem) const;
 
+ private:
   std::string label_;
   std::vector<std::string> values_;
 };

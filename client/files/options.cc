@@ -7,6 +7,7 @@
 
 #include "client/files/option_types.h"
 #include "client/files/readiness.h"
+#include "common/parse_number.h"
 
 namespace tether::files {
 namespace types {
@@ -96,6 +97,38 @@ Field retries() {
     task.max_restarts = count > 0 ? std::optional{count} : std::nullopt;
   };
   return {read, read};
+}
+
+// Reads N or MIN:MAX. False if `text` is neither.
+bool read_node_count(std::string_view text, Rendezvous& rendezvous) {
+  const std::size_t colon = text.find(':');
+  const auto fewest = common::parse_number<unsigned>(text.substr(0, colon));
+  const auto most = colon == std::string_view::npos
+                        ? fewest
+                        : common::parse_number<unsigned>(text.substr(colon + 1));
+  if (!fewest || !most || *fewest == 0 || *fewest > *most) return false;
+  rendezvous.nodes = *most;
+  rendezvous.min_nodes = *fewest < *most ? *fewest : 0;
+  return true;
+}
+
+Field node_count() {
+  static constexpr const char* kForm = "a number from 1, or MIN:MAX with the smaller number first";
+  return {
+      [](const Value& value, GroupSpec& group, TaskSpec& task) {
+        const std::string text = value.is_string() ? value.string() : fmt::to_string(value.count());
+        if (!read_node_count(text, owner<Rendezvous>(group, task))) value.expected(kForm);
+      },
+      [](const FlagValue& value, GroupSpec& group, TaskSpec& task) {
+        if (!read_node_count(value.string(), owner<Rendezvous>(group, task)))
+          value.fail(fmt::format("is not {}", kForm));
+      },
+      [](const std::string& key, const GroupSpec& group, const TaskSpec&) -> std::vector<Shown> {
+        if (!group.rendezvous) return {};
+        const unsigned fewest = group.rendezvous->min_nodes;
+        return {{key, (fewest > 0 ? fmt::format("{}:", fewest) : "") +
+                          fmt::to_string(group.rendezvous->nodes)}};
+      }};
 }
 
 Field terminal() {
@@ -198,8 +231,8 @@ std::vector<SpecOption> make_table() {
 
       {group, "rendezvous", field(&Rendezvous::url, Text{}),
        {"rendezvous", 0, "URL", "Be one of several nodes, which meet at HOST:PORT, auto or etcd://…"}},
-      {rendezvous, "nodes", field(&Rendezvous::nodes, PositiveCount{}),
-       {"nodes", 0, "N", "How many nodes there are (under srun: its count)"}},
+      {rendezvous, "nodes", node_count(),
+       {"nodes", 0, "N|MIN:MAX", "How many nodes there are (under srun: its count)"}},
       {rendezvous, "node_rank", field(&Rendezvous::node_rank, Count{}),
        {"node-rank", 0, "R", "This node's place, from 0 (the order of arrival)"}},
       {rendezvous, "node_address", field(&Rendezvous::address, Text{}),

@@ -205,12 +205,21 @@ std::int64_t Etcd::put(const std::string& key, const std::string& value, std::in
   return answer.header().revision();
 }
 
-void Etcd::put_if_absent(const std::string& key, const std::string& value, std::int64_t lease) {
+void Etcd::put(const GuardedPut& put, std::int64_t lease) {
+  using Condition = pb::TxnRequest::Condition;
   pb::TxnRequest request;
-  pb::TxnRequest::Condition& absent = *request.add_conditions();
-  absent.set_key(key);
-  absent.set_version(0);
-  fill(*request.add_on_success()->mutable_put(), key, value, lease);
+  Condition& condition = *request.add_conditions();
+  if (put.folder.empty()) {
+    condition.set_key(put.key);
+    condition.set_version(0);
+  } else {
+    condition.set_key(put.folder + "/");
+    condition.set_range_end(put.folder + "0");  // The character after "/".
+    condition.set_target(Condition::MOD);
+    condition.set_relation(Condition::LESS);
+    condition.set_mod_revision(put.revision + 1);
+  }
+  fill(*request.add_on_success()->mutable_put(), put.key, put.value, lease);
   impl_->call([&](const auto& channel, grpc::ClientContext& context) {
     pb::Answer answer;
     return pb::KV::Stub{channel}.Txn(&context, request, &answer);

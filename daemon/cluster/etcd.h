@@ -17,6 +17,17 @@ struct Change {
   std::int64_t modified = 0;
 };
 
+// A write that must not come after another.
+struct GuardedPut {
+  std::string key;
+  std::string value;
+  // If there is a folder, no key below it may be later than `revision`. Else `key` must not exist.
+  std::string folder;
+  std::int64_t revision = 0;
+
+  bool operator==(const GuardedPut&) const = default;
+};
+
 class EtcdError : public std::runtime_error {
  public:
   explicit EtcdError(const std::string& text, bool is_lasting = false)
@@ -42,7 +53,7 @@ class Etcd {
   bool keep_alive(std::int64_t lease);
   // Returns the revision.
   std::int64_t put(const std::string& key, const std::string& value, std::int64_t lease);
-  void put_if_absent(const std::string& key, const std::string& value, std::int64_t lease);
+  void put(const GuardedPut& put, std::int64_t lease);
 
   // Tells of all keys below `folder` as they are, with the revision, and then of each change, with
   // 0. It ends only by throwing.

@@ -54,9 +54,9 @@ void Presence::publish(std::string value) {
   changed_.notify_all();
 }
 
-void Presence::propose(std::string key, std::string value) {
+void Presence::propose(GuardedPut put) {
   const std::lock_guard lock{mutex_};
-  proposal_.emplace(std::move(key), std::move(value));
+  proposal_ = std::move(put);
   changed_.notify_all();
 }
 
@@ -114,7 +114,7 @@ void Presence::write_once(std::unique_lock<std::mutex>& lock) {
   } else if (const auto proposal = proposal_) {
     {
       const Unlocked meanwhile{lock};
-      etcd_.put_if_absent(proposal->first, proposal->second, lease_);
+      etcd_.put(*proposal, lease_);
     }
     if (proposal_ == proposal) proposal_.reset();
   }

@@ -32,7 +32,7 @@ class Presence {
   // Sets the node's key. Values that come quickly may be skipped, but never the last.
   void publish(std::string value);
   // Sets another key, unless another node has.
-  void propose(std::string key, std::string value);
+  void propose(GuardedPut put);
   bool is_written() const;
 
  private:
@@ -62,7 +62,7 @@ class Presence {
   std::string wanted_;
   std::string written_;
   std::int64_t written_at_ = 0;
-  std::optional<std::pair<std::string, std::string>> proposal_;
+  std::optional<GuardedPut> proposal_;
 
   std::jthread watcher_;
   std::jthread writer_;

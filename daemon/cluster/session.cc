@@ -55,9 +55,11 @@ void Session::publish(const core::Node& node) {
 }
 
 void Session::propose(const core::EtcdRequest::Propose& proposal) {
-  presence_.propose(
-      fmt::format("{}/verdict/{}/{}", folder_, number(proposal.convener), proposal.verdict.attempt),
-      store::encode(proposal.verdict));
+  presence_.propose({.key = fmt::format("{}/verdict/{}/{}", folder_, number(proposal.convener),
+                                        proposal.verdict.attempt),
+                     .value = store::encode(proposal.verdict),
+                     .folder = proposal.latest_verdict ? folder_ + "/verdict" : "",
+                     .revision = proposal.latest_verdict.value_or(0)});
 }
 
 EtcdNews::Keys Session::read(const std::vector<Change>& changes, std::int64_t listed_at) const {
@@ -76,7 +78,7 @@ EtcdNews::Keys Session::read(const std::vector<Change>& changes, std::int64_t li
                                    .value_or(core::Node{.version = "another", .host = "a node"});
     } else if (change.key.starts_with(verdicts) && change.value) {
       if (auto verdict = store::decode<core::Verdict>(*change.value)) {
-        keys.verdicts.push_back({id_after(verdicts), std::move(*verdict)});
+        keys.verdicts.push_back({id_after(verdicts), std::move(*verdict), change.modified});
       }
     }
   }

@@ -96,6 +96,7 @@ void Router::route(const AttemptReport& report) {
   const Group* group = groups_.find(report.key.group);
   if (group == nullptr) return;
   if (has_freed_gpus) context_.revisit(*group);
+  if (report.was_not_renewed) nodes_.on_tasks_not_renewed(*group, report.key);
   switch (report.key.role) {
     case Role::task:
       stuck_detector_.on_task_report(*group, report);
@@ -229,6 +230,8 @@ void Router::fire(const Timers::Due& due) {
       return pass_on(resources_.on_cleanup_overdue(*group, ResourceId{index}));
     case TimerKind::meeting:
       return nodes_.on_meeting_overdue(*group);
+    case TimerKind::more_nodes:
+      return context_.revisit(*group);
     case TimerKind::etcd:
       return private_etcd_.on_overdue(*group);
     case TimerKind::settle:

@@ -60,6 +60,7 @@ Keeper::Keeper(Launch launch, Channel daemon, common::Fd record, Report claim)
       log_(record_name(launch_), launch_.log_limit(), report_, [this] { return save(); }),
       tree_({report_.keeper().pid(), report_.keeper().start_ticks()}) {
   if (launch_.hold_output()) log_.keep_from(delivered_ = 0);
+  if (launch_.has_kill_unless_renewed()) kill_at_ = Time{launch_.kill_unless_renewed()};
 }
 
 Channel Keeper::run() {
@@ -80,6 +81,10 @@ Channel Keeper::run() {
 }
 
 void Keeper::start() {
+  if (os::monotonic_now() >= kill_at_) {
+    report_.set_was_not_renewed(true);
+    throw SpawnError{"its node's lease ended before it could start"};
+  }
   sigset_t signals = common::user_signals();
   ::sigaddset(&signals, SIGCHLD);
   child_signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
@@ -126,7 +131,7 @@ void Keeper::wait_and_serve() {
                              {held ? -1 : io_->output_fd(Stream::err), POLLIN},
                              {io_->input_fd(), POLLOUT}}};
   const bool checks_files = record_ && !daemon_.is_open();
-  const Time wake = std::min({stop_ ? next_stop_step_ : Time::max(), next_report(),
+  const Time wake = std::min({stop_ ? next_stop_step_ : Time::max(), next_report(), kill_at_,
                               checks_files ? next_file_check_ : Time::max()});
   const Time left = std::max(wake - os::monotonic_now(), Time{});
   const timespec timeout{left / 1s, (left % 1s).count()};
@@ -146,6 +151,7 @@ void Keeper::wait_and_serve() {
   if (no_children_) return;
   if (fds[daemon].revents != 0) read_commands();
 
+  kill_if_not_renewed();
   if (report_.has_exit() && !daemon_.is_open()) stop_without_daemon();
   if (checks_files && os::monotonic_now() >= next_file_check_) check_files();
   if (stop_ && (fds[children].revents != 0 || os::monotonic_now() >= next_stop_step_)) {
@@ -158,6 +164,16 @@ void Keeper::stop_without_daemon() {
   Command::Stop order;
   order.set_signal(launch_.stop_signal());
   order.set_kill_at(os::monotonic_now().count() + launch_.grace());
+  stop(order);
+}
+
+void Keeper::kill_if_not_renewed() {
+  if (kill_at_ == Time::max() || os::monotonic_now() < kill_at_) return;
+  Command::Stop order;
+  order.set_signal(SIGKILL);
+  order.set_kill_at(std::exchange(kill_at_, Time::max()).count());
+  order.set_with_group(true);
+  report_.set_was_not_renewed(true);
   stop(order);
 }
 
@@ -225,6 +241,9 @@ void Keeper::obey(const Command& command) {
     case Command::kQuery:
       report_.set_query(command.query());
       report_due_ = true;
+      return;
+    case Command::kKillUnlessRenewed:
+      kill_at_ = std::max(kill_at_, Time{command.kill_unless_renewed()});
       return;
     case Command::kNext:
     case Command::COMMAND_NOT_SET:  // From a newer daemon.

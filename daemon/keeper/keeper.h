@@ -38,6 +38,7 @@ class Keeper {
 
   bool make_socket();
   void stop_without_daemon();
+  void kill_if_not_renewed();
   void check_files();
 
   void read_commands();
@@ -77,6 +78,7 @@ class Keeper {
   std::optional<std::uint64_t> watched_output_ = 0;
   std::uint64_t delivered_ = UINT64_MAX;
 
+  Time kill_at_ = Time::max();  // Unless it is renewed.
   std::optional<Command::Stop> stop_;
   bool all_asked_ = false;
   Time next_stop_step_{};

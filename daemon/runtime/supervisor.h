@@ -130,6 +130,9 @@ class Supervisor : private driver::Host {
   void carry_out(const core::Launch& /*launch*/) {}
   void carry_out(const core::ConfirmPort& /*confirm*/) {}
   void carry_out(const core::Stop& stop) { keepers_.stop(stop); }
+  void carry_out(const core::KillUnlessRenewed& order) {
+    keepers_.kill_unless_renewed(order.key, order.at);
+  }
   void carry_out(const core::SendSignal& signal) { keepers_.signal(signal); }
   void carry_out(const core::SetPaused& pause) { keepers_.set_paused(pause.key, pause.paused); }
   void carry_out(const core::ReleaseOutput& release) {

@@ -134,6 +134,7 @@ void keys_of(Is<core::Rendezvous> auto& row, auto key) {
   key("hosts_etcd", row.hosts_etcd);
   key("user", row.user);
   key("password", row.password);
+  key("min_nodes", row.min_nodes);
 }
 
 void keys_of(Is<core::GroupSpec> auto& row, auto key) {
@@ -337,6 +338,7 @@ void keys_of(Is<core::Roster::Entry> auto& row, auto key) {
   key("id", row.id);
   key("host", row.host);
   key("first_rank", row.first_rank);
+  key("grace", row.grace);
 }
 
 void keys_of(Is<core::Roster> auto& row, auto key) {
@@ -345,6 +347,7 @@ void keys_of(Is<core::Roster> auto& row, auto key) {
   key("node_rank", row.node_rank);
   key("world_size", row.world_size);
   key("master_address", row.master_address);
+  key("faulty_hosts", row.faulty_hosts);
 }
 
 void keys_of(Is<core::Verdict> auto& row, auto key) {
@@ -352,6 +355,8 @@ void keys_of(Is<core::Verdict> auto& row, auto key) {
   key("cause", row.cause);
   key("first_failure", row.first_failure);
   key("restarts", row.restarts);
+  key("next", row.next);
+  key("restart_count", row.restart_count);
 }
 
 void keys_of(Is<core::TaskEvidence> auto& row, auto key) {
@@ -377,6 +382,7 @@ void keys_of(Is<core::NodeReport> auto& row, auto key) {
   key("witnesses", row.evidence);
   key("sightings", row.stacks);
   key("quiet_ranks", row.quiet_ranks);
+  key("hosts_etcd", row.hosts_etcd);
 }
 
 void keys_of(Is<core::Node> auto& row, auto key) {
@@ -386,6 +392,9 @@ void keys_of(Is<core::Node> auto& row, auto key) {
   key("nodes", row.nodes);
   key("node_rank", row.node_rank);
   key("replicas", row.replicas);
+  key("fewest_nodes", row.fewest_nodes);
+  key("grace", row.grace);
+  key("may_be_spare", row.may_be_spare);
   key("seen", row.seen);
   key("error", row.error);
   key("called", row.called);
@@ -403,6 +412,9 @@ void keys_of(const NodeFields<Attempt>& row, auto key) {
     key("succeeded", nodes.succeeded);
     key("has_stalled", nodes.has_stalled);
     key("verdict", nodes.verdict);
+    key("is_alone", nodes.is_alone);
+    key("kill_at", nodes.kill_at);
+    key("short_since", nodes.short_since);
   });
   open(row.attempt.watch, [&](auto& watch) {
     key("wants_stacks", watch.wants_stacks);
@@ -495,6 +507,7 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
   open(row.node, [&](auto& node) {
     key("node", node.id);
     key("roster", node.roster);
+    key("next_roster", node.next_roster);
   });
 
   auto& attempt = row.attempt;

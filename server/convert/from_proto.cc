@@ -54,6 +54,7 @@ core::Rendezvous rendezvous_from(const v1::Rendezvous& message) {
                               .password = message.password()};
   if (message.has_hosts_etcd()) rendezvous.hosts_etcd = message.hosts_etcd();
   cluster::read_url(message.url(), rendezvous);
+  rendezvous.min_nodes = message.min_nodes();
   if (message.has_node_rank()) rendezvous.node_rank = message.node_rank();
   if (message.has_timeout()) rendezvous.timeout = from_proto(message.timeout());
   if (message.has_lease()) rendezvous.lease = from_proto(message.lease());

@@ -39,6 +39,7 @@ class OptionTable : public testing::Test {
         {"", {"true", "", option.key + " +true"}},
         {"D", {"'7s'", "7s"}},
         {"N", {"3", "3"}},
+        {"N|MIN:MAX", {"'2:3'", "2:3"}},
         {"R", {"1", "1"}},
         {"SIZE", {"'2M'", "2M", option.key + " +2 MiB"}},
         {"SIG", {"'SIGINT'", "SIGINT"}},

@@ -4,6 +4,10 @@
 #include <gtest/gtest.h>
 
 #include <random>
+#include <set>
+#include <variant>
+
+#include "daemon/core/rules/roster.h"
 
 namespace tether::core {
 namespace {
@@ -17,7 +21,7 @@ class Meeting {
     Node own;
     bool is_dead = false;
     std::size_t read = 0;
-    Arrivals view{};
+    JobKeys view{};
     std::optional<Roster> roster{};
   };
 
@@ -26,6 +30,7 @@ class Meeting {
   void arrive(Node node, bool dies = false) {
     node.host = "host" + std::to_string(guests.size());
     node.replicas = 2;
+    node.fewest_nodes = node.nodes;
     guests.push_back({.own = node, .is_dead = dies});
     write(guests.size() - 1);
     for (unsigned steps = chance_() % 6; steps > 0; --steps) step(chance_() % guests.size());
@@ -48,19 +53,27 @@ class Meeting {
   void step(std::size_t index) {
     Guest& guest = guests[index];
     if (guest.is_dead || guest.roster || guest.read == history_.size()) return;
-    const auto& [id, arrival] = history_[guest.read++];
-    guest.view[id] = arrival;
+    const auto [id, key] = history_[guest.read++];
+    if (const auto* arrival = std::get_if<Arrival>(&key)) guest.view.nodes[id] = *arrival;
+    if (const auto* call = std::get_if<Decision>(&key)) guest.view.verdicts[{id, 0}] = *call;
+    if (const Decision* call = call_for(guest.view, id_of(index))) {
+      guest.roster = as_seen_by(*call->verdict.next, id_of(index));
+      guest.own.convener = call->convener;
+      return write(index);
+    }
+    if (is_under_way(guest.view, guest.own)) return;
     const Node before = guest.own;
-    guest.roster = gather(guest.view, id_of(index), guest.own);
-    if (guest.roster) guest.own.convener = guest.roster->convener;
-    const Node& now = guest.own;
-    if (guest.roster || now.seen != before.seen || now.error != before.error ||
-        now.called != before.called)
-      write(index);
+    const auto roster = gather(guest.view, id_of(index), guest.own, Patience::waits);
+    if (guest.own.seen != before.seen || guest.own.error != before.error) write(index);
+    if (!roster || guest.view.latest_verdict() != latest_verdict_) return;
+    latest_verdict_ = static_cast<std::int64_t>(history_.size()) + 1;
+    history_.emplace_back(
+        id_of(index), Decision{id_of(index), {.restarts = true, .next = roster}, latest_verdict_});
   }
 
   std::mt19937 chance_;
-  std::vector<std::pair<NodeId, Arrival>> history_;
+  std::vector<std::pair<NodeId, std::variant<Arrival, Decision>>> history_;
+  std::int64_t latest_verdict_ = 0;
   std::map<std::size_t, std::int64_t> created_;
 };
 
@@ -84,6 +97,20 @@ TEST(Gathering, TheLivingAgreeOnOneRosterWhateverTheDeadHaveLeft) {
       EXPECT_EQ(roster->world_size, 8U);
       EXPECT_EQ(roster->master_address, "host4");
     }
+  }
+}
+
+TEST(Gathering, OneRosterIsMadeHoweverManySparesComeAtOnce) {
+  for (unsigned seed = 0; seed < kSeeds; ++seed) {
+    Meeting meeting{seed};
+    for (int i = 0; i < 5; ++i) meeting.arrive({.nodes = 2, .may_be_spare = true});
+    meeting.settle();
+    std::multiset<std::uint32_t> ranks;
+    for (const Meeting::Guest& guest : meeting.guests) {
+      ASSERT_EQ(guest.own.error, "") << "seed " << seed;
+      if (guest.roster) ranks.insert(guest.roster->node_rank);
+    }
+    ASSERT_THAT(ranks, testing::ElementsAre(0, 1)) << "seed " << seed;
   }
 }
 

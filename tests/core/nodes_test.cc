@@ -1,84 +1,15 @@
-#include "daemon/store/codec.h"
-#include "tests/core/transcript.h"
+#include "tests/core/cluster.h"
 
 namespace tether::core {
 namespace {
 
-// Two machines, and an etcd that answers at once. Each runs one rank of group 1.
-class TwoNodes : public testing::Test, public World {
- protected:
-  TwoNodes() {
-    etcd = [this](Machine& machine, const EtcdRequest& request) {
-      std::visit([&](const auto& what) { serve(machine, what); }, request.what);
-    };
-  }
-
-  Lines arrives(Machine& machine, TaskSpec task = {}, GroupSpec spec = {}) {
-    spec.rendezvous = {.endpoints = {"etcd:2379"},
-                       .job = "job",
-                       .nodes = 2,
-                       .node_rank = &machine == &a ? 0 : 1,
-                       .timeout = 20s,
-                       .lease = 30s,
-                       .host = &machine == &a ? "a" : "b"};
-    return machine.submit({job("rank", std::move(task))}, std::move(spec));
-  }
-  void both_arrive(const GroupSpec& spec = {}) {
-    arrives(a, {}, spec);
-    arrives(b, {}, spec);
-  }
-  // Leases are renewed only when a test says so.
-  void renews(Machine& machine) { machine.send(EtcdNews{kFirst, EtcdNews::Renewed{now().time}}); }
-  void loses_etcd(Machine& machine) { watchers_.erase(&machine); }
-  Lines lease_ends(Machine& machine) {
-    keys_.erase(ids_.at(&machine));
-    tell_all({.nodes = {{.id = ids_.at(&machine), .modified = ++revision_}}});
-    return settle();
-  }
-
-  Machine a{*this, "a: "};
-  Machine b{*this, "b: "};
-
- private:
-  void serve(Machine& machine, const EtcdRequest::Open& open) {
-    ids_[&machine] = open.node;
-    watchers_.insert(&machine);
-    EtcdNews::Keys all{.verdicts = verdicts_, .listed_at = revision_};
-    for (const auto& [id, key] : keys_) all.nodes.push_back(key);
-    machine.post(EtcdNews{kFirst, std::move(all)});
-  }
-  void serve(Machine& machine, const EtcdRequest::Publish& publish) {
-    if (!watchers_.contains(&machine)) return;
-    EtcdNews::NodeKey& key = keys_[ids_.at(&machine)];
-    if (key.node && store::encode(*key.node) == store::encode(publish.node)) return;
-    ++revision_;
-    key = {ids_.at(&machine), publish.node, key.node ? key.created : revision_, revision_};
-    tell_all({.nodes = {key}});
-  }
-  void serve(Machine& machine, const EtcdRequest::Propose& propose) {
-    if (!watchers_.contains(&machine) || verdicts_.size() >= propose.verdict.attempt) return;
-    verdicts_.push_back({propose.convener, propose.verdict});
-    tell_all({.verdicts = {verdicts_.back()}});
-  }
-  void serve(Machine& machine, const EtcdRequest::Close& /*close*/) { watchers_.erase(&machine); }
-  void tell_all(const EtcdNews::Keys& keys) {
-    for (Machine* machine : {&a, &b}) {
-      if (watchers_.contains(machine)) machine->post(EtcdNews{kFirst, keys});
-    }
-  }
-
-  std::int64_t revision_ = 1;
-  std::map<Machine*, NodeId> ids_;
-  std::set<Machine*> watchers_;
-  std::map<NodeId, EtcdNews::NodeKey> keys_;
-  std::vector<EtcdNews::VerdictKey> verdicts_;  // One for each attempt.
-};
+using TwoNodes = Cluster;
 
 TEST_F(TwoNodes, StartTogetherAndEndTogether) {
   arrives(a).then({});
   after(10s).then({});
-  arrives(b).then({"a: note: node 0 of 2 runs rank.0 of 2", "a: launch rank.0",
-                   "b: note: node 1 of 2 runs rank.1 of 2", "b: launch rank.1"});
+  arrives(b).then({"a: note: node 0 of 2 runs rank.0 of 2", "b: note: node 1 of 2 runs rank.1 of 2",
+                   "a: launch rank.0", "b: launch rank.1"});
   a.exits("rank.0").then({});
   b.exits("rank.1").then({"a: group 1 succeeded", "b: group 1 succeeded"});
 }

@@ -102,7 +102,7 @@ TEST_F(Verdicts, TakeASigtermBesideAnInterruptForTheSchedulers) {
   EXPECT_EQ(cause().kind, CauseKind::interrupt);
 }
 
-TEST_F(Verdicts, RestartOnlyWithAllNodes) {
+TEST_F(Verdicts, RestartOnlyWithAllNodesIfTheFirstReleaseDrewUpTheRoster) {
   group.spec.max_restarts = 1;
   fail(0, 5);
   EXPECT_TRUE(verdict()->restarts);

@@ -204,7 +204,7 @@ def test_run_path_wins_and_python_comes_from_path(tether):
         ("--event-log-handler console a.py", '--event-log-handler "console" is not supported'),
         ("--signals-to-handle SIGABRT a.py", "--signals-to-handle SIGABRT is not supported"),
         ("--rdzv-backend zeus a.py", '--rdzv-backend "zeus" is not supported'),
-        ("--nnodes 1:2 --rdzv-backend c10d a.py", "MIN:MAX is not supported"),
+        ("--nnodes 2:1 --rdzv-backend c10d a.py", "the smaller number comes first"),
         ("--standalone --nnodes 2 a.py", "--standalone is for one node"),
         ("--nnodes 2 --node-rank 2 a.py", "from 0 to 1"),
         ("--rdzv a.py", "could be --rdzv-backend or --rdzv-endpoint"),

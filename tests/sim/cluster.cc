@@ -27,26 +27,30 @@ class ClusterSimulation {
         .stall = chance_.one_in(4) ? std::optional{chance_.up_to(30s)} : std::nullopt,
         .max_restarts = chance_.below(3),
         .max_same_failures = chance_.below(3),
-        .rendezvous = core::Rendezvous{.endpoints = {"etcd"},
-                                       .job = "job",
-                                       .nodes = nodes,
-                                       .timeout = kMeetingTime,
-                                       .lease = kLease},
+        .rendezvous =
+            core::Rendezvous{.endpoints = {"etcd"},
+                             .job = "job",
+                             .nodes = nodes,
+                             .timeout = kMeetingTime,
+                             .lease = kLease,
+                             .min_nodes = chance_.one_in(3) ? 1 + chance_.below(nodes) : 0},
         .when_stuck = chance_.one_in(3) ? core::WhenStuck::stop : core::WhenStuck::warn,
         .stall_floor = 2s};
     // Crashes would otherwise hit at nearly every renewal of a lease.
     world_.faults.crash *= 3;
     for (std::uint32_t i = chance_.one_in(8) ? 1 : 0; i < nodes; ++i) add_node(spec);
+    while (spec.max_restarts > 0 && nodes_.size() < 5 && chance_.one_in(2)) add_node(spec, true);
     if (nodes_.empty()) return;
     if (chance_.one_in(3)) world_.after(some_time(), [this] { interrupt(some_node()); });
-    if (chance_.one_in(4)) world_.after(some_time(), [this] { cut_off(some_node()); });
-    if (chance_.one_in(4)) world_.after(some_time(), [this] { crash(some_node()); });
+    while (chance_.one_in(4)) world_.after(some_time(), [this] { cut_off(some_node()); });
+    while (chance_.one_in(4)) world_.after(some_time(), [this] { crash(some_node()); });
     world_.after(2min, [this] { world_.faults.crash = 0; });
 
     for (int actions = 0; run_next(); ++actions) {
       if (actions == kMostClusterActions)
         throw Violation{"everything ends once faults stop", "no rest"};
       for (Node& node : nodes_) check_live(node);
+      check_one_attempt_runs();
     }
     for (Node& node : nodes_) node.site.invariants.at_end(node.site.daemon->core());
     check_outcomes();
@@ -58,6 +62,7 @@ class ClusterSimulation {
 
     Site site;
     core::WallTime served_since;
+    core::NodeId run{};
     // It was cut off, or had no daemon for long enough to be taken for lost, or was forced to stop.
     bool may_disagree = false;
   };
@@ -65,7 +70,7 @@ class ClusterSimulation {
   Duration some_time() { return chance_.up_to(chance_.pick<Duration>({1s, 10s, 60s})); }
   Node& some_node() { return nodes_[chance_.below(nodes_.size())]; }
 
-  void add_node(core::GroupSpec spec) {
+  void add_node(core::GroupSpec spec, bool is_spare = false) {
     Node& node = nodes_.emplace_back(world_);
     node.site.machine.number = nodes_.size() - 1;
     node.site.machine.etcd = &etcd_;
@@ -77,7 +82,8 @@ class ClusterSimulation {
                                           .grace = 1s,
                                           .again_on = {1}}}};
     world_.after(0s, [&] { node.site.start_daemon(); });
-    world_.after(chance_.up_to(chance_.pick<Duration>({10ms, 10ms, 1s, 1s, 1s, 30s})),
+    world_.after(chance_.up_to(is_spare ? chance_.pick<Duration>({10ms, 1s, 30s, kLease})
+                                        : chance_.pick<Duration>({10ms, 10ms, 1s, 1s, 1s, 30s})),
                  [this, &node, request] { submit(node, request); });
   }
 
@@ -127,9 +133,33 @@ class ClusterSimulation {
     node.served_since = std::min(node.served_since, now);
     for (const auto& [id, group] : node.site.daemon->core().groups()) {
       if (group.roster() || !group.is_going() || !group.run.started_at) continue;
+      if (may_be_spare(group)) continue;
       const core::WallTime due =
           std::max(*group.run.started_at + kMeetingTime, node.served_since + 1s);
       require(now < due + 1s, "the meeting keeps its time across daemons", group);
+    }
+  }
+
+  // Nodes that come too late, or miss the others, may make up a second run of the job.
+  static core::NodeId run_of(const core::Group& group) {
+    return group.roster() ? group.roster()->convener : core::NodeId{};
+  }
+
+  static bool may_be_spare(const core::Group& group) {
+    return group.spec.max_restarts > 0 || group.spec.rendezvous->min_nodes > 0;
+  }
+
+  void check_one_attempt_runs() {
+    std::map<core::NodeId, std::uint32_t> attempts;
+    for (Node& node : nodes_) {
+      if (node.site.is_served()) {
+        for (const auto& [id, group] : node.site.daemon->core().groups()) node.run = run_of(group);
+      }
+      for (const auto& [key, attempt] : node.site.machine.keepers.attempts()) {
+        if (key.role != core::Role::task || !attempt.is_alive() || attempt.unkillable) continue;
+        if (attempts.emplace(node.run, key.attempt).first->second != key.attempt)
+          throw Violation{"no rank of an old attempt runs beside a new one", describe(key)};
+      }
     }
   }
 
@@ -151,7 +181,8 @@ class ClusterSimulation {
           return *std::ranges::find_if(
               env, [&](const auto& entry) { return entry.starts_with(name + "="); });
         };
-        const std::string round = value("TORCHELASTIC_RESTART_COUNT");
+        const std::string round =
+            std::to_string(number(node.run)) + value("TORCHELASTIC_RESTART_COUNT");
         const std::string master =
             value("MASTER_ADDR") + value("MASTER_PORT") + value("WORLD_SIZE");
         if (!ranks.emplace(round, value("RANK")).second)
@@ -165,27 +196,49 @@ class ClusterSimulation {
 
   void check_outcomes() {
     check_ranks();
-    std::vector<core::Group> groups;
-    bool must_agree = true;
+    const bool is_calm = std::ranges::none_of(nodes_, &Node::may_disagree);
+    std::map<core::NodeId, std::vector<core::Group>> runs;
     for (Node& node : nodes_) {
-      groups.push_back(ended_group(node).value());
-      must_agree = must_agree && !node.may_disagree && groups.back().roster();
+      core::Group group = ended_group(node).value();
+      runs[run_of(group)].push_back(std::move(group));
     }
+    for (const core::Group& group : runs[core::NodeId{}]) {
+      const auto& verdict = group.run.attempt.nodes->verdict;
+      const bool was_spare = verdict && !group.run.attempt.nodes->is_alone;
+      world_.count(was_spare ? "spare node that was not needed" : "nodes that never met");
+      require(was_spare || group.run.attempt.cause, "a node that has not met fails", group);
+    }
+    runs.erase(core::NodeId{});
+    for (const auto& [run, groups] : runs) check_run(groups, is_calm);
+  }
+
+  void check_run(const std::vector<core::Group>& groups, bool must_agree) {
     // A clean-up that fails after the verdict fails the group on its own node alone.
     const auto summary = [](const core::Group& group) {
       const core::Verdict& verdict = group.run.attempt.nodes->verdict.value();
       return std::pair{verdict.attempt, verdict.cause ? describe(*verdict.cause) : ""};
     };
-    const bool all_tasks_succeeded = std::ranges::all_of(groups, [](const core::Group& group) {
-      return group.run.counts.succeeded == group.tasks.size();
-    });
     for (const core::Group& group : groups) {
       const std::optional<core::Cause>& cause = group.run.attempt.cause;
-      require(cause || all_tasks_succeeded, "a job succeeds only if all of its ranks do", group);
+      std::uint32_t succeeded = 0;
+      for (const core::Group& other : groups) {
+        if (other.run.attempt.number == group.run.attempt.number)
+          succeeded += other.run.counts.succeeded;
+      }
+      require(cause || succeeded == group.roster()->world_size,
+              "a job succeeds only if all of its ranks do", group);
       require(!must_agree || summary(group) == summary(groups[0]), "all nodes name one cause",
               group);
-      if (!group.roster()) world_.count("nodes that never met");
+      const std::size_t size = group.roster()->nodes.size();
+      require(size >= group.spec.rendezvous->fewest_nodes() && size <= group.spec.rendezvous->nodes,
+              "a roster has from the fewest to the most nodes", group);
       if (cause && cause->kind == core::CauseKind::lost) world_.count("lost node");
+      if (group.run.attempt.number > 1 + group.run.restarts.earlier.size() ||
+          (group.run.attempt.number > 1 && group.tasks[0].earlier.empty() && !cause))
+        world_.count("restart with a spare node");
+      if (group.run.attempt.number > 1 &&
+          size < std::min<std::size_t>(groups.size(), group.spec.rendezvous->nodes))
+        world_.count("restart with fewer nodes");
     }
     if (!must_agree || groups.size() == 1) return;
     world_.count(groups[0].run.attempt.cause ? "nodes that agree on a cause"

@@ -61,6 +61,7 @@ class Daemon : private driver::Host {
 
   // One for each core::Effect.
   void carry_out(const core::Stop& stop);
+  void carry_out(const core::KillUnlessRenewed& renewal) { order(renewal.key, renewal); }
   void carry_out(const core::SendSignal& signal) { order(signal.key, signal); }
   void carry_out(const core::SetPaused& pause) { order(pause.key, pause); }
   void carry_out(const core::WatchOwner& watch);

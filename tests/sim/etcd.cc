@@ -1,5 +1,7 @@
 #include "tests/sim/etcd.h"
 
+#include <algorithm>
+
 #include "daemon/store/codec.h"
 
 namespace tether::sim {
@@ -105,7 +107,12 @@ void Etcd::write(const SessionPtr& session) {
   }
   if (const auto proposal = std::exchange(session->proposal, std::nullopt)) {
     const VerdictName name{proposal->convener, proposal->verdict.attempt};
-    if (verdicts_.contains(name)) return;
+    const auto is_later = [&](const auto& entry) {
+      return entry.second.modified > proposal->latest_verdict;
+    };
+    if (proposal->latest_verdict ? std::ranges::any_of(verdicts_, is_later)
+                                 : verdicts_.contains(name))
+      return;
     verdicts_[name] = {
         .value = store::encode(proposal->verdict), .modified = ++revision_, .lease = id};
     tell_watchers({.verdicts = {verdict_key(name)}});
@@ -124,7 +131,8 @@ EtcdNews::NodeKey Etcd::node_key(core::NodeId id) const {
 }
 
 EtcdNews::VerdictKey Etcd::verdict_key(const VerdictName& name) const {
-  return {name.first, store::decode<core::Verdict>(verdicts_.at(name).value).value()};
+  const Key& key = verdicts_.at(name);
+  return {name.first, store::decode<core::Verdict>(key.value).value(), key.modified};
 }
 
 }  // namespace tether::sim

@@ -72,7 +72,9 @@ void Keepers::claim(Attempt& attempt, const core::Launch& launch) {
   attempt.record = {.key = launch.key};
   highest_group_ = std::max(highest_group_, number(launch.key.group));
   if (!launch.program) return;
-  if (world_.chance.one_in(world_.faults.spawn_failure)) {
+  attempt.record.was_not_renewed =
+      launch.program->kill_at && *launch.program->kill_at <= world_.now().time;
+  if (attempt.record.was_not_renewed || world_.chance.one_in(world_.faults.spawn_failure)) {
     attempt.record.spawn_failure = {"cannot start", world_.chance.one_in(2)};
     return;
   }
@@ -96,6 +98,7 @@ void Keepers::start(Attempt& attempt, const core::Program& program) {
   attempt.first_alive = true;
   attempt.leftover_alive = chance.one_in(5);
   attempt.unkillable = chance.one_in(world_.faults.unkillable);
+  if (program.kill_at) obey(attempt, core::KillUnlessRenewed{.at = *program.kill_at});
 
   core::Exit exit{.code = 0};
   if (chance.one_in(world_.faults.task_failure)) {
@@ -135,6 +138,16 @@ void Keepers::obey(Attempt& attempt, const core::Stop& stop) {
   attempt.kill_at = std::min(attempt.kill_at.value_or(stop.kill_at), stop.kill_at);
   later(*attempt.kill_at - world_.now().time, [this, &attempt] { kill(attempt); });
   obey(attempt, core::SetPaused{.paused = false});
+}
+
+void Keepers::obey(Attempt& attempt, const core::KillUnlessRenewed& renewal) {
+  attempt.renewed_until = std::max(attempt.renewed_until, std::optional{renewal.at});
+  later(renewal.at - world_.now().time, [this, &attempt, at = renewal.at] {
+    if (attempt.renewed_until != at || !attempt.is_alive()) return;
+    world_.count("task that was not renewed");
+    attempt.record.was_not_renewed = true;
+    obey(attempt, core::Stop{.signal = core::kSigKill, .kill_at = at, .with_group = true});
+  });
 }
 
 void Keepers::obey(Attempt& attempt, const core::SetPaused& pause) {

@@ -17,7 +17,8 @@ namespace tether::sim {
 
 // It expires when its daemon dies.
 using Connection = std::weak_ptr<std::function<void(const core::AttemptReport&)>>;
-using Command = std::variant<core::Stop, core::SetPaused, core::SendSignal>;
+using Command =
+    std::variant<core::Stop, core::KillUnlessRenewed, core::SetPaused, core::SendSignal>;
 
 struct Attempt {
   core::AttemptReport record;
@@ -30,6 +31,7 @@ struct Attempt {
   std::vector<std::string> environment;
   Duration grace{};
   std::optional<core::Time> kill_at;
+  std::optional<core::Time> renewed_until;
   bool paused = false;
   Action when_resumed;
   Connection daemon;
@@ -64,6 +66,7 @@ class Keepers {
   void start(Attempt& attempt, const core::Program& program);
   void sample(Attempt& attempt, int rounds);
   void obey(Attempt& attempt, const core::Stop& stop);
+  void obey(Attempt& attempt, const core::KillUnlessRenewed& renewal);
   void obey(Attempt& attempt, const core::SetPaused& pause);
   void obey(Attempt& attempt, const core::SendSignal& signal);
   void ask_to_stop(Attempt& attempt, int signal);

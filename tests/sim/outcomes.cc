@@ -248,7 +248,8 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
   const bool succeeded = run.state == GroupState::succeeded;
   require(succeeded == !run.attempt.cause && succeeded == (run.exit_code() == 0), kRightCause,
           group);
-  for (core::TaskIndex task = 0; succeeded && task < group.tasks.size(); ++task) {
+  const bool was_spare = group.spec.rendezvous && !group.roster();
+  for (core::TaskIndex task = 0; succeeded && !was_spare && task < group.tasks.size(); ++task) {
     require(group.spec_of(task).kind != core::TaskKind::job ||
                 group.tasks[task].state == TaskState::succeeded,
             kRightCause, group);

@@ -94,7 +94,7 @@ const std::vector<Option>& options() {
   static const std::vector<Option> all{
       {"nproc-per-node", 0, "N|gpu|cpu|auto", "How many ranks this node runs (1)"},
       {"standalone", 0, "", "Run on this node alone, on a free port"},
-      {"nnodes", 0, "N", "How many nodes there are (1)"},
+      {"nnodes", 0, "N|MIN:MAX", "How many nodes there are (1)"},
       {"node-rank", 0, "R", "With the static backend: this node's place (0)"},
       {"master-addr", 0, "HOST", "With the static backend: node 0 (127.0.0.1)"},
       {"master-port", 0, "PORT", "With the static backend: MASTER_PORT (29500)"},

@@ -96,7 +96,8 @@ HostAndPort rdzv_endpoint(const Arguments& given, int default_port) {
   return {without_brackets(text.substr(0, colon)), *port};
 }
 
-unsigned node_count(const Arguments& given) {
+// The fewest and the most.
+std::pair<unsigned, unsigned> node_count(const Arguments& given) {
   const std::string text = given.text("nnodes").value_or("1");
   const auto count = [](const std::string& part) {
     return files::FlagValue{"--nnodes", {part}}.count();
@@ -107,10 +108,9 @@ unsigned node_count(const Arguments& given) {
   if (most < fewest) throw UsageError("--nnodes: in MIN:MAX, the smaller number comes first");
   if (given.has("standalone")) {
     if (fewest > 1) throw UsageError("--standalone is for one node, and --nnodes asks for more");
-    return 1;
+    return {1, 1};
   }
-  if (most > fewest) throw UsageError("--nnodes MIN:MAX is not supported; give one number");
-  return most;
+  return {fewest, most};
 }
 
 std::string random_run_id() {
@@ -167,7 +167,7 @@ void meet_at_endpoint(const Arguments& given, const Conf& conf, bool is_c10d, Me
 }  // namespace
 
 Meeting plan_meeting(const Arguments& given) {
-  const unsigned nodes = node_count(given);
+  const auto [fewest, nodes] = node_count(given);
   const Conf conf{given};
   const std::string backend =
       given.has("standalone") ? "c10d" : given.text("rdzv-backend").value_or("static");
@@ -182,7 +182,10 @@ Meeting plan_meeting(const Arguments& given) {
   Meeting meeting{.run_id =
                       is_standalone ? random_run_id() : given.text("rdzv-id").value_or("none")};
   meeting.variables["TORCHELASTIC_RUN_ID"] = meeting.run_id;
-  if (nodes > 1) meeting.flags["nodes"] = std::to_string(nodes);
+  // As in torchrun, the static backend waits for the most nodes.
+  if (nodes > 1) {
+    meeting.flags["nodes"] = fmt::format("{}:{}", backend == "static" ? nodes : fewest, nodes);
+  }
   if (backend == "static" && !is_standalone) {
     meet_at_master(given, conf, nodes, meeting);
   } else if (nodes > 1) {

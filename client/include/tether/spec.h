@@ -164,6 +164,8 @@ struct Rendezvous {
   // For an outside etcd that has users.
   std::string user{};
   std::string password{};
+  // The group starts, and restarts, with as few nodes as this. Default: `nodes`.
+  unsigned min_nodes = 0;
 };
 
 // A set of tasks that start together and end together.

@@ -212,6 +212,7 @@ class Rendezvous:
     hosts_etcd: bool | None = None  # Whether this node is that one. Default: by its addresses.
     user: str = ""  # These two are for an outside etcd that has users.
     password: str = ""
+    min_nodes: int = 0  # It starts, and restarts, with as few nodes as this. Default: `nodes`.
 
 
 @dataclass(kw_only=True)

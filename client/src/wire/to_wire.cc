@@ -155,6 +155,7 @@ static v1::Rendezvous to_wire(const Rendezvous& rendezvous) {
   v1::Rendezvous wire;
   wire.set_url(checked_text(rendezvous.url, "the rendezvous"));
   wire.set_nodes(rendezvous.nodes);
+  wire.set_min_nodes(rendezvous.min_nodes);
   if (rendezvous.node_rank) wire.set_node_rank(*rendezvous.node_rank);
   if (rendezvous.timeout) *wire.mutable_timeout() = to_wire(*rendezvous.timeout);
   if (rendezvous.lease) *wire.mutable_lease() = to_wire(*rendezvous.lease);

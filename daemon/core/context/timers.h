@@ -18,7 +18,8 @@ enum class TimerKind : std::uint8_t {
   outsiders,
   sampler_start,
   stuck,
-  meeting,  // For the other nodes to come and, once they have, for the lease.
+  meeting,     // For the other nodes to come and, once they have, for the lease.
+  more_nodes,  // For more nodes to start or restart with, or for the tasks of lost ones to end.
   // `index` is the task's.
   task_timeout,
   unkillable,

@@ -63,6 +63,8 @@ class Lifecycle {
   // No culprit is waited for any longer.
   void end_settling(GroupId id);
   void rule_out_restart(GroupId id);
+  // For a spare node, which has run nothing: the other nodes have got as far as that attempt.
+  void skip_to_attempt(GroupId id, std::uint32_t number, std::uint32_t restarts);
   // Ends the attempt as all nodes have agreed, whatever this node took for the cause.
   void adopt(GroupId id, const Verdict& verdict);
 

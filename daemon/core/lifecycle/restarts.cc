@@ -148,6 +148,16 @@ void Lifecycle::rule_out_restart(GroupId id) {
   state_->touch(group);
 }
 
+void Lifecycle::skip_to_attempt(GroupId id, std::uint32_t number, std::uint32_t restarts) {
+  Group& group = state_->groups.get(id);
+  group.run.attempt.number = number;
+  group.run.restarts.count = restarts;
+  for (TaskIndex task = 0; task < group.tasks.size(); ++task) {
+    group.attempt(task).number = number;
+    state_->touch(group, task);
+  }
+}
+
 void next_attempt(Task& task, WallTime now) {
   TaskAttempt& last = task.attempt;
   if (last.gone) {

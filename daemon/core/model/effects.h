@@ -34,6 +34,7 @@ struct Program {
   bool has_peers = false;          // So the end of its output matters even if it succeeds.
   std::uint64_t failure_tail = 0;  // So many bytes of its output are read if it fails.
   std::string life_pattern;        // If set, only lines of output that match it are signs of life.
+  std::optional<Time> kill_at;     // As in KillUnlessRenewed.
 };
 
 // Starts an attempt, or finds it if it was started before. AttemptReports follow, the last of them
@@ -58,6 +59,12 @@ struct Stop {
   bool with_group = false;   // Comes back in reports, for a daemon that follows a crash.
   Time signal_at;            // The signal waits until then. The earliest such time holds.
   bool all_at_once = false;  // The signal does not wait even for the workers of a data loader.
+};
+
+// The keeper is to kill the task then, even with no daemon, unless it is given a later time.
+struct KillUnlessRenewed {
+  AttemptKey key;
+  Time at;
 };
 
 struct SendSignal {
@@ -128,6 +135,9 @@ struct EtcdRequest {
   struct Propose {
     NodeId convener{};
     Verdict verdict;
+    // For the meeting, which any node may conclude: only if no verdict of the job is later than
+    // this revision.
+    std::optional<std::int64_t> latest_verdict;
   };
   // Stop renewing the lease. The keys stay until it ends, for a node that is just being restarted.
   struct Close {
@@ -179,8 +189,8 @@ struct LockSettled {
 };
 
 using Effect =
-    std::variant<Launch, Stop, SendSignal, SetPaused, ReleaseOutput, WatchOwner, AllocatePorts,
-                 Poll, FindRanks, WatchMember, ReadGuards, EtcdRequest, ConfirmPort, Changed, Ended,
-                 FoundStuck, Notice, MemberChanged, LockSettled>;
+    std::variant<Launch, Stop, KillUnlessRenewed, SendSignal, SetPaused, ReleaseOutput, WatchOwner,
+                 AllocatePorts, Poll, FindRanks, WatchMember, ReadGuards, EtcdRequest, ConfirmPort,
+                 Changed, Ended, FoundStuck, Notice, MemberChanged, LockSettled>;
 
 }  // namespace tether::core

@@ -164,6 +164,7 @@ struct AttemptReport {
   std::optional<Exit> exit;
   std::optional<Time> stopped_at;   // When a stop found its first process alive.
   bool stopped_with_group = false;  // As in that Stop.
+  bool was_not_renewed = false;     // The time of KillUnlessRenewed has come.
   bool gone = false;  // With no spawn_failure, no exit and not lost: it was never started.
   bool lost = false;
   Usage usage;
@@ -226,6 +227,7 @@ struct EtcdNews {
   struct VerdictKey {
     NodeId convener{};
     Verdict verdict;
+    std::int64_t revision = 0;
   };
   // Keys of the job that have changed.
   struct Keys {

@@ -37,6 +37,7 @@ std::optional<int> GroupRun::exit_code() const {
 
 std::string GroupRun::waiting_for() const {
   if (state != GroupState::queued) {
+    if (attempt.nodes->short_since && !attempt.nodes->verdict) return "another node to join";
     const bool is_undecided = node->id != NodeId{} && !attempt.nodes->verdict && !outcome;
     return is_undecided && counts.running == 0 ? "its other nodes" : "";
   }

@@ -13,35 +13,45 @@ namespace tether::core {
 
 enum class NodeId : std::uint64_t {};
 
-// The nodes that have met, and their ranks. It stays the same for all attempts.
+// The nodes that run an attempt, and their ranks.
 struct Roster {
   struct Entry {
     NodeId id{};
     std::string host;
     std::uint32_t first_rank = 0;
+    std::optional<Duration> grace;  // Of its tasks.
+
+    bool operator==(const Entry&) const = default;
   };
 
-  NodeId convener{};  // The node that drew up the list. Its id tells one run of a job from another.
+  // The node that drew up the first roster. Its id tells one run of a job from another.
+  NodeId convener{};
   std::vector<Entry> nodes;  // By node rank.
   std::uint32_t node_rank = 0;
   std::uint32_t world_size = 0;
   std::string master_address;
+  std::vector<std::string> faulty_hosts;  // Their hardware has failed, so they are not taken again.
 
   const Entry& self() const { return nodes[node_rank]; }
+  // The first release gave no grace, and its daemons keep one roster for all attempts.
+  bool may_change() const { return nodes[0].grace.has_value(); }
 };
 
-// How an attempt has ended, on all nodes.
+// How an attempt has ended, on all nodes. The meeting counts as attempt 0.
 struct Verdict {
   std::uint32_t attempt = 0;
   std::optional<Cause> cause;
   std::string first_failure;
   bool restarts = false;
+  std::optional<Roster> next;       // Who runs the next attempt. Each node fills in `node_rank`.
+  std::uint32_t restart_count = 0;  // For a spare: how many of `max_restarts` were used before.
 };
 
 // Who this node is, and whom it has met.
 struct NodeIdentity {
   NodeId id{};
   std::optional<Roster> roster;
+  std::optional<Roster> next_roster;  // From a verdict until the restart.
 };
 
 // What this node has learned from the others in one attempt.
@@ -54,6 +64,10 @@ struct NodeAttempt {
   std::vector<std::uint32_t> succeeded;
   bool has_stalled = false;
   std::optional<Verdict> verdict;
+  bool is_alone = false;  // It ends the group by itself, and the others may go on.
+  // The keepers kill the tasks then, unless the lease is renewed. Only if others may replace them.
+  std::optional<Time> kill_at;
+  std::optional<Time> short_since;  // Since when there have been too few nodes for a restart.
 };
 
 // A task that has exited or failed. Its times count from its node's `troubled_at`, since the nodes'
@@ -85,6 +99,7 @@ struct NodeReport {
   std::vector<TaskEvidence> evidence;
   std::vector<StackSummary> stacks;
   std::vector<std::uint32_t> quiet_ranks;
+  bool hosts_etcd = false;
 };
 
 // All that a node publishes.
@@ -93,14 +108,17 @@ struct Node {
   std::string host;
   std::string address;
   std::uint32_t nodes = 0;
+  std::uint32_t fewest_nodes = 0;  // 0 from a daemon of the first release.
   std::optional<std::uint32_t> node_rank;
   std::uint32_t replicas = 0;
+  Duration grace{};
+  bool may_be_spare = false;  // If a run of its job goes on without it, it waits for a place there.
 
   // The revision at which the newest node that it has seen arrived. That it has written this proves
   // that it was alive after that arrival.
   std::int64_t seen = 0;
   std::string error;           // Why the nodes that it has seen cannot meet.
-  std::vector<NodeId> called;  // If it is the convener: the nodes of the roster, by node rank.
+  std::vector<NodeId> called;  // The roster, if a daemon of the first release has drawn it up.
   NodeId convener{};           // Set once it is on a roster.
 
   NodeReport report;
@@ -111,6 +129,8 @@ struct Peer {
   NodeReport report;
   std::int64_t troubled_revision = 0;  // At which it first published a cause, or was lost.
   bool is_lost = false;
+  bool is_joining = false;           // It has yet to say that it is on the roster.
+  std::optional<Time> absent_since;  // When this daemon first saw that it was lost or had left.
 };
 
 }  // namespace tether::core

@@ -137,7 +137,9 @@ struct Rendezvous {
   std::optional<bool> hosts_etcd;
   std::string user;
   std::string password;
+  std::uint32_t min_nodes = 0;  // 0: as many as `nodes`.
 
+  std::uint32_t fewest_nodes() const { return min_nodes > 0 ? min_nodes : nodes; }
   bool is_private() const { return !job_key.empty(); }
   // The HOST of the first endpoint.
   std::string etcd_host() const {

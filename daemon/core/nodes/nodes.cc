@@ -11,12 +11,17 @@ namespace tether::core {
 
 void Nodes::follow_peers(const Group& group) {
   const GroupAttempt& attempt = group.run.attempt;
-  if (!group.roster() || group.run.outcome) return;
-  adopt_if_decided(group);
+  if (group.run.outcome) return;
+  const auto found = sessions_.find(group.id());
+  Session* session = found != sessions_.end() ? &found->second : nullptr;
+  if (group.run.node->next_roster && !attempt.nodes->verdict) take_next_roster(group, session);
+  if (!group.roster() && session != nullptr) meet(group, *session);
+  if (!group.roster()) return;
+  if (session != nullptr) adopt_if_decided(group, *session);
   if (attempt.nodes->verdict) return;
   const Time now = context_.time();
   if (attempt.cause) note_trouble(group, std::min(attempt.decided_at.value_or(now), now));
-  if (group.peers->empty()) return;
+  if (session == nullptr || group.peers->empty()) return;
   for (std::uint32_t rank = 0; rank < group.peers->size(); ++rank) {
     const std::optional<Cause> cause =
         rank != group.roster()->node_rank ? trouble_on(group, rank) : std::nullopt;
@@ -29,8 +34,9 @@ void Nodes::follow_peers(const Group& group) {
       !awaits_culprit_on_any_node(group, report_of(group))) {
     lifecycle_.end_settling(group.id());
   }
-  start_if_all_are_ready(group);
+  start_if_all_are_ready(group, *session);
   if (group.spec.stall) stall_if_all_are_silent(group);
+  propose_if_due(group, *session);
 }
 
 // A node that has succeeded may leave, and its key end with its lease. So its success is stored
@@ -68,13 +74,16 @@ void Nodes::stop_for_peer(const Group& group, Cause cause, const Peer& peer) {
   lifecycle_.fail({.group = group.id(), .cause = std::move(cause), .at = context_.time()});
 }
 
-void Nodes::start_if_all_are_ready(const Group& group) {
+void Nodes::start_if_all_are_ready(const Group& group, const Session& session) {
   const GroupAttempt& attempt = group.run.attempt;
   const auto is_ready = [&](const Peer& peer) {
-    return peer.report.attempt == attempt.number && peer.report.port != 0;
+    return peer.report.attempt == attempt.number && peer.report.port != 0 && !peer.is_joining;
   };
-  if (attempt.nodes->master_port != 0 || !std::ranges::all_of(*group.peers, is_ready)) return;
+  if (attempt.nodes->master_port != 0 || !session.renewed_at ||
+      !std::ranges::all_of(*group.peers, is_ready))
+    return;
   attempt.nodes.edit().master_port = group.peers->front().report.port;
+  renew_tasks(group, session);
   context_.save(group);
 }
 
@@ -92,7 +101,8 @@ void Nodes::stall_if_all_are_silent(const Group& group) {
   }
 }
 
-void Nodes::adopt(const Group& group, const Verdict& verdict) {
+void Nodes::adopt(const Group& group, Verdict verdict) {
+  verdict.next.reset();
   group.run.attempt.nodes.edit().verdict = verdict;
   lifecycle_.adopt(group.id(), verdict);
 }
@@ -101,6 +111,7 @@ void Nodes::adopt(const Group& group, const Verdict& verdict) {
 void Nodes::end_alone(const Group& group, const Cause& cause) {
   const GroupAttempt& attempt = group.run.attempt;
   lifecycle_.rule_out_restart(group.id());
+  attempt.nodes.edit().is_alone = true;
   if (std::optional<Verdict>& verdict = attempt.nodes.edit().verdict) {
     verdict->restarts = false;
     return;

@@ -21,6 +21,8 @@ class Nodes {
   void on_port_stored(const PortStored& stored);
   // The other nodes have not come in time or, once they have, the lease has not been renewed.
   void on_meeting_overdue(const Group& group);
+  // A keeper has killed its task, as KillUnlessRenewed told it to.
+  void on_tasks_not_renewed(const Group& group, const AttemptKey& key);
 
   // Starts, stalls and stops the group as the other nodes' reports demand.
   void follow_peers(const Group& group);
@@ -35,34 +37,60 @@ class Nodes {
     Node own;                 // What it publishes.
     bool has_listed = false;  // It has read the job's keys. It publishes nothing before that.
     std::string etcd_error;   // The last one, unless etcd has answered since.
-    Arrivals arrivals;        // Until it is on a roster.
-    std::map<NodeId, std::uint32_t> node_ranks;  // From then on.
-    // By convener and attempt. A new daemon may read a verdict before it has found its roster
-    // again, or has got as far as that attempt.
-    std::map<std::pair<NodeId, std::uint32_t>, Verdict> verdicts;
-    int port = 0;  // The latest that it could be the master on.
+    JobKeys keys;
+    std::map<NodeId, std::uint32_t> node_ranks;  // Once it is on a roster.
+    std::optional<Time> renewed_at;              // Of its lease.
+    int port = 0;                                // The latest that it could be the master on.
     int stored_port = 0;
     std::uint32_t proposed_for = 0;  // The last attempt for which it has proposed a verdict.
+
+    // Until it is on a roster.
+    Time meeting_ends_at;
+    std::optional<Time> last_call;  // From then on, it would start with fewer nodes than the most.
+    bool is_overdue = false;
+    bool is_spare = false;
+    std::optional<std::int64_t> convened_after;  // The latest verdict when it proposed a roster.
   };
 
-  // session.cc: the meeting, and the exchange of keys.
+  // session.cc: the exchange of keys, and the lease.
   void open(const Group& group);
   void publish(const Group& group, Session& session);
   void on_keys(const Group& group, Session& session, EtcdNews::Keys keys);
-  void note_key(const Group& group, Session& session, EtcdNews::NodeKey key);
-  void meet(const Group& group, Session& session);
+  void on_renewed(const Group& group, Session& session, Time at);
+  void note_peer(const Group& group, const Session& session, NodeId id, std::int64_t revision);
   void join_roster(const Group& group, Session& session);
-  void adopt_if_decided(const Group& group);
+  void list_peers(const Group& group, Session& session);
   void set_deadline(const Group& group, Time at);
+  void on_lease_ended(const Group& group);
   void cut_off(const Group& group, const std::string& reason);
+
+  // joining.cc: how this node gets a place on a roster.
+  void begin_meeting(const Group& group, Session& session);
+  void meet(const Group& group, Session& session);
+  bool convene(const Group& group, Session& session, Patience patience);
+  void wait_as_spare(const Group& group, Session& session);
+  void extend_spare(const Group& group, const Session& session, Time heard_at);
+  void answer(const Group& group, Session& session, const Decision& call);
+  void announce_place(const Group& group);
+  void end_meeting(const Group& group, Session& session);
+  void fail_meeting(const Group& group, const std::string& reason);
+
+  // regrouping.cc: the verdict, and who runs the next attempt.
+  void propose_if_due(const Group& group, Session& session);
+  bool plan_restart(const Group& group, const Session& session, Verdict& verdict);
+  bool wait_for_nodes(const Group& group, std::size_t missing, Verdict& verdict);
+  void adopt_if_decided(const Group& group, const Session& session);
+  void leave(const Group& group, const Verdict& verdict);
+  void take_next_roster(const Group& group, Session* session);
+  void renew_tasks(const Group& group, const Session& session);
 
   // nodes.cc: what the others' reports mean for the group.
   void note_success(const Group& group, std::uint32_t node_rank);
   void note_trouble(const Group& group, Time at);
   void stop_for_peer(const Group& group, Cause cause, const Peer& peer);
-  void start_if_all_are_ready(const Group& group);
+  void start_if_all_are_ready(const Group& group, const Session& session);
   void stall_if_all_are_silent(const Group& group);
-  void adopt(const Group& group, const Verdict& verdict);
+  void adopt(const Group& group, Verdict verdict);
   void end_alone(const Group& group, const Cause& cause);
 
   Context& context_;

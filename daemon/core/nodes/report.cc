@@ -38,6 +38,7 @@ void add_evidence(const Group& group, NodeReport& report) {
   }
   if (!report.is_done) return;
   report.has_all_evidence = true;
+  report.hosts_etcd = group.run.etcd->is_serving();
   report.stacks = attempt.watch->stacks;
   for (const TaskIndex task : attempt.watch->quiet) {
     report.quiet_ranks.push_back(group.first_rank() + task);

@@ -6,142 +6,200 @@
 #include <set>
 
 #include "common/units.h"
+#include "daemon/core/rules/roster.h"
 
 namespace tether::core {
 namespace {
 
-using Candidates = std::vector<const Arrivals::value_type*>;
+// The convener of each node that a verdict has put on a roster.
+std::map<NodeId, NodeId> conveners_in(const JobKeys& keys) {
+  std::map<NodeId, NodeId> conveners;
+  for (const auto& [name, decision] : keys.verdicts) {
+    if (!decision.verdict.next) continue;
+    for (const Roster::Entry& entry : decision.verdict.next->nodes)
+      conveners.emplace(entry.id, decision.convener);
+  }
+  return conveners;
+}
 
-// Those that wait for a roster, in the order of their arrival.
-Candidates candidates_in(const Arrivals& arrivals) {
-  std::set<NodeId> called;
-  for (const auto& [id, arrival] : arrivals)
-    called.insert(arrival.node.called.begin(), arrival.node.called.end());
-  Candidates found;
-  for (const auto& entry : arrivals) {
-    const Node& node = entry.second.node;
-    if (node.convener == NodeId{} && node.error.empty() && !node.report.has_left &&
-        !called.contains(entry.first)) {
-      found.push_back(&entry);
+// The runs that have a node like this one, by their conveners.
+std::set<NodeId> runs_for(const JobKeys& keys, const Node& own, bool counts_those_that_left) {
+  std::set<NodeId> runs;
+  if (!own.may_be_spare) return runs;
+  const std::map<NodeId, NodeId> conveners = conveners_in(keys);
+  for (const auto& [id, arrival] : keys.nodes) {
+    const Node& node = arrival.node;
+    const NodeId convener = conveners.contains(id) ? conveners.at(id) : node.convener;
+    if (convener != NodeId{} && (counts_those_that_left || !node.report.has_left) &&
+        mismatch(own, node).empty()) {
+      runs.insert(convener);
     }
   }
-  std::ranges::sort(found, {}, [](const auto* entry) { return entry->second.revision; });
-  return found;
+  return runs;
+}
+
+std::string node_count_of(const Node& node) {
+  return node.fewest_nodes < node.nodes ? fmt::format("{}:{}", node.fewest_nodes, node.nodes)
+                                        : std::to_string(node.nodes);
 }
 
 std::string conflict(const Node& a, const Node& b) {
-  if (a.version != b.version) {
-    return fmt::format("all nodes must run one version of tether, but {} has {} and {} has {}",
-                       a.host, a.version, b.host, b.version);
-  }
-  if (a.nodes != b.nodes) {
-    return fmt::format("the node counts differ: {} expects {} and {} expects {}", a.host, a.nodes,
-                       b.host, b.nodes);
-  }
-  if (a.node_rank && a.node_rank == b.node_rank) {
+  if (a.node_rank && a.node_rank == b.node_rank && mismatch(a, b).empty()) {
     return fmt::format("both {} and {} have node rank {}", a.host, b.host, *a.node_rank);
+  }
+  return mismatch(a, b);
+}
+
+// Nothing if two of the nodes have one rank, which they are about to report.
+std::optional<Roster> first_roster(const JobKeys& keys, NodeId self, std::vector<NodeId> nodes,
+                                   std::uint32_t most) {
+  const auto rank_of = [&](NodeId id) { return keys.nodes.at(id).node.node_rank; };
+  std::set<std::uint32_t> ranks;
+  for (const NodeId id : nodes) {
+    if (rank_of(id) && !ranks.insert(*rank_of(id)).second) return std::nullopt;
+  }
+  if (nodes.size() > most) {
+    // The roster's key is under this node's lease, so the node must be on it.
+    std::ranges::stable_sort(nodes, {}, [&](NodeId id) {
+      return std::pair{id != self, !rank_of(id)};
+    });
+    nodes.resize(most);
+  }
+  return draw_up(keys, self, std::vector<NodeId>(most), nodes);
+}
+
+// The error of a node that has seen this one. Empty if there is none.
+std::string shared_error(const JobKeys& keys, NodeId self, const Node& own) {
+  for (const auto& [id, other] : keys.nodes) {
+    if (std::ranges::count(other.node.called, self) > 0) return mismatch(own, other.node);
+    if (!other.node.error.empty() && other.node.seen >= keys.nodes.at(self).revision)
+      return other.node.error;
   }
   return "";
 }
 
-// Those that asked for no rank get the free ones. Empty if the ranks clash, which the nodes
-// concerned are about to report.
-std::vector<NodeId> by_node_rank(const Candidates& nodes) {
-  std::vector<NodeId> ranked(nodes.size());
-  for (const auto* entry : nodes) {
-    const std::optional<std::uint32_t> rank = entry->second.node.node_rank;
-    if (rank && (*rank >= ranked.size() || std::exchange(ranked[*rank], entry->first) != NodeId{}))
-      return {};
-  }
-  auto free = ranked.begin();
-  for (const auto* entry : nodes) {
-    if (!entry->second.node.node_rank)
-      *(free = std::find(free, ranked.end(), NodeId{})) = entry->first;
-  }
-  return ranked;
-}
-
-bool is_loopback(const std::string& address) {
-  return address.starts_with("127.") || address == "::1";
-}
-
-std::optional<Roster> roster_of(const Arrivals& arrivals, NodeId convener, NodeId self) {
-  Roster roster{.convener = convener};
-  bool share_a_machine = true;
-  for (const NodeId id : arrivals.at(convener).node.called) {
-    const auto found = arrivals.find(id);
-    if (found == arrivals.end()) return std::nullopt;
-    const Node& node = found->second.node;
-    if (id == self) roster.node_rank = roster.nodes.size();
-    roster.nodes.push_back({id, node.host, roster.world_size});
-    roster.world_size += node.replicas;
-    share_a_machine = share_a_machine && is_loopback(node.address);
-  }
-  // A master that has etcd beside it knows no address at which the others could reach it.
-  const Node& master = arrivals.at(roster.nodes[0].id).node;
-  const bool is_useless =
-      master.address.empty() || (is_loopback(master.address) && !share_a_machine);
-  roster.master_address = is_useless ? master.host : master.address;
-  return roster;
-}
-
 }  // namespace
 
-std::optional<Roster> gather(const Arrivals& arrivals, NodeId self, Node& own) {
-  const auto me = arrivals.find(self);
-  if (me == arrivals.end() || !own.error.empty() || own.report.has_left) return std::nullopt;
-  const std::int64_t arrived_at = me->second.revision;
-  for (const auto& [id, other] : arrivals) {
-    if (std::ranges::count(other.node.called, self) > 0) {
-      own.called = me->second.node.called;
-      std::optional<Roster> roster = roster_of(arrivals, id, self);
-      if (!roster) own.error = "a node was lost just as all had arrived";
-      return roster;
-    }
-    if (!other.node.error.empty() && other.node.seen >= arrived_at) own.error = other.node.error;
-  }
-  Candidates waiting = candidates_in(arrivals);
-  if (!own.error.empty() || !own.called.empty() || waiting.empty()) return std::nullopt;
+std::int64_t JobKeys::latest_verdict() const {
+  std::int64_t latest = 0;
+  for (const auto& [name, decision] : verdicts) latest = std::max(latest, decision.revision);
+  return latest;
+}
 
-  const std::int64_t newest = waiting.back()->second.revision;
+std::vector<NodeId> waiting_in(const JobKeys& keys) {
+  const std::map<NodeId, NodeId> conveners = conveners_in(keys);
+  std::map<std::int64_t, NodeId> by_revision;
+  for (const auto& [id, arrival] : keys.nodes) {
+    const Node& node = arrival.node;
+    if (node.convener == NodeId{} && node.error.empty() && !node.report.has_left &&
+        !conveners.contains(id)) {
+      by_revision.emplace(arrival.revision, id);
+    }
+  }
+  std::vector<NodeId> waiting;
+  waiting.reserve(by_revision.size());
+  for (const auto& [revision, id] : by_revision) waiting.push_back(id);
+  return waiting;
+}
+
+std::string mismatch(const Node& a, const Node& b) {
+  if (a.version != b.version || b.fewest_nodes == 0) {
+    return fmt::format("all nodes must run one version of tether, but {} has {} and {} has {}",
+                       a.host, a.version, b.host,
+                       a.version != b.version ? b.version : "an earlier build");
+  }
+  if (a.nodes != b.nodes || a.fewest_nodes != b.fewest_nodes) {
+    return fmt::format("the node counts differ: {} expects {} and {} expects {}", a.host,
+                       node_count_of(a), b.host, node_count_of(b));
+  }
+  return "";
+}
+
+const Decision* call_for(const JobKeys& keys, NodeId self) {
+  const Decision* call = nullptr;
+  for (const auto& [name, decision] : keys.verdicts) {
+    const std::optional<Roster>& roster = decision.verdict.next;
+    if (roster && std::ranges::count(roster->nodes, self, &Roster::Entry::id) > 0) call = &decision;
+  }
+  return call;
+}
+
+bool is_under_way(const JobKeys& keys, const Node& own) {
+  std::set<NodeId> runs = runs_for(keys, own, false);
+  for (const auto& [name, decision] : keys.verdicts) {
+    if (!decision.verdict.restarts) runs.erase(decision.convener);
+  }
+  return !runs.empty();
+}
+
+const Decision* end_of_run(const JobKeys& keys, NodeId self, const Node& own) {
+  const auto me = keys.nodes.find(self);
+  if (me == keys.nodes.end()) return nullptr;
+  for (const auto& [name, decision] : keys.verdicts) {
+    if (!decision.verdict.restarts && decision.revision > me->second.revision &&
+        runs_for(keys, own, true).contains(decision.convener)) {
+      return &decision;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<Roster> gather(const JobKeys& keys, NodeId self, Node& own, Patience patience) {
+  if (!keys.nodes.contains(self) || !own.error.empty()) return std::nullopt;
+  own.error = shared_error(keys, self, own);
+  std::vector<NodeId> waiting = waiting_in(keys);
+  if (!own.error.empty() || waiting.empty()) return std::nullopt;
+
+  const std::int64_t arrived_at = keys.nodes.at(self).revision;
+  const std::int64_t newest = keys.nodes.at(waiting.back()).revision;
   if (waiting.size() >= own.nodes) own.seen = newest;
-  const auto is_alive = [&](const Arrivals::value_type* entry) {
-    return entry->second.revision >= arrived_at || entry->second.node.seen >= arrived_at;
+  const auto is_alive = [&](NodeId id) {
+    const Arrival& other = keys.nodes.at(id);
+    return other.revision >= arrived_at || other.node.seen >= arrived_at;
   };
-  for (const auto* entry : waiting) {
-    std::string problem = entry->first != self ? conflict(own, entry->second.node) : "";
+  bool has_conflict = false;
+  for (const NodeId id : waiting) {
+    std::string problem = id != self ? conflict(own, keys.nodes.at(id).node) : "";
     if (problem.empty()) continue;
     own.seen = newest;
-    if (!is_alive(entry)) continue;
+    has_conflict = true;
+    if (!is_alive(id)) continue;
     own.error = std::move(problem);
     return std::nullopt;
   }
 
-  if (newest != arrived_at) return std::nullopt;
-  std::erase_if(waiting, std::not_fn(is_alive));
-  if (waiting.size() == own.nodes) own.called = by_node_rank(waiting);
-  if (waiting.size() > own.nodes) {
-    own.error = fmt::format(
-        "{} nodes have arrived, and only {} are expected; does another run use this job's name?",
-        waiting.size(), own.nodes);
+  const bool is_newest = newest == arrived_at;
+  if (own.fewest_nodes < own.nodes && waiting.size() >= own.fewest_nodes && !has_conflict &&
+      (patience == Patience::ends || (patience == Patience::ends_if_newest && is_newest))) {
+    return first_roster(keys, self, std::move(waiting), own.nodes);
   }
+  std::erase_if(waiting, std::not_fn(is_alive));
+  if (!is_newest || waiting.size() < own.nodes) return std::nullopt;
+  if (waiting.size() == own.nodes || own.may_be_spare) {
+    return first_roster(keys, self, std::move(waiting), own.nodes);
+  }
+  own.error = fmt::format(
+      "{} nodes have arrived, and only {} are expected; does another run use this job's name?",
+      waiting.size(), own.nodes);
   return std::nullopt;
 }
 
-void give_up(const Arrivals& arrivals, Duration waited, Node& own) {
+void give_up(const JobKeys& keys, Duration waited, Node& own) {
   constexpr std::size_t kMostHostsNamed = 8;
-  const Candidates waiting = candidates_in(arrivals);
+  const std::vector<NodeId> waiting = waiting_in(keys);
   std::set<std::optional<std::uint32_t>> ranks;
   std::string hosts;
   for (std::size_t i = 0; i < waiting.size(); ++i) {
-    ranks.insert(waiting[i]->second.node.node_rank);
-    own.seen = waiting[i]->second.revision;
+    const Arrival& arrival = keys.nodes.at(waiting[i]);
+    ranks.insert(arrival.node.node_rank);
+    own.seen = arrival.revision;
     if (i <= kMostHostsNamed)
-      hosts += (i > 0 ? ", " : "") + (i < kMostHostsNamed ? waiting[i]->second.node.host : "…");
+      hosts += (i > 0 ? ", " : "") + (i < kMostHostsNamed ? arrival.node.host : "…");
   }
-  own.error = fmt::format("{} of {} nodes arrived within {} ({})", waiting.size(), own.nodes,
+  own.error = fmt::format("{} of {}{} nodes arrived within {} ({})", waiting.size(),
+                          own.fewest_nodes < own.nodes ? "at least " : "", own.fewest_nodes,
                           common::format_duration(waited), hosts);
-  if (waiting.size() >= own.nodes) own.error += ", and not all of them answer";
+  if (waiting.size() >= own.fewest_nodes) own.error += ", and not all of them answer";
   if (ranks.contains(std::nullopt)) return;
   for (std::uint32_t rank = 0, named = 0; rank < own.nodes && named < kMostHostsNamed; ++rank) {
     if (!ranks.contains(rank))

@@ -177,7 +177,8 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
       .is_item = spec.is_batch(),
       .has_peers = group.is_linked(),
       .failure_tail = kFailureTail / group.tasks.size(),
-      .life_pattern = group.spec.stall_match};
+      .life_pattern = group.spec.stall_match,
+      .kill_at = group.run.attempt.nodes->kill_at};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 
   if (!spec.numa_binding.empty()) {

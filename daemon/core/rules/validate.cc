@@ -231,6 +231,9 @@ static void validate(const Rendezvous& rendezvous) {
   validate_label("rendezvous.host", rendezvous.host, 255);
   validate_label("rendezvous.address", rendezvous.address, 255);
   if (rendezvous.nodes < 1 || rendezvous.nodes > 4096) refuse("nodes", "must be from 1 to 4096");
+  if (rendezvous.min_nodes > rendezvous.nodes) {
+    refuse("min_nodes", fmt::format("must be at most `nodes`, which is {}", rendezvous.nodes));
+  }
   if (rendezvous.node_rank >= rendezvous.nodes) {
     refuse("node_rank",
            fmt::format("ranks count from 0, so it must be less than {}", rendezvous.nodes));

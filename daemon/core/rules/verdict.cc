@@ -12,12 +12,6 @@
 namespace tether::core {
 namespace {
 
-// Whether the node went away before its tasks of this attempt had ended.
-bool left_unfinished(const Group& group, const Peer& peer) {
-  return !is_present(peer) &&
-         !(peer.report.attempt >= group.run.attempt.number && peer.report.is_done);
-}
-
 Cause loss_of_node(const Group& group, std::uint32_t node_rank) {
   const std::string node = fmt::format("node {}", node_rank);
   return {.kind = CauseKind::lost,
@@ -150,6 +144,11 @@ class CauseFinder {
 
 }  // namespace
 
+bool left_unfinished(const Group& group, const Peer& peer) {
+  return !is_present(peer) &&
+         !(peer.report.attempt >= group.run.attempt.number && peer.report.is_done);
+}
+
 std::optional<Cause> trouble_on(const Group& group, std::uint32_t node_rank) {
   const Peer& peer = group.peers->at(node_rank);
   if (peer.report.attempt != group.run.attempt.number || !peer.report.cause) {
@@ -177,7 +176,11 @@ bool awaits_verdict(const Group& group) {
 
 std::optional<Verdict> reach_verdict(const Group& group) {
   const GroupRun& run = group.run;
+  const bool all_are_present = std::ranges::all_of(*group.peers, is_present);
   const auto has_said_or_gone = [&](const Peer& peer, bool NodeReport::*has_said) {
+    // The key with the roster may have gone with the node that wrote it. No task starts before all
+    // have joined, so one that has not has nothing to say.
+    if (peer.is_joining && !all_are_present) return true;
     return !is_present(peer) || peer.report.attempt > run.attempt.number ||
            (peer.report.attempt == run.attempt.number && peer.report.*has_said);
   };
@@ -210,9 +213,10 @@ std::optional<Verdict> reach_verdict(const Group& group) {
   });
   verdict.cause = CauseFinder{group}.explain(first, verdict.first_failure);
   verdict.restarts =
-      may_restart(group, *verdict.cause) && std::ranges::all_of(*group.peers, [](const Peer& peer) {
-        return is_present(peer) && !peer.report.is_final;
-      });
+      may_restart(group, *verdict.cause) &&
+      (all_are_present || (group.spec.max_restarts > 0 && group.roster()->may_change())) &&
+      std::ranges::none_of(
+          *group.peers, [](const Peer& peer) { return peer.report.is_final && !peer.is_joining; });
   return verdict;
 }
 

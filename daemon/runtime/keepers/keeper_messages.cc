@@ -158,6 +158,7 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout, cons
   }
   message.set_stop_signal(program.stop_signal);
   message.set_grace(program.grace.count());
+  if (program.kill_at) message.set_kill_unless_renewed(program.kill_at->time_since_epoch().count());
   message.set_log_limit(log_limit);
   message.set_is_item(program.is_item);
   message.set_hold_output(program.hold_output);
@@ -207,6 +208,7 @@ core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& 
     event.spawn_failure = {report.spawn_error().message(), report.spawn_error().not_found()};
   }
   if (report.has_exit()) event.exit = to_exit(report.exit());
+  event.was_not_renewed = report.was_not_renewed();
   if (report.has_stopped_at()) event.stopped_at = core::Time{Duration{report.stopped_at()}};
   if ((report.gone() || report.killed_for_memory()) && report.has_exit() && !report.lost()) {
     event.usage.cpu_time = Duration{report.cpu_time()};

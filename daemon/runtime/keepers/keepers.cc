@@ -158,6 +158,12 @@ void Keepers::set_paused(const core::AttemptKey& key, bool paused) {
   order(key, command);
 }
 
+void Keepers::kill_unless_renewed(const core::AttemptKey& key, core::Time at) {
+  Command command;
+  command.set_kill_unless_renewed(at.time_since_epoch().count());
+  order(key, command);
+}
+
 void Keepers::resize(const core::AttemptKey& key, core::TerminalSize size) {
   Command command;
   command.mutable_resize()->set_rows(size.rows);

@@ -50,6 +50,7 @@ class Keepers {
   // Kills every task at once. Clean-ups and the other helpers go on.
   void kill_tasks();
   void signal(const core::SendSignal& signal);
+  void kill_unless_renewed(const core::AttemptKey& key, core::Time at);
   void set_paused(const core::AttemptKey& key, bool paused);
   void resize(const core::AttemptKey& key, core::TerminalSize size);
   void acknowledge(const core::AttemptKey& key, std::uint64_t delivered);

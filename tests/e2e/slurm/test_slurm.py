@@ -148,6 +148,18 @@ def test_torchruns_command_line(slurm):
     assert sorted(run.finish().out.split()) == ["0", "1"]
 
 
+def test_the_one_line_goes_on_without_a_killed_node(tether, slurm):
+    work = sh("echo $$ > started.$RANK; [ $WORLD_SIZE = 1 ] && echo alone || exec sleep 1000")
+    options = ["--nodes", "1:2", "--max-restarts", 1, "--rendezvous-lease", "10s", "--grace", "1s"]
+    run = slurm.start(*ONE_LINE, *options, "--", *work)
+    for rank in range(2):
+        tether.announced(f"started.{rank}")
+    slurm.kill_node(1)
+    result = run.finish(None)
+    assert "restarting all tasks, attempt 2: n2: " in result.err
+    assert "alone" in result.out
+
+
 def test_an_exception_on_the_far_node(slurm):
     ranks = [need_tool("python"), "-B", RANKS, "late", 3]
     result = slurm.srun("-n", 2, "--settle", "1m", "--", *ranks).finish(1, patience=300)

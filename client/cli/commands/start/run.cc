@@ -83,8 +83,9 @@ void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice) {
   // Slurm may know a step's processes only by their descent, so the daemon must stay below us.
   if (is_slurm_node) ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   if (spec.rendezvous && !invocation.has("quiet") && !invocation.json()) {
-    say(fmt::format("meeting as one of {} at {}", counted(spec.rendezvous->nodes, "node", "nodes"),
-                    spec.rendezvous->url));
+    const unsigned fewest = spec.rendezvous->min_nodes;
+    say(fmt::format("meeting as one of {}{} at {}", fewest > 0 ? fmt::format("{} to ", fewest) : "",
+                    counted(spec.rendezvous->nodes, "node", "nodes"), spec.rendezvous->url));
   }
   const Client& client =
       invocation.client({.private_daemon = is_private, .patience = Patience::after_first_answer});

@@ -1,0 +1,135 @@
+// How this node gets a place on a roster: at the meeting, or later as a spare.
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "daemon/core/nodes/nodes.h"
+#include "daemon/core/rules/roster.h"
+
+namespace tether::core {
+namespace {
+
+// A new daemon that finds the time for the meeting used up waits this long to hear from etcd. The
+// others may have come meanwhile, and if not it can say which are missing.
+constexpr Duration kLastLook = std::chrono::seconds{1};
+
+bool is_faulty(const JobKeys& keys, const std::string& host) {
+  // A run that has ended rules nothing out for the next.
+  std::map<NodeId, bool> by_run;
+  for (const auto& [name, decision] : keys.verdicts) {
+    const std::optional<Roster>& next = decision.verdict.next;
+    by_run[decision.convener] = next && std::ranges::count(next->faulty_hosts, host) > 0;
+  }
+  return std::ranges::any_of(by_run, [](const auto& run) { return run.second; });
+}
+
+}  // namespace
+
+void Nodes::begin_meeting(const Group& group, Session& session) {
+  const Duration timeout = group.spec.rendezvous->timeout;
+  // The time counts from the group's start, however many daemons there have been since.
+  const Duration left = timeout - (context_.wall() - *group.run.started_at);
+  session.meeting_ends_at = context_.time() + std::min(std::max(left, kLastLook), timeout);
+  set_deadline(group, session.meeting_ends_at);
+}
+
+void Nodes::meet(const Group& group, Session& session) {
+  const NodeId self = group.run.node->id;
+  if (!group.is_going() || !session.keys.nodes.contains(self)) return;
+  if (const Decision* call = call_for(session.keys, self)) return answer(group, session, *call);
+  if (const Decision* end = end_of_run(session.keys, self, session.own)) {
+    context_.notice(group, "the group has ended without this spare node");
+    return adopt(group, {1, end->verdict.cause, end->verdict.first_failure});
+  }
+  if (is_under_way(session.keys, session.own)) return wait_as_spare(group, session);
+  session.is_spare = false;
+
+  if (!session.last_call) session.last_call = context_.time() + group.spec.rendezvous->lease;
+  const bool has_waited = context_.time() >= *session.last_call;
+  if (!has_waited && session.own.fewest_nodes < session.own.nodes) {
+    context_.set_timer({group.id(), TimerKind::more_nodes}, session.last_call);
+  }
+  convene(group, session, has_waited ? Patience::ends_if_newest : Patience::waits);
+}
+
+// Proposes a roster if it is this node's turn, and says whether it was.
+bool Nodes::convene(const Group& group, Session& session, Patience patience) {
+  const NodeId self = group.run.node->id;
+  std::optional<Roster> roster = gather(session.keys, self, session.own, patience);
+  if (!session.own.error.empty()) fail_meeting(group, session.own.error);
+  if (!roster) return false;
+  const std::int64_t latest = session.keys.latest_verdict();
+  if (std::exchange(session.convened_after, latest) != latest) {
+    context_.emit(EtcdRequest{
+        group.id(),
+        EtcdRequest::Propose{self, {.restarts = true, .next = std::move(roster)}, latest}});
+  }
+  return true;
+}
+
+void Nodes::wait_as_spare(const Group& group, Session& session) {
+  if (is_faulty(session.keys, session.own.host)) {
+    return fail_meeting(group, fmt::format("the hardware of {} has failed in this job, so it is "
+                                           "not taken again",
+                                           session.own.host));
+  }
+  if (std::exchange(session.is_spare, true)) return;
+  context_.notice(group, "the group runs already, so this node waits as a spare");
+  extend_spare(group, session, context_.time());
+}
+
+// A spare waits for as long as the group runs and etcd answers.
+void Nodes::extend_spare(const Group& group, const Session& session, Time heard_at) {
+  set_deadline(group, std::max(session.meeting_ends_at, heard_at + group.spec.rendezvous->lease));
+}
+
+void Nodes::answer(const Group& group, Session& session, const Decision& call) {
+  const NodeId self = group.run.node->id;
+  group.run.node.edit().roster = as_seen_by(*call.verdict.next, self);
+  context_.save(group);
+  join_roster(group, session);
+  announce_place(group);
+  // The others have seen its key go.
+  if (session.keys.nodes.at(self).revision > call.revision) return on_lease_ended(group);
+  if (call.verdict.attempt == 0) return;
+  // It goes through the restart with the others, and so has their numbers for the attempts.
+  lifecycle_.skip_to_attempt(group.id(), call.verdict.attempt, call.verdict.restart_count);
+  adopt(group, call.verdict);
+}
+
+void Nodes::announce_place(const Group& group) {
+  const Roster& roster = *group.roster();
+  const std::string message =
+      fmt::format("node {} of {} runs {}{} of {}", roster.node_rank, roster.nodes.size(),
+                  group.tasks.size() > 1 ? group.task_name(0) + " to " : "",
+                  group.task_name(group.tasks.size() - 1), roster.world_size);
+  context_.log(group, "group_gathered", message);
+  context_.notice(group, message);
+}
+
+void Nodes::end_meeting(const Group& group, Session& session) {
+  const Rendezvous& rendezvous = *group.spec.rendezvous;
+  const std::string& error = session.etcd_error;
+  if (error.empty() && group.is_going() && !session.is_spare &&
+      !std::exchange(session.is_overdue, true) && convene(group, session, Patience::ends)) {
+    return set_deadline(group, context_.time() + rendezvous.lease);
+  }
+  give_up(session.keys, rendezvous.timeout, session.own);
+  if (!error.empty() || session.is_spare || !session.keys.nodes.contains(group.run.node->id)) {
+    session.own.error = fmt::format(
+        "cannot reach etcd at {}{}", error.empty() ? rendezvous.endpoints[0] : error,
+        rendezvous.is_private() ? "; the node with that address starts it, so check that the job "
+                                  "runs there, and that the port is open and not in other use"
+        : rendezvous.uses_tls   ? "; check the address, and the certificates of both sides"
+                                : "");
+  }
+  fail_meeting(group, session.own.error);
+}
+
+void Nodes::fail_meeting(const Group& group, const std::string& reason) {
+  end_alone(group,
+            {.kind = CauseKind::spawn, .exit_code = 125, .message = "rendezvous: " + reason});
+}
+
+}  // namespace tether::core
