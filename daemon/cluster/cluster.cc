@@ -62,7 +62,9 @@ void Cluster::perform(const core::EtcdRequest& request) {
   if (!entries_.contains(request.group)) return;
   Entry& entry = *entries_.at(request.group);
   if (const auto* publish = std::get_if<Request::Publish>(&request.what)) {
-    entry.session->publish(publish->node);
+    entry.session->publish(*publish);
+  } else if (const auto* listen = std::get_if<Request::Listen>(&request.what)) {
+    entry.session->listen(listen->hearing);
   } else if (const auto* proposal = std::get_if<Request::Propose>(&request.what)) {
     entry.session->propose(*proposal);
   } else {

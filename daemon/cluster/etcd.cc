@@ -226,9 +226,10 @@ void Etcd::put(const GuardedPut& put, std::int64_t lease) {
   });
 }
 
-void Etcd::follow(const std::string& folder, const OnChanges& on_changes) {
+void Etcd::follow(const std::string& folder, const OnChanges& on_changes, const FirstNames& first,
+                  const std::stop_token& stop) {
   pb::RangeRequest range;
-  range.set_key(folder + "/");
+  range.set_key(folder + "/" + first.listed);
   range.set_range_end(folder + "0");  // The character after "/".
   pb::RangeResponse listing;
   impl_->call([&](const auto& channel, grpc::ClientContext& context) {
@@ -239,10 +240,11 @@ void Etcd::follow(const std::string& folder, const OnChanges& on_changes) {
   on_changes(std::exchange(changes, {}), listing.header().revision());
 
   pb::WatchRequest request;
-  request.mutable_create()->set_key(range.key());
+  request.mutable_create()->set_key(folder + "/" + first.watched);
   request.mutable_create()->set_range_end(range.range_end());
   request.mutable_create()->set_start_revision(listing.header().revision() + 1);
   const auto watch = [&](const auto& channel, grpc::ClientContext& context) {
+    const std::stop_callback cancel{stop, [&] { context.TryCancel(); }};
     pb::Watch::Stub stub{channel};
     const auto stream = stub.Watch(&context);
     stream->Write(request);
@@ -253,6 +255,7 @@ void Etcd::follow(const std::string& folder, const OnChanges& on_changes) {
     }
     context.TryCancel();
     const grpc::Status status = stream->Finish();
+    if (stop.stop_requested()) return grpc::Status{};
     return status.ok() ? grpc::Status::CANCELLED : grpc::Status{status};
   };
   impl_->call(watch, true);

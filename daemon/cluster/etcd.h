@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <stdexcept>
+#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -26,6 +27,12 @@ struct GuardedPut {
   std::int64_t revision = 0;
 
   bool operator==(const GuardedPut&) const = default;
+};
+
+// Where in a folder a list, and a watch, begin. The names that sort before these are left out.
+struct FirstNames {
+  std::string listed;
+  std::string watched;
 };
 
 class EtcdError : public std::runtime_error {
@@ -56,9 +63,10 @@ class Etcd {
   void put(const GuardedPut& put, std::int64_t lease);
 
   // Tells of all keys below `folder` as they are, with the revision, and then of each change, with
-  // 0. It ends only by throwing.
+  // 0. It ends only by throwing, or when `stop` is requested.
   using OnChanges = std::function<void(std::vector<Change>, std::int64_t listed_at)>;
-  void follow(const std::string& folder, const OnChanges& on_changes);
+  void follow(const std::string& folder, const OnChanges& on_changes, const FirstNames& first = {},
+              const std::stop_token& stop = {});
 
   // Fails the calls that are under way, and all later ones.
   void close();

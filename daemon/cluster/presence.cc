@@ -1,5 +1,7 @@
 #include "daemon/cluster/presence.h"
 
+#include <algorithm>
+
 #include "daemon/cluster/address.h"
 
 namespace tether::cluster {
@@ -24,15 +26,15 @@ class Unlocked {
 }  // namespace
 
 Presence::Presence(runtime::Loop& loop, const core::Rendezvous& rendezvous, core::NodeId id,
-                   std::string folder, std::string key, bool is_on_roster, Callbacks callbacks)
+                   std::string folder, bool is_on_roster, Callbacks callbacks)
     : loop_(loop),
       rendezvous_(rendezvous),
       lease_(static_cast<std::int64_t>(id)),
       folder_(std::move(folder)),
-      key_(std::move(key)),
       callbacks_(std::make_shared<Callbacks>(std::move(callbacks))),
       etcd_(rendezvous),
       is_on_roster_(is_on_roster),
+      watches_all_(is_on_roster),
       watcher_([this](const std::stop_token& stop) { watch(stop); }),
       writer_([this](const std::stop_token& stop) { write(stop); }) {}
 
@@ -47,10 +49,18 @@ void Presence::note_on_roster() {
   is_on_roster_ = true;
 }
 
-void Presence::publish(std::string value) {
+void Presence::listen(core::Hearing hearing) {
   const std::lock_guard lock{mutex_};
-  if (value == wanted_) return;
-  wanted_ = std::move(value);
+  watches_all_ = hearing == core::Hearing::all_keys;
+  lists_all_ = lists_all_ || hearing == core::Hearing::all_keys_once;
+  following_.request_stop();
+}
+
+void Presence::publish(const std::string& key, std::string value) {
+  const std::lock_guard lock{mutex_};
+  std::string& wanted = values_[key].wanted;
+  if (value == wanted) return;
+  wanted = std::move(value);
   changed_.notify_all();
 }
 
@@ -62,14 +72,26 @@ void Presence::propose(GuardedPut put) {
 
 bool Presence::is_written() const {
   const std::lock_guard lock{mutex_};
-  return has_lapsed_ || wanted_ == written_;
+  return has_lapsed_ || std::ranges::all_of(values_, [](const auto& entry) {
+           return entry.second.wanted == entry.second.written;
+         });
+}
+
+Presence::Values::iterator Presence::next_to_write() {
+  return std::ranges::find_if(
+      values_, [](const auto& entry) { return entry.second.wanted != entry.second.written; });
+}
+
+void Presence::forget_writes() {
+  for (auto& [key, value] : values_) value.written.clear();
 }
 
 void Presence::write(const std::stop_token& stop) {
   while (!stop.stop_requested()) {
     try {
       std::unique_lock lock{mutex_};
-      changed_.wait_until(lock, stop, renew_at_, [&] { return wanted_ != written_ || proposal_; });
+      changed_.wait_until(lock, stop, renew_at_,
+                          [&] { return next_to_write() != values_.end() || proposal_; });
       if (std::chrono::steady_clock::now() >= renew_at_) renew(lock);
       if (has_lapsed_) return tell([](const Callbacks& to) { to.on_lapsed(); });
       write_once(lock);
@@ -91,7 +113,8 @@ void Presence::renew(std::unique_lock<std::mutex>& lock) {
   }
   has_lapsed_ = !is_alive && is_on_roster;
   if (has_lapsed_) return;
-  if (!is_alive) written_.clear();
+  has_key_ = has_key_ && is_alive;
+  if (!is_alive || std::chrono::steady_clock::now() < rewrites_until_) forget_writes();
   renew_at_ = std::chrono::steady_clock::now() + rendezvous_.lease / kRenewalsPerLease;
   // An etcd that is full renews leases and takes no writes. That is no better than none.
   has_hidden_renewal_ = is_behind_;
@@ -100,16 +123,21 @@ void Presence::renew(std::unique_lock<std::mutex>& lock) {
 
 void Presence::write_once(std::unique_lock<std::mutex>& lock) {
   is_behind_ = true;
-  if (wanted_ != written_) {
-    std::string value = wanted_;
-    written_.clear();  // A write that fails may have happened all the same.
-    std::int64_t revision = 0;
+  if (const auto next = next_to_write(); next != values_.end()) {
+    std::string value = next->second.wanted;
+    next->second.written.clear();  // A write that fails may have happened all the same.
+    const auto until =
+        std::exchange(rewrites_until_, std::chrono::steady_clock::now() + rendezvous_.lease);
     {
       const Unlocked meanwhile{lock};
-      revision = etcd_.put(key_, value, lease_);
+      etcd_.put(next->first, value, lease_);
     }
-    written_ = std::move(value);
-    written_at_ = revision;
+    rewrites_until_ = until;
+    next->second.written = std::move(value);
+    if (!std::exchange(has_key_, true) && !is_on_roster_ && !watches_all_) {
+      lists_all_ = true;
+      following_.request_stop();
+    }
     tell([](const Callbacks& to) { to.on_written(); });
   } else if (const auto proposal = proposal_) {
     {
@@ -128,27 +156,28 @@ void Presence::watch(const std::stop_token& stop) {
                       ? address_towards(rendezvous_.endpoints[0], stop)
                       : rendezvous_.address](const Callbacks& to) { to.on_address(address); });
   while (!stop.stop_requested()) {
-    try {
-      etcd_.follow(folder_, [this](std::vector<Change> changes, std::int64_t listed_at) {
-        check_own_key(changes);
-        tell([news = std::move(changes), listed_at](const Callbacks& to) mutable {
-          to.on_changes(std::move(news), listed_at);
-        });
+    std::unique_lock lock{mutex_};
+    const core::Hearing hearing = watches_all_ ? core::Hearing::all_keys
+                                  : lists_all_ ? core::Hearing::all_keys_once
+                                               : core::Hearing::public_keys;
+    const FirstNames first{watches_all_ || lists_all_ ? "" : kFirstPublicName,
+                           watches_all_ ? "" : kFirstPublicName};
+    lists_all_ = false;
+    following_ = std::stop_source{};
+    const std::stop_token until_changed = following_.get_token();
+    lock.unlock();
+    const auto pass_on = [&](std::vector<Change> changes, std::int64_t listed_at) {
+      tell([news = std::move(changes), listed_at, hearing](const Callbacks& to) mutable {
+        to.on_changes(std::move(news), listed_at, hearing);
       });
+    };
+    try {
+      etcd_.follow(folder_, pass_on, first, until_changed);
     } catch (const EtcdError& error) {
       recover(error, stop);
+      lock.lock();
+      lists_all_ = !is_on_roster_;
     }
-  }
-}
-
-// A write that timed out may land after a later one.
-void Presence::check_own_key(const std::vector<Change>& changes) {
-  const std::lock_guard lock{mutex_};
-  for (const Change& change : changes) {
-    if (change.key != key_ || !change.value || written_.empty() || change.modified <= written_at_)
-      continue;
-    written_ = *change.value;
-    changed_.notify_all();
   }
 }
 

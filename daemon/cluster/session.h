@@ -16,7 +16,8 @@ class Session {
   Session(runtime::Loop& loop, core::GroupId group, const core::EtcdRequest::Open& open,
           std::function<void(core::EtcdNews)> on_news, runtime::Action on_written);
 
-  void publish(const core::Node& node);
+  void listen(core::Hearing hearing) { presence_.listen(hearing); }
+  void publish(const core::EtcdRequest::Publish& request);
   void propose(const core::EtcdRequest::Propose& proposal);
   // Whether what was published last has been written, or cannot be.
   bool is_written() const { return is_failing_ || presence_.is_written(); }
@@ -26,6 +27,7 @@ class Session {
   core::EtcdNews::Keys read(const std::vector<Change>& changes, std::int64_t listed_at) const;
 
   const core::GroupId group_;
+  const core::NodeId node_;
   const std::string folder_;
   const std::function<void(core::EtcdNews)> on_news_;
   bool is_failing_ = false;

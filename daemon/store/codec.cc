@@ -139,6 +139,7 @@ TETHER_ROW(Member);
 TETHER_ROW(QueueSettings);
 TETHER_ROW(Counters);
 TETHER_ROW(Node);
+TETHER_ROW(Announcement);
 TETHER_ROW(Verdict);
 TETHER_ROW(Standstill);
 

@@ -402,6 +402,33 @@ void keys_of(Is<core::Node> auto& row, auto key) {
   key("report", row.report);
 }
 
+void keys_of(Is<core::Summary::Excerpt> auto& row, auto key) {
+  key("node_rank", row.node_rank);
+  key("report", row.report);
+  key("troubled_revision", row.troubled_revision);
+  key("is_lost", row.is_lost);
+}
+
+void keys_of(Is<core::Summary> auto& row, auto key) {
+  key("convener", row.convener);
+  key("attempt", row.attempt);
+  key("master_port", row.master_port);
+  key("is_silent", row.is_silent);
+  key("is_settled", row.is_settled);
+  key("still_ranks", row.still_ranks);
+  key("excerpts", row.excerpts);
+  key("restart_cause", row.restart_cause);
+  key("missing_nodes", row.missing_nodes);
+}
+
+void keys_of(Is<core::Announcement> auto& row, auto key) {
+  key("leads", row.leads);
+  key("roll_call", row.roll_call);
+  key("error", row.error);
+  key("seen", row.seen);
+  key("summary", row.summary);
+}
+
 template <typename Attempt>
 void keys_of(const NodeFields<Attempt>& row, auto key) {
   key("interruption", row.attempt.interruption);

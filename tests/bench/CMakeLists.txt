@@ -1,3 +1,7 @@
 add_executable(library_bench library_bench.cc)
 set_target_properties(library_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(library_bench PRIVATE tether_client tether_health_proto tether_grpc_static)
+
+add_executable(stand_in_nodes stand_in_nodes.cc)
+set_target_properties(stand_in_nodes PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(stand_in_nodes PRIVATE tether_cluster tether_grpc_static)

@@ -47,39 +47,75 @@ def counters(bench: Bench) -> tuple[float, float]:
     return total("grpc_server_started_total"), total("etcd_debugging_mvcc_events_total")
 
 
-def fail_one(count: int, bench: Bench) -> dict[str, float]:
+def per_node(bench: Bench, before: tuple[float, float], count: int) -> dict[str, float]:
+    after = counters(bench)
+    return {
+        "requests": (after[0] - before[0]) / count,
+        "watch events": (after[1] - before[1]) / count,
+    }
+
+
+def time_stop(bench: Bench, commands: list[list[str]]) -> float:
     started = bench.folder / "started"
     started.write_text("")
-    url = f"{bench.env['ETCD'].replace('http', 'etcd')}/job{next(JOBS)}"
-    command = ["tether", "run", "--rendezvous", url, "--nodes", str(count), "sh", "-c", TASK]
-    homes = [["env", f"TETHER_HOME={bench.folder}/node{node}"] for node in range(count)]
-    before = counters(bench)
-    runs = [bench.start(*home, *command) for home in homes]
-    until(lambda: started.stat().st_size == count)
+    runs = [bench.start(*command, "sh", "-c", TASK) for command in commands]
+    until(lambda: started.stat().st_size == len(commands))
     with (bench.folder / "trigger").open("wb", buffering=0) as pipe:
         time.sleep(0.3)  # Lets the work of starting die down.
         began = time.perf_counter()
         pipe.write(b"\n")
         for run in runs:
             bench.finish(run, code=1)
-        seconds = time.perf_counter() - began
-    after = counters(bench)
-    for home in homes:
-        bench.run(*home, "tether", "daemon", "stop")
-    return {
-        "failure": seconds,
-        "requests": after[0] - before[0],
-        "watch events": after[1] - before[1],
-    }
+        return time.perf_counter() - began
 
 
+def daemons(count: int, bench: Bench) -> dict[str, float]:
+    url = f"{bench.env['ETCD'].replace('http', 'etcd')}/job{next(JOBS)}"
+    command = ["tether", "run", "--rendezvous", url, "--nodes", str(count)]
+    homes = [["env", f"TETHER_HOME={bench.folder}/node{node}"] for node in range(count)]
+    before = counters(bench)
+    try:
+        seconds = time_stop(bench, [home + command for home in homes])
+        return {"failure": seconds} | per_node(bench, before, count)
+    finally:
+        for home in homes:
+            bench.run(*home, "tether", "daemon", "stop")
+
+
+def torchrun(count: int, bench: Bench) -> dict[str, float]:
+    command = ["torchrun", f"--nnodes={count}", "--rdzv-backend=c10d", "--local-addr=127.0.0.1"]
+    command += [f"--rdzv-endpoint=127.0.0.1:{free_port()}", "--no-python"]
+    return {"failure": time_stop(bench, [command] * count)}
+
+
+def stand_ins(count: int, bench: Bench) -> dict[str, float]:
+    program = bench.programs.parent / "tests/bench/stand_in_nodes"
+    before = counters(bench)
+    endpoint = bench.env["ETCD"].removeprefix("http://")
+    bench.run(str(program), endpoint, f"job{next(JOBS)}", str(count))
+    meeting, failure = map(float, bench.output().splitlines()[-2:])
+    return {"meeting": meeting, "failure": failure} | per_node(bench, before, count)
+
+
+COUNTS = {"requests": Unit("a node", 1), "watch events": Unit("a node", 1)}
 ROWS = [
     Row(
         "nodes",
         "from one rank's failure until all nodes have returned; etcd's work for the whole run",
-        {f"{count} nodes": partial(fail_one, count) for count in (32, 8, 2)},
+        {f"{count} nodes": partial(daemons, count) for count in (64, 32, 8, 2)}
+        | {f"torchrun, {count}": partial(torchrun, count) for count in (8, 2)},
         rounds=5,
-        units={"requests": Unit("", 1), "watch events": Unit("", 1)},
+        slow=["torchrun, 8", "torchrun, 2"],
+        units=COUNTS,
         scene=etcd,
-    )
+    ),
+    Row(
+        "many-nodes",
+        "the same with stand-ins, which have a daemon's core and its link to etcd, and no tasks",
+        {f"{count} nodes": partial(stand_ins, count) for count in (1024, 256)},
+        rounds=2,
+        warms_up=False,
+        units=COUNTS,
+        scene=etcd,
+    ),
 ]

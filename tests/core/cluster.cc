@@ -32,7 +32,7 @@ void Cluster::renews(Machine& machine) {
 Lines Cluster::passes(Duration duration) {
   Lines all;
   for (; duration > Duration{}; duration -= 1s) {
-    for (Machine* machine : watchers_)
+    for (const auto& [machine, hearing] : watchers_)
       machine->post(EtcdNews{kFirst, EtcdNews::Renewed{now().time}});
     settle();
     for (const std::string& line : after(1s).lines)
@@ -45,25 +45,47 @@ Lines Cluster::lease_ends(Machine& machine) {
   loses_etcd(machine);
   keys_.erase(ids_.at(&machine));
   tell_all({.nodes = {{.id = ids_.at(&machine), .modified = ++revision_}}});
+  if (announcements_.erase(ids_.at(&machine)) > 0)
+    tell_all({.announcements = {{.id = ids_.at(&machine)}}});
   return settle();
 }
 
 void Cluster::serve(Machine& machine, const EtcdRequest::Open& open) {
   ids_[&machine] = open.node;
-  watchers_.insert(&machine);
-  EtcdNews::Keys all{.verdicts = verdicts_, .listed_at = revision_};
-  for (const auto& [id, key] : keys_) all.nodes.push_back(key);
-  machine.post(EtcdNews{kFirst, std::move(all)});
+  watchers_.emplace(&machine, Hearing::public_keys);
+  serve(machine,
+        EtcdRequest::Listen{open.is_on_roster ? Hearing::all_keys : Hearing::all_keys_once});
   machine.post(EtcdNews{kFirst, EtcdNews::Renewed{now().time}});
+}
+
+void Cluster::serve(Machine& machine, const EtcdRequest::Listen& listen) {
+  if (!watchers_.contains(&machine)) return;
+  watchers_[&machine] = listen.hearing;
+  EtcdNews::Keys all{.verdicts = verdicts_, .listed_at = revision_, .hearing = listen.hearing};
+  for (const auto& [id, key] : keys_) {
+    if (listen.hearing != Hearing::public_keys) all.nodes.push_back(key);
+  }
+  for (const auto& [id, announcement] : announcements_)
+    all.announcements.push_back({id, announcement});
+  machine.post(EtcdNews{kFirst, std::move(all)});
 }
 
 void Cluster::serve(Machine& machine, const EtcdRequest::Publish& publish) {
   if (!watchers_.contains(&machine)) return;
-  EtcdNews::NodeKey& key = keys_[ids_.at(&machine)];
-  if (key.node && store::encode(*key.node) == store::encode(publish.node)) return;
-  ++revision_;
-  key = {ids_.at(&machine), publish.node, key.node ? key.created : revision_, revision_};
-  tell_all({.nodes = {key}});
+  const NodeId id = ids_.at(&machine);
+  EtcdNews::NodeKey& key = keys_[id];
+  if (const bool is_new = !key.node;
+      is_new || store::encode(*key.node) != store::encode(publish.node)) {
+    ++revision_;
+    key = {id, publish.node, is_new ? revision_ : key.created, revision_};
+    tell_all({.nodes = {key}});
+    if (is_new) serve(machine, EtcdRequest::Listen{Hearing::all_keys_once});
+  }
+  if (publish.announcement &&
+      store::encode(announcements_[id]) != store::encode(*publish.announcement)) {
+    announcements_[id] = *publish.announcement;
+    tell_all({.announcements = {{id, publish.announcement}}});
+  }
 }
 
 void Cluster::serve(Machine& machine, const EtcdRequest::Propose& propose) {
@@ -77,7 +99,10 @@ void Cluster::serve(Machine& machine, const EtcdRequest::Propose& propose) {
 
 void Cluster::tell_all(const EtcdNews::Keys& keys) {
   for (Machine* machine : {&a, &b, &c}) {
-    if (watchers_.contains(machine)) machine->post(EtcdNews{kFirst, keys});
+    if (!watchers_.contains(machine)) continue;
+    if (!keys.nodes.empty() && watchers_.at(machine) != Hearing::all_keys) continue;
+    ++watch_events;
+    machine->post(EtcdNews{kFirst, keys});
   }
 }
 

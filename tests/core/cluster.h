@@ -2,7 +2,6 @@
 #pragma once
 
 #include <map>
-#include <set>
 
 #include "tests/core/transcript.h"
 
@@ -22,6 +21,7 @@ class Cluster : public testing::Test, public World {
   void loses_etcd(Machine& machine) { watchers_.erase(&machine); }
   Lines lease_ends(Machine& machine);
 
+  int watch_events = 0;
   Rendezvous rendezvous{
       .endpoints = {"etcd:2379"}, .job = "job", .nodes = 2, .timeout = 20s, .lease = 30s};
   Machine a{*this, "a: "};
@@ -30,6 +30,7 @@ class Cluster : public testing::Test, public World {
 
  private:
   void serve(Machine& machine, const EtcdRequest::Open& open);
+  void serve(Machine& machine, const EtcdRequest::Listen& listen);
   void serve(Machine& machine, const EtcdRequest::Publish& publish);
   void serve(Machine& machine, const EtcdRequest::Propose& propose);
   void serve(Machine& machine, const EtcdRequest::Close& /*close*/) { watchers_.erase(&machine); }
@@ -37,8 +38,9 @@ class Cluster : public testing::Test, public World {
 
   std::int64_t revision_ = 1;
   std::map<Machine*, NodeId> ids_;
-  std::set<Machine*> watchers_;
+  std::map<Machine*, Hearing> watchers_;
   std::map<NodeId, EtcdNews::NodeKey> keys_;
+  std::map<NodeId, Announcement> announcements_;
   std::vector<EtcdNews::VerdictKey> verdicts_;
 };
 

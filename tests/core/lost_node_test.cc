@@ -108,6 +108,7 @@ TEST_F(FaultyNode, IsReplacedByASpareAtOnce) {
 TEST_F(FaultyNode, LeavesWithoutWaitingAndIsNotTakenAgain) {
   both_arrive(restarts);
   EXPECT_THAT(hardware_of_b_fails().lines, Contains("b: group 1 failed: rank.1 on b: ECC error"));
+  passes(1s);
   rendezvous.host = "b";
   arrives(c, {}, restarts).then({"c: note: the group runs already, so this node waits as a spare"});
   EXPECT_THAT(passes(20s).lines, Contains("a: group 1 failed: rank.1 on b: ECC error"));
@@ -141,6 +142,55 @@ TEST_F(FewerNodes, TakeOneThatCameLateAtTheNextRestart) {
   passes(1min).then({});
   EXPECT_THAT(a.exits("rank.0", 3).lines,
               IsSupersetOf({"a: note: node 0 of 2 runs rank.0 of 2", "b: launch rank.1 #2"}));
+}
+
+// The last to come, `c`, leads.
+class Leader : public Cluster {
+ protected:
+  Leader() {
+    rendezvous.nodes = 3;
+    both_arrive();
+    arrives(c);
+  }
+};
+
+TEST_F(Leader, SparesTheOthersTheNewsOfEachExit) {
+  watch_events = 0;
+  a.exits("rank.0").then({});
+  EXPECT_EQ(watch_events, 1);
+}
+
+TEST_F(Leader, ThatHasNoDaemonPassesAFailureOnWhenItIsBack) {
+  c.kill_daemon();
+  b.exits("rank.1", 3).then({});
+  EXPECT_THAT(c.start_daemon().lines, Contains("a: stop rank.0: SIGTERM, kill in 10s"));
+}
+
+TEST_F(Leader, ThatIsLostHasASuccessor) {
+  c.kill_daemon();
+  b.exits("rank.1", 3).then({});
+  lease_ends(c).then({"a: stop rank.0: SIGTERM, kill in 10s"});
+  EXPECT_THAT(a.stops("rank.0").lines,
+              IsSupersetOf({"a: group 1 failed: rank.1 on b: exited with code 3",
+                            "b: group 1 failed: rank.1 on b: exited with code 3"}));
+}
+
+TEST_F(Leader, ThatDiesAfterItsWorkIsNotMissed) {
+  c.exits("rank.2");
+  c.kill_daemon();
+  lease_ends(c).then({});
+  a.exits("rank.0");
+  EXPECT_THAT(b.exits("rank.1").lines,
+              IsSupersetOf({"a: group 1 succeeded", "b: group 1 succeeded"}));
+}
+
+TEST_F(Leader, ThatDiesAfterItsOwnFailureLeavesThatAsTheCause) {
+  c.exits("rank.2", 3);
+  c.kill_daemon();
+  lease_ends(c);
+  a.stops("rank.0");
+  EXPECT_THAT(b.stops("rank.1").lines,
+              Contains("a: group 1 failed: rank.2 on c: exited with code 3"));
 }
 
 using SpareNode = LostNode;

@@ -22,6 +22,7 @@ class Meeting {
     bool is_dead = false;
     std::size_t read = 0;
     JobKeys view{};
+    bool has_called_roll = false;
     std::optional<Roster> roster{};
   };
 
@@ -52,19 +53,30 @@ class Meeting {
 
   void step(std::size_t index) {
     Guest& guest = guests[index];
-    if (guest.is_dead || guest.roster || guest.read == history_.size()) return;
+    if (guest.is_dead || guest.roster || !guest.own.error.empty() || guest.read == history_.size())
+      return;
     const auto [id, key] = history_[guest.read++];
     if (const auto* arrival = std::get_if<Arrival>(&key)) guest.view.nodes[id] = *arrival;
+    if (const auto* said = std::get_if<Announcement>(&key)) guest.view.announcements[id] = *said;
     if (const auto* call = std::get_if<Decision>(&key)) guest.view.verdicts[{id, 0}] = *call;
     if (const Decision* call = call_for(guest.view, id_of(index))) {
       guest.roster = as_seen_by(*call->verdict.next, id_of(index));
       guest.own.convener = call->convener;
       return write(index);
     }
-    if (is_under_way(guest.view, guest.own)) return;
-    const Node before = guest.own;
-    const auto roster = gather(guest.view, id_of(index), guest.own, Patience::waits);
-    if (guest.own.seen != before.seen || guest.own.error != before.error) write(index);
+    const NodeId self = id_of(index);
+    if (!guest.view.nodes.contains(self) || is_under_way(guest.view, guest.own)) return;
+    const std::int64_t seen = std::max(guest.own.seen, roll_call_for(guest.view, self));
+    guest.own.error = shared_error(guest.view, self, guest.own);
+    if (std::exchange(guest.own.seen, seen) != seen || !guest.own.error.empty()) write(index);
+    if (!guest.own.error.empty() || !must_call_roll(guest.view, self, guest.own, Patience::waits))
+      return;
+    const auto roster = gather(guest.view, self, guest.own, Patience::waits);
+    if (!std::exchange(guest.has_called_roll, true) || !guest.own.error.empty()) {
+      history_.emplace_back(self, Announcement{.roll_call = guest.view.nodes.at(self).revision,
+                                               .error = guest.own.error,
+                                               .seen = guest.own.seen});
+    }
     if (!roster || guest.view.latest_verdict() != latest_verdict_) return;
     latest_verdict_ = static_cast<std::int64_t>(history_.size()) + 1;
     history_.emplace_back(
@@ -72,7 +84,7 @@ class Meeting {
   }
 
   std::mt19937 chance_;
-  std::vector<std::pair<NodeId, std::variant<Arrival, Decision>>> history_;
+  std::vector<std::pair<NodeId, std::variant<Arrival, Announcement, Decision>>> history_;
   std::int64_t latest_verdict_ = 0;
   std::map<std::size_t, std::int64_t> created_;
 };

@@ -9,7 +9,7 @@ TEST_F(TwoNodes, StartTogetherAndEndTogether) {
   arrives(a).then({});
   after(10s).then({});
   arrives(b).then({"a: note: node 0 of 2 runs rank.0 of 2", "b: note: node 1 of 2 runs rank.1 of 2",
-                   "a: launch rank.0", "b: launch rank.1"});
+                   "b: launch rank.1", "a: launch rank.0"});
   a.exits("rank.0").then({});
   b.exits("rank.1").then({"a: group 1 succeeded", "b: group 1 succeeded"});
 }
@@ -27,7 +27,7 @@ TEST_F(TwoNodes, RestartTogether) {
   a.stops("rank.0").then(
       {"a: note: restarting all tasks, attempt 2: rank.1 on b: exited with code 3",
        "b: note: restarting all tasks, attempt 2: rank.1 on b: exited with code 3",
-       "a: launch rank.0 #2", "b: launch rank.1 #2"});
+       "b: launch rank.1 #2", "a: launch rank.0 #2"});
 }
 
 TEST_F(TwoNodes, RunAgainTogetherWithNoRestartToSpend) {
@@ -60,7 +60,7 @@ TEST_F(TwoNodes, ATasksTimeoutOnOneLeavesTheOtherFreeToRestart) {
   a.stops("rank.0").then(
       {"a: note: restarting all tasks, attempt 2: rank.1 on b: timed out after 5s",
        "b: note: restarting all tasks, attempt 2: rank.1 on b: timed out after 5s",
-       "a: launch rank.0 #2", "b: launch rank.1 #2"});
+       "b: launch rank.1 #2", "a: launch rank.0 #2"});
 }
 
 TEST_F(TwoNodes, TheGroupsTimeoutOnOneEndsItOnBoth) {
@@ -78,7 +78,7 @@ TEST_F(TwoNodes, StallOnlyWhenBothAreSilent) {
   both_arrive({.stall = 5s});
   after(4s);
   b.prints("rank.1");
-  after(6s).then({"5s: a: launch stacks", "5s: b: launch stacks"});
+  after(6s).then({"5s: b: launch stacks", "5s: a: launch stacks"});
 }
 
 TEST_F(TwoNodes, OneThatIsCutOffStopsByItselfAndTheOtherNamesIt) {

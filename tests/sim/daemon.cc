@@ -198,7 +198,9 @@ void Daemon::carry_out(const core::EtcdRequest& request) {
       driver_.step(core::EtcdNews{id, std::move(news)});
     });
   } else if (const auto* publish = std::get_if<Request::Publish>(&request.what)) {
-    etcd.publish(sessions_.at(id), publish->node);
+    etcd.publish(sessions_.at(id), *publish);
+  } else if (const auto* listen = std::get_if<Request::Listen>(&request.what)) {
+    etcd.listen(sessions_.at(id), listen->hearing);
   } else if (const auto* proposal = std::get_if<Request::Propose>(&request.what)) {
     etcd.propose(sessions_.at(id), *proposal);
   } else {

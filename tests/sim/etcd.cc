@@ -12,15 +12,21 @@ Etcd::SessionPtr Etcd::open(std::size_t machine, core::EtcdRequest::Open request
                             std::function<void(News)> on_news) {
   auto session =
       std::make_shared<Session>(Session{machine, std::move(request), std::move(on_news)});
+  if (session->open.is_on_roster) session->hearing = core::Hearing::all_keys;
   sessions_.push_back(session);
   tell(session, EtcdNews::Address{"10.0.0." + std::to_string(machine)});
   keep_up(session);
   return session;
 }
 
-void Etcd::publish(const SessionPtr& session, const core::Node& node) {
-  if (node.convener != core::NodeId{}) session->open.is_on_roster = true;
-  session->wanted = node;
+void Etcd::listen(const SessionPtr& session, core::Hearing hearing) {
+  session->hearing = hearing;
+  send(session, [this](const SessionPtr& listener) { list(listener); });
+}
+
+void Etcd::publish(const SessionPtr& session, const core::EtcdRequest::Publish& request) {
+  if (request.node.convener != core::NodeId{}) session->open.is_on_roster = true;
+  session->wanted = request;
   send(session, [this](const SessionPtr& writer) { write(writer); });
 }
 
@@ -36,6 +42,8 @@ void Etcd::set_cut_off(std::size_t machine, bool is_cut_off) {
     const SessionPtr session = weak.lock();
     if (!session || session->machine != machine) continue;
     session->is_watching = false;
+    if (!session->open.is_on_roster && session->hearing == core::Hearing::public_keys)
+      session->hearing = core::Hearing::all_keys_once;
     const core::Time asked_at = world_.now().time;
     send(session, [this, asked_at](const SessionPtr& renewer) { renew(renewer, asked_at); });
   }
@@ -61,7 +69,8 @@ void Etcd::tell(const SessionPtr& session, News news) {
 
 void Etcd::tell_watchers(const EtcdNews::Keys& keys) {
   for (const auto& weak : sessions_) {
-    if (const SessionPtr session = weak.lock(); session && session->is_watching)
+    const SessionPtr session = weak.lock();
+    if (session && session->is_watching && (session->watches_all || keys.nodes.empty()))
       tell(session, keys);
   }
 }
@@ -77,15 +86,11 @@ void Etcd::keep_up(const SessionPtr& session) {
 // It also makes up for an outage: it lists the keys again, and writes what is still wanted.
 void Etcd::renew(const SessionPtr& session, core::Time asked_at) {
   const core::NodeId lease = session->open.node;
-  if (!std::exchange(session->is_watching, true)) {
-    EtcdNews::Keys keys{.listed_at = revision_};
-    for (const auto& [id, key] : nodes_) keys.nodes.push_back(node_key(id));
-    for (const auto& [name, key] : verdicts_) keys.verdicts.push_back(verdict_key(name));
-    tell(session, std::move(keys));
-  }
+  if (!session->is_watching) list(session);
   if (!leases_.contains(lease) && session->open.is_on_roster) {
     return tell(session, EtcdNews::LeaseEnded{});
   }
+  session->has_key = session->has_key && leases_.contains(lease);
   const core::Time end = leases_[lease] = world_.now().time + session->open.rendezvous.lease;
   world_.after(session->open.rendezvous.lease, [this, lease, end] {
     if (leases_.contains(lease) && leases_.at(lease) == end) end_lease(lease);
@@ -94,15 +99,39 @@ void Etcd::renew(const SessionPtr& session, core::Time asked_at) {
   write(session);
 }
 
+void Etcd::list(const SessionPtr& session) {
+  EtcdNews::Keys keys{.listed_at = revision_, .hearing = session->hearing};
+  if (session->hearing != core::Hearing::public_keys) {
+    for (const auto& [id, key] : nodes_) keys.nodes.push_back(node_key(id));
+  }
+  for (const auto& [id, value] : announcements_)
+    keys.announcements.push_back({id, store::decode<core::Announcement>(value).value()});
+  for (const auto& [name, key] : verdicts_) keys.verdicts.push_back(verdict_key(name));
+  tell(session, std::move(keys));
+  session->is_watching = true;
+  session->watches_all = session->hearing == core::Hearing::all_keys;
+  if (!session->watches_all) session->hearing = core::Hearing::public_keys;
+}
+
 void Etcd::write(const SessionPtr& session) {
   const core::NodeId id = session->open.node;
   if (!leases_.contains(id)) return;
   if (session->wanted) {
     Key& key = nodes_[id];
-    if (std::string value = store::encode(*session->wanted); value != key.value) {
+    if (std::string value = store::encode(session->wanted->node); value != key.value) {
       ++revision_;
       key = {std::move(value), key.created != 0 ? key.created : revision_, revision_, id};
       tell_watchers({.nodes = {node_key(id)}});
+    }
+    if (!std::exchange(session->has_key, true) && !session->open.is_on_roster &&
+        session->hearing != core::Hearing::all_keys) {
+      listen(session, core::Hearing::all_keys_once);
+    }
+    if (const auto& announcement = session->wanted->announcement;
+        announcement && announcements_[id] != store::encode(*announcement)) {
+      announcements_[id] = store::encode(*announcement);
+      ++revision_;
+      tell_watchers({.announcements = {{id, announcement}}});
     }
   }
   if (const auto proposal = std::exchange(session->proposal, std::nullopt)) {
@@ -123,6 +152,7 @@ void Etcd::end_lease(core::NodeId lease) {
   leases_.erase(lease);
   std::erase_if(verdicts_, [&](const auto& entry) { return entry.second.lease == lease; });
   if (nodes_.erase(lease) > 0) tell_watchers({.nodes = {{.id = lease, .modified = ++revision_}}});
+  if (announcements_.erase(lease) > 0) tell_watchers({.announcements = {{.id = lease}}});
 }
 
 EtcdNews::NodeKey Etcd::node_key(core::NodeId id) const {

@@ -24,7 +24,10 @@ class Etcd {
     core::EtcdRequest::Open open;
     std::function<void(News)> on_news;
     bool is_watching = false;
-    std::optional<core::Node> wanted;
+    bool watches_all = false;
+    core::Hearing hearing = core::Hearing::public_keys;
+    bool has_key = false;
+    std::optional<core::EtcdRequest::Publish> wanted;
     std::optional<core::EtcdRequest::Propose> proposal;
     Lane up;
     Lane down;
@@ -35,7 +38,8 @@ class Etcd {
 
   SessionPtr open(std::size_t machine, core::EtcdRequest::Open request,
                   std::function<void(News)> on_news);
-  void publish(const SessionPtr& session, const core::Node& node);
+  void listen(const SessionPtr& session, core::Hearing hearing);
+  void publish(const SessionPtr& session, const core::EtcdRequest::Publish& request);
   void propose(const SessionPtr& session, const core::EtcdRequest::Propose& proposal);
 
   void set_cut_off(std::size_t machine, bool is_cut_off);
@@ -55,6 +59,7 @@ class Etcd {
   void tell_watchers(const core::EtcdNews::Keys& keys);
   void keep_up(const SessionPtr& session);
   void renew(const SessionPtr& session, core::Time asked_at);
+  void list(const SessionPtr& session);
   void write(const SessionPtr& session);
   void end_lease(core::NodeId lease);
   core::EtcdNews::NodeKey node_key(core::NodeId id) const;
@@ -64,6 +69,7 @@ class Etcd {
   std::int64_t revision_ = 1;
   std::map<core::NodeId, core::Time> leases_;  // When each ends.
   std::map<core::NodeId, Key> nodes_;
+  std::map<core::NodeId, std::string> announcements_;
   std::map<VerdictName, Key> verdicts_;
   std::vector<std::weak_ptr<Session>> sessions_;
   std::set<std::size_t> cut_off_;

@@ -121,15 +121,21 @@ struct ReadGuards {
 
 // What a group on several nodes wants of etcd. EtcdNews comes back.
 struct EtcdRequest {
-  // Take a lease, keep it alive, and watch the job's keys.
+  // Take a lease, keep it alive, and watch the job's keys: all of them if it is on a roster, and
+  // else the public ones. Whenever the node's own key has been made anew, list all keys once.
   struct Open {
     NodeId node{};
     Rendezvous rendezvous;
     bool is_on_roster = false;  // If so, a lease that has ended is not replaced.
   };
-  // Set this node's key. Of several that come quickly, only the last need be written.
+  // List the keys again, and go on with those.
+  struct Listen {
+    Hearing hearing = Hearing::public_keys;
+  };
+  // Set this node's keys. Of several that come quickly, only the last need be written.
   struct Publish {
     Node node;
+    std::optional<Announcement> announcement;
   };
   // Set the key of the attempt's verdict, unless another node has.
   struct Propose {
@@ -145,7 +151,7 @@ struct EtcdRequest {
   };
 
   GroupId group{};
-  std::variant<Open, Publish, Propose, Close> what;
+  std::variant<Open, Listen, Publish, Propose, Close> what;
 };
 
 // Answered by PortStored, once the changes made so far are committed.

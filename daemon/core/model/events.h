@@ -229,11 +229,18 @@ struct EtcdNews {
     Verdict verdict;
     std::int64_t revision = 0;
   };
+  struct AnnouncementKey {
+    NodeId id{};
+    std::optional<Announcement> announcement;  // None: the key has been deleted.
+  };
   // Keys of the job that have changed.
   struct Keys {
     std::vector<NodeKey> nodes;
     std::vector<VerdictKey> verdicts;
-    std::int64_t listed_at = 0;  // If it is not 0, these are all the keys at that revision.
+    std::vector<AnnouncementKey> announcements;
+    // If it is not 0, these are all the keys that `hearing` covers, at that revision.
+    std::int64_t listed_at = 0;
+    Hearing hearing = Hearing::public_keys;
   };
   struct Renewed {
     Time at;  // The lease counts from no earlier than this.

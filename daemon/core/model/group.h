@@ -209,8 +209,10 @@ struct Group {
   Owned<Resources, GroupResources> resources;
   Owned<Members, GroupMembers> members;
   Owned<Watchdog, GroupWatch> watch;
-  // By node rank, this node too. Empty until etcd has told of them.
+  // By node rank, this node too. Empty until etcd has told of them. While another node leads, they
+  // have only what its summary passes on.
   Owned<Nodes, std::vector<Peer>> peers;
+  Owned<Nodes, Summary> summary;
 
   GroupId id() const { return run.id; }
 

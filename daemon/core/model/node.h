@@ -102,7 +102,7 @@ struct NodeReport {
   bool hosts_etcd = false;
 };
 
-// All that a node publishes.
+// All that a node says of itself.
 struct Node {
   std::string version;
   std::string host;
@@ -114,8 +114,8 @@ struct Node {
   Duration grace{};
   bool may_be_spare = false;  // If a run of its job goes on without it, it waits for a place there.
 
-  // The revision at which the newest node that it has seen arrived. That it has written this proves
-  // that it was alive after that arrival.
+  // The latest roll call that it has answered, which proves that it was alive after that revision.
+  // With an error: those that had come by this revision share it.
   std::int64_t seen = 0;
   std::string error;           // Why the nodes that it has seen cannot meet.
   std::vector<NodeId> called;  // The roster, if a daemon of the first release has drawn it up.
@@ -124,7 +124,46 @@ struct Node {
   NodeReport report;
 };
 
-// A node of the roster, as all nodes see it.
+// What every node needs to know of the others' reports in one attempt.
+struct Summary {
+  // A node that has gone, or is the first to be in trouble or to stop.
+  struct Excerpt {
+    std::uint32_t node_rank = 0;
+    NodeReport report;
+    std::int64_t troubled_revision = 0;
+    bool is_lost = false;
+  };
+
+  NodeId convener{};
+  std::uint32_t attempt = 0;
+  int master_port = 0;                  // Set once all nodes are ready to start.
+  bool is_silent = false;               // All nodes are.
+  bool is_settled = false;              // The first victim need wait for no culprit.
+  std::vector<StillRanks> still_ranks;  // Those of all nodes. None if any rank moves.
+  std::vector<Excerpt> excerpts;        // By node rank.
+  // While a restart waits for other nodes: the cause, and how many are missing.
+  std::optional<Cause> restart_cause;
+  std::uint32_t missing_nodes = 0;
+};
+
+// What a node says to all the others. Few nodes ever do.
+struct Announcement {
+  bool leads = false;  // It watches the keys of all nodes, so the others need not.
+  std::int64_t roll_call =
+      0;              // The nodes that came before this revision are to show that they live.
+  std::string error;  // As in Node, if this node has found it.
+  std::int64_t seen = 0;
+  Summary summary;
+};
+
+// Which keys a node is told of. The public ones are the announcements and the verdicts.
+enum class Hearing : std::uint8_t {
+  public_keys,
+  all_keys_once,  // All as they are now, and then the changes of the public ones.
+  all_keys,
+};
+
+// A node of the roster, as far as this node knows it.
 struct Peer {
   NodeReport report;
   std::int64_t troubled_revision = 0;  // At which it first published a cause, or was lost.

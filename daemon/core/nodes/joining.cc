@@ -14,6 +14,9 @@ namespace {
 // others may have come meanwhile, and if not it can say which are missing.
 constexpr Duration kLastLook = std::chrono::seconds{1};
 
+// How long a node whose time is up waits for a list of the keys, or for its own roster.
+constexpr Duration kLastAnswer = std::chrono::seconds{10};
+
 bool is_faulty(const JobKeys& keys, const std::string& host) {
   // A run that has ended rules nothing out for the next.
   std::map<NodeId, bool> by_run;
@@ -32,32 +35,72 @@ void Nodes::begin_meeting(const Group& group, Session& session) {
   const Duration left = timeout - (context_.wall() - *group.run.started_at);
   session.meeting_ends_at = context_.time() + std::min(std::max(left, kLastLook), timeout);
   set_deadline(group, session.meeting_ends_at);
+  session.last_call = session.next_look = context_.time() + group.spec.rendezvous->lease;
 }
 
 void Nodes::meet(const Group& group, Session& session) {
   const NodeId self = group.run.node->id;
-  if (!group.is_going() || !session.keys.nodes.contains(self)) return;
-  if (const Decision* call = call_for(session.keys, self)) return answer(group, session, *call);
-  if (const Decision* end = end_of_run(session.keys, self, session.own)) {
+  const JobKeys& keys = session.keys;
+  if (!group.is_going()) return;
+  const bool has_arrived = keys.nodes.contains(self);
+  if (const Decision* call = has_arrived ? call_for(keys, self) : nullptr) {
+    return answer(group, session, *call);
+  }
+  look_again_if_due(group, session);
+  if (!has_arrived) return;
+  if (const Decision* end = end_of_run(keys, self, session.own)) {
     context_.notice(group, "the group has ended without this spare node");
     return adopt(group, {1, end->verdict.cause, end->verdict.first_failure});
   }
-  if (is_under_way(session.keys, session.own)) return wait_as_spare(group, session);
+  session.own.seen = std::max(session.own.seen, roll_call_for(keys, self));
+  if (is_under_way(keys, session.own)) return wait_as_spare(group, session);
   session.is_spare = false;
+  session.own.error = shared_error(keys, self, session.own);
+  if (!session.own.error.empty()) return fail_meeting(group, session.own.error);
 
-  if (!session.last_call) session.last_call = context_.time() + group.spec.rendezvous->lease;
-  const bool has_waited = context_.time() >= *session.last_call;
-  if (!has_waited && session.own.fewest_nodes < session.own.nodes) {
-    context_.set_timer({group.id(), TimerKind::more_nodes}, session.last_call);
+  const Patience patience = session.is_overdue                     ? Patience::ends
+                            : context_.time() >= session.last_call ? Patience::ends_if_newest
+                                                                   : Patience::waits;
+  // Once it has proposed a roster, those on it may rely on it to lead.
+  const bool has_convened = session.convened_after == keys.latest_verdict();
+  const bool calls_roll = has_convened || must_call_roll(keys, self, session.own, patience);
+  session.needs_all_keys = calls_roll || session.is_overdue;
+  session.announcement.leads = calls_roll && session.hears_all;
+  if (!session.hears_all) return;
+  if (calls_roll) session.announcement.roll_call = keys.nodes.at(self).revision;
+  if (calls_roll && convene(group, session, patience)) return;
+  if (session.is_overdue && session.own.error.empty()) {
+    give_up(keys, group.spec.rendezvous->timeout, session.own);
   }
-  convene(group, session, has_waited ? Patience::ends_if_newest : Patience::waits);
+  if (session.own.error.empty()) return;
+  session.announcement.error = session.own.error;
+  session.announcement.seen = session.own.seen;
+  fail_meeting(group, session.own.error);
 }
 
-// Proposes a roster if it is this node's turn, and says whether it was.
+// The newest node may have died before it called the roll, or a run may have begun or gone.
+void Nodes::look_again_if_due(const Group& group, Session& session) {
+  const Time now = context_.time();
+  if (now >= session.next_look) {
+    session.next_look = now + group.spec.rendezvous->lease;
+    const bool knows_enough =
+        session.wants_all_keys ||
+        (session.is_spare && std::ranges::any_of(session.keys.announcements, [](const auto& entry) {
+           return entry.second.leads;
+         }));
+    if (!knows_enough) {
+      context_.emit(EtcdRequest{group.id(), EtcdRequest::Listen{Hearing::all_keys_once}});
+    }
+  }
+  context_.set_timer(
+      {group.id(), TimerKind::more_nodes},
+      now < session.last_call ? std::min(session.last_call, session.next_look) : session.next_look);
+}
+
+// Proposes a roster if the nodes are there, and says whether they are.
 bool Nodes::convene(const Group& group, Session& session, Patience patience) {
   const NodeId self = group.run.node->id;
   std::optional<Roster> roster = gather(session.keys, self, session.own, patience);
-  if (!session.own.error.empty()) fail_meeting(group, session.own.error);
   if (!roster) return false;
   const std::int64_t latest = session.keys.latest_verdict();
   if (std::exchange(session.convened_after, latest) != latest) {
@@ -74,6 +117,7 @@ void Nodes::wait_as_spare(const Group& group, Session& session) {
                                            "not taken again",
                                            session.own.host));
   }
+  session.needs_all_keys = session.announcement.leads = session.is_overdue = false;
   if (std::exchange(session.is_spare, true)) return;
   context_.notice(group, "the group runs already, so this node waits as a spare");
   extend_spare(group, session, context_.time());
@@ -86,6 +130,7 @@ void Nodes::extend_spare(const Group& group, const Session& session, Time heard_
 
 void Nodes::answer(const Group& group, Session& session, const Decision& call) {
   const NodeId self = group.run.node->id;
+  context_.set_timer({group.id(), TimerKind::more_nodes}, std::nullopt);
   group.run.node.edit().roster = as_seen_by(*call.verdict.next, self);
   context_.save(group);
   join_roster(group, session);
@@ -111,9 +156,11 @@ void Nodes::announce_place(const Group& group) {
 void Nodes::end_meeting(const Group& group, Session& session) {
   const Rendezvous& rendezvous = *group.spec.rendezvous;
   const std::string& error = session.etcd_error;
-  if (error.empty() && group.is_going() && !session.is_spare &&
-      !std::exchange(session.is_overdue, true) && convene(group, session, Patience::ends)) {
-    return set_deadline(group, context_.time() + rendezvous.lease);
+  if (error.empty() && session.keys.nodes.contains(group.run.node->id) && group.is_going() &&
+      !session.is_spare && !std::exchange(session.is_overdue, true)) {
+    // meet() gives up once it knows who is there now.
+    context_.revisit(group);
+    return set_deadline(group, context_.time() + kLastAnswer);
   }
   give_up(session.keys, rendezvous.timeout, session.own);
   if (!error.empty() || session.is_spare || !session.keys.nodes.contains(group.run.node->id)) {

@@ -22,6 +22,8 @@ void Nodes::follow_peers(const Group& group) {
   const Time now = context_.time();
   if (attempt.cause) note_trouble(group, std::min(attempt.decided_at.value_or(now), now));
   if (session == nullptr || group.peers->empty()) return;
+  update_summary(group, *session);
+  if (attempt.nodes->verdict) return;
   for (std::uint32_t rank = 0; rank < group.peers->size(); ++rank) {
     const std::optional<Cause> cause =
         rank != group.roster()->node_rank ? trouble_on(group, rank) : std::nullopt;
@@ -31,12 +33,13 @@ void Nodes::follow_peers(const Group& group) {
     if (!is_present(peer) || peer.report.stops) stop_for_peer(group, *cause, peer);
   }
   if (attempt.settle_until && attempt.deciding_task &&
-      !awaits_culprit_on_any_node(group, report_of(group))) {
+      (group.summary->is_settled || !awaits_culprit_on_any_node(group, report_of(group)))) {
     lifecycle_.end_settling(group.id());
   }
   start_if_all_are_ready(group, *session);
   if (group.spec.stall) stall_if_all_are_silent(group);
-  propose_if_due(group, *session);
+  if (session->hears_all) propose_if_due(group, *session);
+  if (group.summary->restart_cause) await_restart(group, *session);
 }
 
 // A node that has succeeded may leave, and its key end with its lease. So its success is stored
@@ -76,23 +79,17 @@ void Nodes::stop_for_peer(const Group& group, Cause cause, const Peer& peer) {
 
 void Nodes::start_if_all_are_ready(const Group& group, const Session& session) {
   const GroupAttempt& attempt = group.run.attempt;
-  const auto is_ready = [&](const Peer& peer) {
-    return peer.report.attempt == attempt.number && peer.report.port != 0 && !peer.is_joining;
-  };
-  if (attempt.nodes->master_port != 0 || !session.renewed_at ||
-      !std::ranges::all_of(*group.peers, is_ready))
+  if (attempt.nodes->master_port != 0 || !session.renewed_at || group.summary->master_port == 0)
     return;
-  attempt.nodes.edit().master_port = group.peers->front().report.port;
+  attempt.nodes.edit().master_port = group.summary->master_port;
   renew_tasks(group, session);
   context_.save(group);
 }
 
 void Nodes::stall_if_all_are_silent(const Group& group) {
   const GroupAttempt& attempt = group.run.attempt;
-  const bool are_silent = std::ranges::all_of(*group.peers, [&](const Peer& peer) {
-    return !is_present(peer) || (peer.report.attempt == attempt.number && peer.report.is_silent);
-  });
-  const bool stalls = are_silent && group.is_going() && !group.active.empty() && group.is_silent();
+  const bool stalls =
+      group.summary->is_silent && group.is_going() && !group.active.empty() && group.is_silent();
   if (std::exchange(attempt.nodes.edit().has_stalled, stalls) == stalls) return;
   context_.save(group);
   if (!stalls) return;

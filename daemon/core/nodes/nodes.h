@@ -44,9 +44,16 @@ class Nodes {
     int stored_port = 0;
     std::uint32_t proposed_for = 0;  // The last attempt for which it has proposed a verdict.
 
+    Announcement announcement;  // Less its summary, which is in the group.
+    bool has_announced = false;
+    bool wants_all_keys = false;  // It has asked to watch them,
+    bool hears_all = false;       // and does.
+
     // Until it is on a roster.
     Time meeting_ends_at;
-    std::optional<Time> last_call;  // From then on, it would start with fewer nodes than the most.
+    Time next_look;               // At all keys. It watches only the public ones, unless it
+    bool needs_all_keys = false;  // calls the roll, or gives up.
+    Time last_call;               // From then on, it would start with fewer nodes than the most.
     bool is_overdue = false;
     bool is_spare = false;
     std::optional<std::int64_t> convened_after;  // The latest verdict when it proposed a roster.
@@ -58,15 +65,18 @@ class Nodes {
   void on_keys(const Group& group, Session& session, EtcdNews::Keys keys);
   void on_renewed(const Group& group, Session& session, Time at);
   void note_peer(const Group& group, const Session& session, NodeId id, std::int64_t revision);
+  void review_peer(const Group& group, std::uint32_t node_rank);
   void join_roster(const Group& group, Session& session);
   void list_peers(const Group& group, Session& session);
   void set_deadline(const Group& group, Time at);
   void on_lease_ended(const Group& group);
+  void on_verdict_missed(const Group& group);
   void cut_off(const Group& group, const std::string& reason);
 
   // joining.cc: how this node gets a place on a roster.
   void begin_meeting(const Group& group, Session& session);
   void meet(const Group& group, Session& session);
+  void look_again_if_due(const Group& group, Session& session);
   bool convene(const Group& group, Session& session, Patience patience);
   void wait_as_spare(const Group& group, Session& session);
   void extend_spare(const Group& group, const Session& session, Time heard_at);
@@ -75,10 +85,16 @@ class Nodes {
   void end_meeting(const Group& group, Session& session);
   void fail_meeting(const Group& group, const std::string& reason);
 
+  // leading.cc: who watches all keys, and what the others are told.
+  static std::optional<std::uint32_t> other_leader(const Group& group, const Session& session);
+  void choose_role(const Group& group, Session& session);
+  static std::optional<Announcement> announcement_of(const Group& group, Session& session);
+  void update_summary(const Group& group, const Session& session);
+
   // regrouping.cc: the verdict, and who runs the next attempt.
   void propose_if_due(const Group& group, Session& session);
   bool plan_restart(const Group& group, const Session& session, Verdict& verdict);
-  bool wait_for_nodes(const Group& group, std::size_t missing, Verdict& verdict);
+  void await_restart(const Group& group, const Session& session);
   void adopt_if_decided(const Group& group, const Session& session);
   void leave(const Group& group, const Verdict& verdict);
   void take_next_roster(const Group& group, Session* session);

@@ -34,6 +34,10 @@ bool runs_private_etcd(const Group& group, const std::string& host) {
   return false;
 }
 
+std::string some_nodes(std::uint32_t count) {
+  return count == 1 ? "a node" : fmt::format("{} nodes", count);
+}
+
 void call_off_restart(Verdict& verdict, const std::string& reason) {
   verdict.restarts = false;
   verdict.cause->evidence.push_back("the group was not restarted: " + reason);
@@ -69,13 +73,21 @@ bool Nodes::plan_restart(const Group& group, const Session& session, Verdict& ve
                      "with an outside etcd it could be replaced");
     return true;
   }
-  if (cause.host_fault && cause.host == session.own.host) {
-    // It does not wait with the others, since its replacement may come only when it has gone.
-    leave(group, verdict);
-    return false;
-  }
-  if (next->nodes.size() < session.own.fewest_nodes) {
-    return !wait_for_nodes(group, session.own.fewest_nodes - next->nodes.size(), verdict);
+  const std::uint32_t fewest = session.own.fewest_nodes;
+  const std::uint32_t missing = fewest - std::min<std::uint32_t>(fewest, next->nodes.size());
+  const bool must_leave = cause.host_fault && cause.host == session.own.host;
+  if (missing > 0 || must_leave) {
+    group.summary.edit().restart_cause = cause;
+    group.summary.edit().missing_nodes = missing;
+    const Duration timeout = group.spec.rendezvous->timeout;
+    const Time due = group.run.attempt.nodes->short_since.value_or(context_.time()) + timeout;
+    if (must_leave || context_.time() < due) {
+      context_.set_timer({group.id(), TimerKind::more_nodes}, due);
+      return false;
+    }
+    call_off_restart(verdict, fmt::format("after {} it was still {} short",
+                                          common::format_duration(timeout), some_nodes(missing)));
+    return true;
   }
   if (const Time safe = when_old_tasks_are_gone(group); context_.time() < safe) {
     context_.set_timer({group.id(), TimerKind::more_nodes}, safe);
@@ -86,28 +98,22 @@ bool Nodes::plan_restart(const Group& group, const Session& session, Verdict& ve
   return true;
 }
 
-// False once the time is up.
-bool Nodes::wait_for_nodes(const Group& group, std::size_t missing, Verdict& verdict) {
-  const Duration timeout = group.spec.rendezvous->timeout;
-  const std::string nodes = missing == 1 ? "a node" : fmt::format("{} nodes", missing);
+void Nodes::await_restart(const Group& group, const Session& session) {
+  const Cause& cause = *group.summary->restart_cause;
+  if (cause.host_fault && cause.host == session.own.host) {
+    // It does not wait with the others, since its replacement may come only when it has gone.
+    return leave(group, {group.run.attempt.number, cause, group.run.attempt.first_failure});
+  }
   std::optional<Time>& since = group.run.attempt.nodes.edit().short_since;
-  if (!since) {
-    since = context_.time();
-    context_.save(group);
-    context_.emit(Changed{group.id()});
-    const std::string message =
-        fmt::format("{}; waiting up to {} for {} to join", describe(*verdict.cause),
-                    common::format_duration(timeout), nodes);
-    context_.log(group, "group_awaiting_nodes", message);
-    context_.notice(group, message);
-  }
-  if (context_.time() < *since + timeout) {
-    context_.set_timer({group.id(), TimerKind::more_nodes}, *since + timeout);
-    return true;
-  }
-  call_off_restart(verdict, fmt::format("after {} it was still {} short",
-                                        common::format_duration(timeout), nodes));
-  return false;
+  if (since || group.summary->missing_nodes == 0) return;
+  since = context_.time();
+  context_.save(group);
+  context_.emit(Changed{group.id()});
+  const std::string message = fmt::format("{}; waiting up to {} for {} to join", describe(cause),
+                                          common::format_duration(group.spec.rendezvous->timeout),
+                                          some_nodes(group.summary->missing_nodes));
+  context_.log(group, "group_awaiting_nodes", message);
+  context_.notice(group, message);
 }
 
 void Nodes::adopt_if_decided(const Group& group, const Session& session) {
@@ -117,7 +123,7 @@ void Nodes::adopt_if_decided(const Group& group, const Session& session) {
   if (found == session.keys.verdicts.end()) {
     const auto is_ahead = [&](const Peer& peer) { return peer.report.attempt > attempt.number; };
     if (group.roster()->may_change() && std::ranges::any_of(*group.peers, is_ahead))
-      cut_off(group, "the other nodes have restarted, and it has missed their verdict");
+      on_verdict_missed(group);
     return;
   }
   const Verdict& verdict = found->second.verdict;

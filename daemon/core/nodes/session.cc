@@ -61,6 +61,7 @@ void Nodes::open(const Group& group) {
       .replicas = group.task_specs[0].replicas,
       .grace = group.task_specs[0].grace,
       .may_be_spare = group.spec.max_restarts > 0 || rendezvous.fewest_nodes() < rendezvous.nodes};
+  session.wants_all_keys = group.roster().has_value();
   context_.emit(EtcdRequest{
       group.id(), EtcdRequest::Open{group.run.node->id, rendezvous, group.roster().has_value()}});
   group.roster() ? join_roster(group, session) : begin_meeting(group, session);
@@ -79,7 +80,11 @@ void Nodes::publish(const Group& group, Session& session) {
     // another.
     if (own.report.port != session.stored_port) own.report.port = 0;
   }
-  if (session.has_listed) context_.emit(EtcdRequest{group.id(), EtcdRequest::Publish{own}});
+  if (session.has_listed) {
+    choose_role(group, session);
+    context_.emit(
+        EtcdRequest{group.id(), EtcdRequest::Publish{own, announcement_of(group, session)}});
+  }
   if (!run.outcome && !run.ports.empty() && session.port != run.ports.back()) {
     session.port = run.ports.back();
     context_.emit(ConfirmPort{group.id(), session.port});
@@ -125,12 +130,27 @@ void Nodes::on_renewed(const Group& group, Session& session, Time at) {
 }
 
 void Nodes::on_keys(const Group& group, Session& session, EtcdNews::Keys keys) {
-  session.has_listed = true;
   context_.revisit(group);
   if (keys.listed_at != 0) {
     // A verdict that made this node's proposal needless may have come and gone unseen.
     session.proposed_for = 0;
     session.convened_after.reset();
+    session.hears_all = keys.hearing == Hearing::all_keys;
+    session.keys.announcements.clear();
+  }
+  for (auto& [id, announcement] : keys.announcements) {
+    // Without its leader, the run that a spare waits for may be gone.
+    if (!announcement) session.next_look = context_.time();
+    session.keys.announcements.erase(id);
+    if (announcement) session.keys.announcements[id] = std::move(*announcement);
+  }
+  if (const auto own = session.keys.announcements.find(group.run.node->id);
+      !std::exchange(session.has_listed, true) && own != session.keys.announcements.end()) {
+    // The others rely on what the last daemon has announced.
+    session.has_announced = true;
+    session.announcement.leads = own->second.leads;
+  }
+  if (keys.listed_at != 0 && keys.hearing != Hearing::public_keys) {
     // The keys that a whole list lacks have been deleted since the last news.
     std::set<NodeId> missing;
     for (const auto& [id, arrival] : session.keys.nodes) missing.insert(id);
@@ -146,10 +166,14 @@ void Nodes::on_keys(const Group& group, Session& session, EtcdNews::Keys keys) {
   for (auto& [convener, verdict, revision] : keys.verdicts) {
     const std::pair name{convener, verdict.attempt};
     Decision& known = session.keys.verdicts[name];
-    if (known.revision == 0) known = {convener, std::move(verdict)};
+    if (known.revision == 0) {
+      known = {convener, std::move(verdict)};
+      if (keys.listed_at == 0) session.next_look = context_.time();
+    }
     known.revision = revision;
   }
   if (!group.roster()) return;
+  if (!session.hears_all) session.keys.nodes.clear();
   adopt_if_decided(group, session);
   if (!group.peers->empty() && group.peers->at(group.roster()->node_rank).is_lost) {
     on_lease_ended(group);
@@ -175,8 +199,13 @@ void Nodes::note_peer(const Group& group, const Session& session, NodeId id,
   if (peer.troubled_revision == 0 && (peer.report.cause || !is_present(peer))) {
     peer.troubled_revision = revision;
   }
+  review_peer(group, rank->second);
+}
+
+void Nodes::review_peer(const Group& group, std::uint32_t node_rank) {
+  Peer& peer = group.peers.edit()[node_rank];
   if (!is_present(peer) && !peer.absent_since) peer.absent_since = context_.time();
-  note_success(group, rank->second);
+  note_success(group, node_rank);
 }
 
 void Nodes::join_roster(const Group& group, Session& session) {
@@ -191,7 +220,8 @@ void Nodes::list_peers(const Group& group, Session& session) {
   for (std::uint32_t rank = 0; rank < nodes.size(); ++rank)
     session.node_ranks[nodes[rank].id] = rank;
   group.peers.edit().clear();
-  if (!session.has_listed) return;
+  if (session.has_listed) group.peers.edit().resize(nodes.size());
+  if (!session.hears_all) return;
   const std::int64_t called_at = session.keys.latest_verdict();
   for (const Roster::Entry& node : nodes) {
     const auto key = session.keys.nodes.find(node.id);
@@ -220,6 +250,10 @@ void Nodes::on_meeting_overdue(const Group& group) {
 
 void Nodes::on_lease_ended(const Group& group) {
   cut_off(group, "its lease has ended, so the other nodes count it as lost");
+}
+
+void Nodes::on_verdict_missed(const Group& group) {
+  cut_off(group, "the other nodes have restarted, and it has missed their verdict");
 }
 
 void Nodes::cut_off(const Group& group, const std::string& reason) {

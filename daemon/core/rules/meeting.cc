@@ -68,14 +68,9 @@ std::optional<Roster> first_roster(const JobKeys& keys, NodeId self, std::vector
   return draw_up(keys, self, std::vector<NodeId>(most), nodes);
 }
 
-// The error of a node that has seen this one. Empty if there is none.
-std::string shared_error(const JobKeys& keys, NodeId self, const Node& own) {
-  for (const auto& [id, other] : keys.nodes) {
-    if (std::ranges::count(other.node.called, self) > 0) return mismatch(own, other.node);
-    if (!other.node.error.empty() && other.node.seen >= keys.nodes.at(self).revision)
-      return other.node.error;
-  }
-  return "";
+bool may_start_short(const Node& own, std::size_t waiting, bool is_newest, Patience patience) {
+  return own.fewest_nodes < own.nodes && waiting >= own.fewest_nodes &&
+         (patience == Patience::ends || (patience == Patience::ends_if_newest && is_newest));
 }
 
 }  // namespace
@@ -144,15 +139,42 @@ const Decision* end_of_run(const JobKeys& keys, NodeId self, const Node& own) {
   return nullptr;
 }
 
-std::optional<Roster> gather(const JobKeys& keys, NodeId self, Node& own, Patience patience) {
-  if (!keys.nodes.contains(self) || !own.error.empty()) return std::nullopt;
-  own.error = shared_error(keys, self, own);
-  std::vector<NodeId> waiting = waiting_in(keys);
-  if (!own.error.empty() || waiting.empty()) return std::nullopt;
+std::int64_t roll_call_for(const JobKeys& keys, NodeId self) {
+  std::int64_t latest = 0;
+  for (const auto& [id, announcement] : keys.announcements)
+    latest = std::max(latest, announcement.roll_call);
+  return latest > keys.nodes.at(self).revision ? latest : 0;
+}
 
+std::string shared_error(const JobKeys& keys, NodeId self, const Node& own) {
+  const std::int64_t arrived_at = keys.nodes.at(self).revision;
+  for (const auto& [id, announcement] : keys.announcements) {
+    if (!announcement.error.empty() && announcement.seen >= arrived_at) return announcement.error;
+  }
+  // A daemon of the first release makes no announcements.
+  for (const auto& [id, other] : keys.nodes) {
+    if (other.node.fewest_nodes != 0) continue;
+    if (std::ranges::count(other.node.called, self) > 0) return mismatch(own, other.node);
+    if (!other.node.error.empty() && other.node.seen >= arrived_at) return other.node.error;
+  }
+  return "";
+}
+
+bool must_call_roll(const JobKeys& keys, NodeId self, const Node& own, Patience patience) {
+  const std::vector<NodeId> waiting = waiting_in(keys);
+  const bool is_newest = !waiting.empty() && waiting.back() == self;
+  return (is_newest && waiting.size() >= own.nodes) ||
+         may_start_short(own, waiting.size(), is_newest, patience) ||
+         std::ranges::any_of(waiting, [&](NodeId id) {
+           return id != self && !conflict(own, keys.nodes.at(id).node).empty();
+         });
+}
+
+std::optional<Roster> gather(const JobKeys& keys, NodeId self, Node& own, Patience patience) {
+  std::vector<NodeId> waiting = waiting_in(keys);
+  if (waiting.empty()) return std::nullopt;
   const std::int64_t arrived_at = keys.nodes.at(self).revision;
   const std::int64_t newest = keys.nodes.at(waiting.back()).revision;
-  if (waiting.size() >= own.nodes) own.seen = newest;
   const auto is_alive = [&](NodeId id) {
     const Arrival& other = keys.nodes.at(id);
     return other.revision >= arrived_at || other.node.seen >= arrived_at;
@@ -160,17 +182,15 @@ std::optional<Roster> gather(const JobKeys& keys, NodeId self, Node& own, Patien
   bool has_conflict = false;
   for (const NodeId id : waiting) {
     std::string problem = id != self ? conflict(own, keys.nodes.at(id).node) : "";
-    if (problem.empty()) continue;
+    has_conflict = has_conflict || !problem.empty();
+    if (problem.empty() || !is_alive(id)) continue;
     own.seen = newest;
-    has_conflict = true;
-    if (!is_alive(id)) continue;
     own.error = std::move(problem);
     return std::nullopt;
   }
 
   const bool is_newest = newest == arrived_at;
-  if (own.fewest_nodes < own.nodes && waiting.size() >= own.fewest_nodes && !has_conflict &&
-      (patience == Patience::ends || (patience == Patience::ends_if_newest && is_newest))) {
+  if (!has_conflict && may_start_short(own, waiting.size(), is_newest, patience)) {
     return first_roster(keys, self, std::move(waiting), own.nodes);
   }
   std::erase_if(waiting, std::not_fn(is_alive));
@@ -178,6 +198,7 @@ std::optional<Roster> gather(const JobKeys& keys, NodeId self, Node& own, Patien
   if (waiting.size() == own.nodes || own.may_be_spare) {
     return first_roster(keys, self, std::move(waiting), own.nodes);
   }
+  own.seen = newest;
   own.error = fmt::format(
       "{} nodes have arrived, and only {} are expected; does another run use this job's name?",
       waiting.size(), own.nodes);

@@ -1,8 +1,9 @@
 // How the nodes of a job find each other among its keys in etcd.
 //
 // A key may be left from a node that died in an earlier run, so a node counts only once it has
-// shown that it is alive. When enough keys are there, each node writes that it has seen the newest.
-// The newest node then lists those that did, and proposes that roster as the verdict of attempt 0.
+// shown that it is alive. Each node lists the keys when it comes. The one that finds enough of
+// them, and is the newest, announces a roll call. It then proposes those that answer as the roster,
+// which is the verdict of attempt 0.
 #pragma once
 
 #include <map>
@@ -25,7 +26,8 @@ struct Decision {
 
 // What a node knows of its job's keys. They may be of several runs.
 struct JobKeys {
-  std::map<NodeId, Arrival> nodes;
+  std::map<NodeId, Arrival> nodes;  // As they were at the last list, unless it watches them.
+  std::map<NodeId, Announcement> announcements;
   // By convener and attempt. They stay here when etcd has deleted them.
   std::map<std::pair<NodeId, std::uint32_t>, Decision> verdicts;
 
@@ -55,8 +57,17 @@ bool is_under_way(const JobKeys& keys, const Node& own);
 // The verdict that has ended such a run since this node came, or null.
 const Decision* end_of_run(const JobKeys& keys, NodeId self, const Node& own);
 
-// Sets `seen` and `error` in `own`, which is to be published. Returns a roster if it is for this
-// node to propose one.
+// The revision of the latest roll call that is meant for this node, or 0.
+std::int64_t roll_call_for(const JobKeys& keys, NodeId self);
+
+// The error of a node that has seen this one. Empty if there is none.
+std::string shared_error(const JobKeys& keys, NodeId self, const Node& own);
+
+// Whether this node must learn who is alive, to draw up a roster or to be sure of a conflict.
+bool must_call_roll(const JobKeys& keys, NodeId self, const Node& own, Patience patience);
+
+// For a node that does, and watches all keys. Returns a roster if it can propose one. Sets `error`
+// and `seen` in `own` if the nodes cannot meet.
 std::optional<Roster> gather(const JobKeys& keys, NodeId self, Node& own, Patience patience);
 
 // Sets `error`, and `seen` so that all who have come share it.

@@ -169,6 +169,12 @@ bool awaits_culprit_on_any_node(const Group& group, const NodeReport& own) {
   return awaits_culprit(whole);
 }
 
+bool awaits_culprit_of(const Group& group, std::uint32_t rank) {
+  Group whole = whole_group(group, nullptr);
+  whole.run.attempt.deciding_task = rank;
+  return rank >= whole.tasks.size() || awaits_culprit(whole);
+}
+
 bool awaits_verdict(const Group& group) {
   const GroupAttempt& attempt = group.run.attempt;
   return group.roster() && !attempt.nodes->verdict && !attempt.stop_deadline.kill_by;

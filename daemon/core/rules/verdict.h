@@ -16,6 +16,9 @@ std::optional<Cause> trouble_on(const Group& group, std::uint32_t node_rank);
 // As awaits_culprit, for this node's deciding failure. `own` is its latest report.
 bool awaits_culprit_on_any_node(const Group& group, const NodeReport& own);
 
+// The same for the failure of any rank, from the nodes' published reports.
+bool awaits_culprit_of(const Group& group, std::uint32_t rank);
+
 // Whether the group may not end before the nodes have agreed on its outcome.
 bool awaits_verdict(const Group& group);
 

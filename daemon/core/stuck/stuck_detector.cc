@@ -35,19 +35,10 @@ std::optional<Explanation> explain_for(const Group& group, const std::vector<Sti
 
 // Those of all nodes. None if any rank moves.
 std::vector<StillRanks> still_ranks(const Group& group) {
-  std::vector<StillRanks> all = group.run.sampling->standstill.ranks;
-  if (all.empty() || !group.roster()) return all;
-  if (group.peers->empty()) return {};
-  all.clear();
-  for (std::uint32_t node = 0; node < group.peers->size(); ++node) {
-    const NodeReport& report = group.peers->at(node).report;
-    const bool is_own = node == group.roster()->node_rank;
-    const auto& ranks = is_own ? group.run.sampling->standstill.ranks : report.still_ranks;
-    const bool is_current = is_own || report.attempt == group.run.attempt.number;
-    if (!is_current || (ranks.empty() && !report.is_done)) return {};
-    for (const StillRanks& some : ranks) merge(some, all);
-  }
-  return all;
+  const std::vector<StillRanks>& own = group.run.sampling->standstill.ranks;
+  if (own.empty() || !group.roster()) return own;
+  if (group.summary->attempt != group.run.attempt.number) return {};
+  return group.summary->still_ranks;
 }
 
 // The cause with which the group would fail.
