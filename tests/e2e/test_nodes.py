@@ -162,12 +162,15 @@ def test_an_outage_of_etcd_and_the_death_of_a_daemon_disturb_nothing(tether, nod
 
 
 def test_a_node_that_dies_after_its_work_is_not_missed_by_a_new_daemon(tether, nodes):
-    runs = nodes.run(*by_rank("", "", "true", others=f"{STARTED}; {gate()}"))
+    command = by_rank("", "", "true", others=f"{STARTED}; {gate()}")
+    nodes.join(2, *command)
+    wait_for(nodes.etcd.keys, "it to be the first, which does not lead")
+    runs = [nodes.join(node, *command) for node in range(2)]
     nodes.await_ranks(2)
     wait_for(lambda: nodes.status(2)["counts"]["succeeded"], "its work")
     wait_for(lambda: nodes.etcd.has_value(b"\xa7is_done\xc3"), "it to say so")
     nodes.kill(2)
-    wait_for(lambda: len(nodes.etcd.keys()) == 2, "its lease to end")
+    wait_for(lambda: sum("/node/" in key for key in nodes.etcd.keys()) == 2, "its lease to end")
     nodes.daemon(1).kill()
     nodes.status(1)
     tether.open_gate()
