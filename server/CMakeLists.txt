@@ -4,6 +4,9 @@ find_package(Boost 1.74 REQUIRED)
 tether_add_proto(tether_health_proto ROOT "${PROJECT_SOURCE_DIR}"
                  SERVICES server/transport/health.proto)
 
+tether_add_proto(tether_question_proto ROOT "${PROJECT_SOURCE_DIR}"
+                 FILES server/nodes/question.proto)
+
 add_executable(tetherd
                host_mark.cc main.cc options.cc service.cc service_manager.cc startup.cc
                access/access.cc
@@ -14,9 +17,12 @@ add_executable(tetherd
                rpc/daemon.cc rpc/events.cc rpc/groups.cc rpc/input.cc rpc/live_figures.cc
                rpc/locks.cc rpc/logs.cc rpc/members.cc rpc/queries.cc rpc/queues.cc rpc/resources.cc
                rpc/stacks.cc rpc/submission.cc
-               transport/listener.cc transport/transport.cc)
+               transport/listener.cc transport/transport.cc
+               nodes/answering.cc nodes/asking.cc nodes/group_view.cc nodes/log_view.cc
+               nodes/own_answer.cc nodes/routing.cc nodes/sample_view.cc)
 tether_prefer_static(reflection grpc++_reflection)
-target_link_libraries(tetherd PRIVATE tether_cluster tether_proto tether_health_proto ${reflection}
+target_link_libraries(tetherd PRIVATE tether_cluster tether_proto tether_health_proto
+                                      tether_question_proto tether_profile_lead ${reflection}
                                       tether_grpc_static Boost::headers)
 # Beast is slow to compile, and nothing else needs it.
 set_source_files_properties(metrics/metrics_server.cc PROPERTIES COMPILE_OPTIONS -O1)

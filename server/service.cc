@@ -93,6 +93,7 @@ void Service::serve() {
   lifetime_.emplace(supervisor_, std::move(life_), [this] {
     manager_.stopping();
     stop_listening();
+    loop_.post([this] { answering_.reset(); });
     transport_->shut_down([this] { loop_.stop(); });
   });
   pruner_.emplace(supervisor_);
@@ -108,6 +109,7 @@ void Service::serve() {
   end_hook_.start(*lifetime_);
   daemon_.emplace(
       Daemon{supervisor_, *lifetime_, *pruner_, *profiles_, access_, runtime::now().wall});
+  answering_.emplace(*daemon_);
   transport_.emplace(*daemon_, config_.request_size);
   daemon_->remote_address = transport_->remote_address();
   if (metrics_server_) daemon_->metrics_address = metrics_server_->address();

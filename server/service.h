@@ -7,6 +7,7 @@
 #include "server/hooks/stuck_hook.h"
 #include "server/metrics/metrics.h"
 #include "server/metrics/metrics_server.h"
+#include "server/nodes/answering.h"
 #include "server/options.h"
 #include "server/rpc/exchange.h"
 #include "server/service_manager.h"
@@ -56,6 +57,7 @@ class Service {
   Metrics metrics_;
   std::optional<MetricsServer> metrics_server_;
   std::optional<Daemon> daemon_;
+  std::optional<Answering> answering_;
   std::optional<Transport> transport_;
   std::optional<Listener> listener_;
   std::optional<runtime::HomeWatch> home_watch_;

@@ -65,6 +65,12 @@ std::string Target::wire_name() const {
 
 Group Target::group() const { return {connection_, id_}; }
 
+Target Target::on_all_nodes() const {
+  Target target = *this;
+  target.all_nodes_ = true;
+  return target;
+}
+
 void Target::interrupt(std::string_view reason, const InterruptOptions& options) const {
   auto request = about_target<v1::InterruptRequest>(wire_name());
   request.set_reason(common::to_utf8(reason));
@@ -93,6 +99,7 @@ void Target::signal(int number, const SignalOptions& options) const {
   auto request = about_target<v1::SignalRequest>(wire_name());
   request.set_signal(number);
   request.set_all_processes(options.all_processes);
+  request.set_all_nodes(all_nodes_);
   connection_->call(&Stub::Signal, request, {.repeatable = false});
 }
 
@@ -107,7 +114,7 @@ Group Target::restart(const RestartOptions& options) const {
 
 std::optional<GroupStatus> Target::read_logs(const LogOptions& options,
                                              const LogHandler& handler) const {
-  return detail::read_logs(*connection_, id_, wire_name(), options, handler);
+  return detail::read_logs(*connection_, id_, wire_name(), all_nodes_, options, handler);
 }
 
 bool Target::write_input(std::uint64_t offset, std::string_view data, std::stop_token stop) const {
@@ -137,17 +144,25 @@ void Target::resize_terminal(TerminalSize size) const {
 Group::Group(std::shared_ptr<Connection> connection, GroupId id)
     : Target(std::move(connection), id, "") {}
 
+Group Group::on_all_nodes() const {
+  Group whole = *this;
+  whole.all_nodes_ = true;
+  return whole;
+}
+
 Target Group::task(std::string_view name) const {
   if (name.empty()) {
     throw Error(ErrorCode::invalid_argument,
                 fmt::format("the name of a task in group {} is missing", id_));
   }
-  return {connection_, id_, detail::checked_text(name, "the task name")};
+  const Target target{connection_, id_, detail::checked_text(name, "the task name")};
+  return all_nodes_ ? target.on_all_nodes() : target;
 }
 
 GroupStatus Group::status() const {
-  return with_all_tasks(*connection_,
-                        connection_->call(&Stub::GetGroup, about_group<v1::GetGroupRequest>(id_)));
+  auto request = about_group<v1::GetGroupRequest>(id_);
+  request.set_all_nodes(all_nodes_);
+  return with_all_tasks(*connection_, connection_->call(&Stub::GetGroup, request));
 }
 
 GroupStatus Group::summary() const {

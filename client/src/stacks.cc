@@ -106,6 +106,7 @@ Profile detail::parse_profile(const std::string& json) {
 Profile Target::profile(Duration duration, std::stop_token stop) const {
   v1::TakeProfileRequest request;
   request.set_target(wire_name());
+  request.set_all_nodes(all_nodes_);
   *request.mutable_duration() = detail::to_wire(duration);
   const detail::CallOptions options{.blocking = true, .stop = std::move(stop)};
   return profile_from(connection_->call(&detail::Stub::TakeProfile, request, options).profile());
@@ -114,12 +115,14 @@ Profile Target::profile(Duration duration, std::stop_token stop) const {
 Stacks Target::stacks() const {
   v1::TakeStacksRequest request;
   request.set_target(wire_name());
+  request.set_all_nodes(all_nodes_);
   return stacks_from(connection_->call(&detail::Stub::TakeStacks, request).stacks());
 }
 
 std::vector<Stacks> Group::stored_stacks() const {
   v1::GetStacksRequest request;
   request.set_group(std::to_string(id_));
+  request.set_all_nodes(all_nodes_);
   const v1::GetStacksResponse response = connection_->call(&detail::Stub::GetStacks, request);
   std::vector<Stacks> stored;
   for (const v1::Stacks& stacks : response.stacks()) stored.push_back(stacks_from(stacks));

@@ -36,10 +36,11 @@ grpc::Status read_all(grpc::ClientReader<Response>& reader, grpc::ClientContext&
 
 class LogReader {
  public:
-  LogReader(Connection& connection, GroupId group, const std::string& target,
+  LogReader(Connection& connection, GroupId group, const std::string& target, bool all_nodes,
             const LogOptions& options, const LogHandler& handler)
       : connection_(connection), group_(group), options_(options), handler_(handler) {
     request_.set_target(target);
+    request_.set_all_nodes(all_nodes);
     request_.set_follow(options.follow);
     if (options.tail) request_.set_tail(*options.tail);
     if (options.stream) {
@@ -117,9 +118,9 @@ class LogReader {
 }  // namespace
 
 std::optional<GroupStatus> read_logs(Connection& connection, GroupId group,
-                                     const std::string& target, const LogOptions& options,
-                                     const LogHandler& handler) {
-  return LogReader{connection, group, target, options, handler}.read();
+                                     const std::string& target, bool all_nodes,
+                                     const LogOptions& options, const LogHandler& handler) {
+  return LogReader{connection, group, target, all_nodes, options, handler}.read();
 }
 
 void read_events(Connection& connection, std::optional<GroupId> group, const EventOptions& options,

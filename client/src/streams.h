@@ -12,8 +12,8 @@ class Connection;
 
 // `target` begins with `group`, in decimal.
 std::optional<GroupStatus> read_logs(Connection& connection, GroupId group,
-                                     const std::string& target, const LogOptions& options,
-                                     const LogHandler& handler);
+                                     const std::string& target, bool all_nodes,
+                                     const LogOptions& options, const LogHandler& handler);
 
 void read_events(Connection& connection, std::optional<GroupId> group, const EventOptions& options,
                  const EventHandler& handler);

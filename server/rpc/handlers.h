@@ -84,6 +84,8 @@ void serve(const Daemon& daemon, TakeStacksCall& call);
 void serve(const Daemon& daemon, GetStacksCall& call);
 using TakeProfileCall = Unary<v1::TakeProfileRequest, v1::TakeProfileResponse>;
 void serve(const Daemon& daemon, TakeProfileCall& call);
+// Throws core::Refusal if it is out of bounds.
+core::Duration profile_duration(const v1::TakeProfileRequest& request);
 
 // queues.cc
 using SetQueueCall = Unary<v1::SetQueueRequest, v1::SetQueueResponse>;

@@ -3,8 +3,11 @@
 
 #include <google/protobuf/util/json_util.h>
 
+#include <sstream>
+
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/core/rules/stack_comparison.h"
 #include "daemon/keeper/formats/log_reader.h"
 #include "server/convert/to_proto.h"
 #include "server/rpc/handlers.h"
@@ -34,6 +37,10 @@ v1::Stacks read_taking(const runtime::Layout& layout, core::GroupId group,
     stacks.add_notes("no stacks could be taken" +
                      (err.empty() ? "" : ": " + common::to_utf8(common::shorten(err, 500))));
   }
+  std::istringstream lines{err};
+  for (std::string line; std::getline(lines, line);) {
+    if (core::summary_in(line)) stacks.add_places(common::to_utf8(line));
+  }
   to_proto(taking.time, *stacks.mutable_time());
   stacks.set_reason(common::to_utf8(taking.reason));
   return stacks;
@@ -44,15 +51,6 @@ bool is_over(const core::Group& group, std::uint32_t job) {
   if (latest.attempt == job) return !latest.is_running();
   // Its tasks may have ended before its turn came.
   return latest.attempt > job || group.watch->waiting_requests.empty();
-}
-
-core::Duration profile_duration(const v1::TakeProfileRequest& request) {
-  if (!request.has_duration()) return common::kDefaultProfile;
-  const std::chrono::duration<double> wanted{static_cast<double>(request.duration().seconds()) +
-                                             request.duration().nanos() / 1e9};
-  if (wanted < common::kShortestProfile || wanted > common::kLongestProfile)
-    throw core::Refusal{core::Refusal::Code::invalid, common::kProfileLimits};
-  return std::chrono::round<core::Duration>(wanted);
 }
 
 // A profile can have megabytes, so this runs off the loop.
@@ -81,6 +79,15 @@ void answer_with_profile(const Daemon& daemon, TakeProfileCall& call, std::strin
 }
 
 }  // namespace
+
+core::Duration profile_duration(const v1::TakeProfileRequest& request) {
+  if (!request.has_duration()) return common::kDefaultProfile;
+  const std::chrono::duration<double> wanted{static_cast<double>(request.duration().seconds()) +
+                                             request.duration().nanos() / 1e9};
+  if (wanted < common::kShortestProfile || wanted > common::kLongestProfile)
+    throw core::Refusal{core::Refusal::Code::invalid, common::kProfileLimits};
+  return std::chrono::round<core::Duration>(wanted);
+}
 
 void serve(const Daemon& daemon, TakeStacksCall& call) {
   runtime::Supervisor& supervisor = daemon.supervisor;

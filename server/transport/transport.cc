@@ -14,6 +14,7 @@
 #include <thread>
 
 #include "common/text.h"
+#include "server/nodes/routing.h"
 #include "server/rpc/handlers.h"
 #include "server/transport/health.grpc.pb.h"
 #include "server/transport/rpc.h"
@@ -255,7 +256,8 @@ class Transport::Impl {
         rpc->caller = caller_of(rpc->context, daemon_.access);
         rpc->keep(daemon_.access.count_call(rpc->caller));
         rpc->keep(daemon_.lifetime.hold_busy());
-        serve(daemon_, static_cast<typename Rpc::Exchange&>(*rpc));
+        typename Rpc::Exchange& call = *rpc;
+        if (!route_to_nodes(daemon_, call)) serve(daemon_, call);
       })();
     });
     (service.*method)(&rpc->context, &rpc->request, &rpc->responder, queue_.get(), queue_.get(),

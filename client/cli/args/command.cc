@@ -24,6 +24,20 @@ const Client& Invocation::client(ClientOptions wanted) {
   return client_.emplace(std::move(wanted));
 }
 
+Group Invocation::whole_group() {
+  const Group group = client().group(operands[0]);
+  return has("this-node") ? group : group.on_all_nodes();
+}
+
+Target Invocation::whole_target() {
+  const Target target = client().target(operands[0]);
+  return has("this-node") ? target : target.on_all_nodes();
+}
+
+Option this_node_option() {
+  return {"this-node", 0, "", "Of a group on several nodes, only the ranks on this one"};
+}
+
 int Invocation::for_each_operand(const std::function<void(const std::string&)>& act) const {
   int exit_code = 0;
   for (const std::string& operand : operands) {

@@ -32,6 +32,10 @@ class Invocation : public Arguments {
   // The first call makes the client, with the daemon that the command line asks for.
   const Client& client(ClientOptions wanted = {});
 
+  // What the first operand names: on all its nodes, unless this_node_option() is given.
+  Group whole_group();
+  Target whole_target();
+
   // Calls `act` for each operand, going on past those that fail. Returns the exit code.
   int for_each_operand(const std::function<void(const std::string&)>& act) const;
 
@@ -43,6 +47,8 @@ class Invocation : public Arguments {
 };
 
 using Option = files::Flag;
+
+Option this_node_option();
 
 struct Operands {
   static constexpr std::size_t kMany = SIZE_MAX;

@@ -7,6 +7,8 @@
 #include <ctime>
 #include <span>
 
+#include <map>
+
 #include "client/cli/output/console.h"
 #include "common/ranks.h"
 #include "common/text.h"
@@ -67,6 +69,16 @@ void add_stuck_rows(Table& table, const GroupStatus& group) {
   table.add({"", "looks stuck", "since " + local_time(group.stuck->since)});
   table.add({"", "", group.stuck->summary});
   for (const std::string& sentence : group.stuck->evidence) table.add({"", "", sentence});
+}
+
+void add_node_rows(Table& table, const GroupStatus& group) {
+  constexpr std::size_t kMostHosts = 8;
+  std::map<std::string, std::vector<std::string>> hosts_by_error;
+  for (const NodeStatus& node : group.nodes) {
+    if (!node.error.empty()) hosts_by_error[node.error].push_back(node.host);
+  }
+  for (const auto& [error, hosts] : hosts_by_error)
+    table.add({"", "missing", name_list(hosts, kMostHosts) + ": " + error});
 }
 
 std::string counts_line(const TaskCounts& counts) {

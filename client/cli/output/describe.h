@@ -36,6 +36,9 @@ std::string cause_line(const Cause& cause);
 // Says since when the group looks stuck, and where. Nothing if it does not.
 void add_stuck_rows(Table& table, const GroupStatus& group);
 
+// Names the nodes whose tasks are missing from `group`, and says why.
+void add_node_rows(Table& table, const GroupStatus& group);
+
 // "2 succeeded, 1 failed".
 std::string counts_line(const TaskCounts& counts);
 

@@ -92,6 +92,7 @@ Json task_object(const TaskStatus& task) {
           {"last_error", or_null(task.last_error)},
           {"rss_bytes", or_null(task.rss_bytes)},
           {"last_line", or_null(task.last_line)},
+          {"host", or_null(task.host)},
           {"earlier_attempts", attempts_array(task.earlier_attempts)}};
 }
 
@@ -181,6 +182,14 @@ Json group_object(const GroupStatus& group) {
                        {"name", member.name},
                        {"pid", member.pid},
                        {"task", or_null(member.task)}});
+  }
+  Json& nodes = object["nodes"] = Json::array();
+  for (const NodeStatus& node : group.nodes) {
+    nodes.push_back({{"host", node.host},
+                     {"first_rank", node.first_rank},
+                     {"ranks", node.ranks},
+                     {"state", node.state ? Json(to_string(*node.state)) : Json()},
+                     {"error", or_null(node.error)}});
   }
   return object;
 }

@@ -43,6 +43,11 @@ class Target {
  public:
   Group group() const;
 
+  // The same target, with the ranks of all nodes if its group runs on several. This holds for
+  // signal(), read_logs(), stacks() and profile(), and for a group's status(), stored_stacks() and
+  // task(). They wait 10 s for a node that does not answer, and then name it.
+  Target on_all_nodes() const;
+
   // Begins to stop it; wait() tells when it is gone. Fine on what has already ended. The reason
   // becomes the message of the cause.
   void interrupt(std::string_view reason = {}, const InterruptOptions& options = {}) const;
@@ -94,11 +99,14 @@ class Target {
   std::shared_ptr<detail::Connection> connection_;
   GroupId id_;
   std::string task_;
+  bool all_nodes_ = false;
 };
 
 class Group : public Target {
  public:
   GroupId id() const { return id_; }
+
+  Group on_all_nodes() const;
 
   // The task of that name, or all replicas: "rank.2", "rank". Its first use checks that it exists.
   Target task(std::string_view name) const;

@@ -131,6 +131,16 @@ struct TaskStatus {
   std::optional<std::uint64_t> rss_bytes{};
   std::string last_line{};
   unsigned same_failures = 0;  // How many attempts in a row have ended with `failure`'s error.
+  std::string host{};          // With GroupStatus::nodes: the one that it runs on.
+};
+
+// One of the machines that a group runs on.
+struct NodeStatus {
+  std::string host{};
+  unsigned first_rank = 0;
+  unsigned ranks = 0;
+  std::optional<GroupState> state{};  // Of the group there.
+  std::string error{};                // Why its tasks are missing. Empty if they are not.
 };
 
 // Something that is cleaned up when its group ends.
@@ -199,6 +209,7 @@ struct GroupStatus {
   // What the cause does not tell, a sentence each: how many attempts failed alike, and which tasks
   // crashed while they were stopping.
   std::vector<std::string> notes{};
+  std::vector<NodeStatus> nodes{};  // By node rank. Only from a group that is on_all_nodes().
 };
 
 // Something that happened.

@@ -114,7 +114,8 @@ TaskStatus from_wire(const v1::Task& task) {
           .last_error = task.last_error(),
           .rss_bytes = if_set(task.has_rss_bytes(), task.rss_bytes()),
           .last_line = task.last_line(),
-          .same_failures = task.same_failures()};
+          .same_failures = task.same_failures(),
+          .host = task.host()};
 }
 
 GroupStatus summary_from_wire(const v1::Group& group) {
@@ -157,6 +158,12 @@ GroupStatus from_wire(const v1::Group& group) {
   }
   for (const v1::Member& member : group.members()) {
     status.members.push_back({member.id(), member.name(), member.pid(), member.task()});
+  }
+  for (const v1::Node& node : group.nodes()) {
+    status.nodes.push_back(
+        {node.host(), node.first_rank(), node.ranks(),
+         if_set(node.error().empty(), enum_from_wire<GroupState>(node.state(), v1::GroupState_MAX)),
+         node.error()});
   }
   return status;
 }

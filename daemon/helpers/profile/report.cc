@@ -121,6 +121,10 @@ std::string to_json(const std::vector<Rank>& ranks, const Verdict& verdict,
                    {"starved", rounded(starved_share(rank))},
                    {"places", places_json(rank, table)},
                    {"stacks", stacks_json(rank, kMostStacks / ranks.size(), table, frames)}});
+    if (const std::optional<Shares> shares = shares_by_stretch(rank)) {
+      object["waitingByStretch"] = shares->waiting;
+      object["ownWorkByStretch"] = shares->own_work;
+    }
     profile["ranks"].push_back(std::move(object));
   }
   profile["frames"] = std::move(frames.list);
@@ -130,6 +134,7 @@ std::string to_json(const std::vector<Rank>& ranks, const Verdict& verdict,
     profile["straggler"]["summary"] = common::to_utf8(slow->summary);
   }
   for (const std::string& note : verdict.notes) profile["notes"].push_back(common::to_utf8(note));
+  if (verdict.comparison_notes > 0) profile["comparisonNotes"] = verdict.comparison_notes;
   return profile.dump();
 }
 

@@ -1,49 +1,13 @@
 #include "daemon/helpers/profile/straggler.h"
 
-#include <fmt/format.h>
-
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <numeric>
 
 #include "daemon/helpers/profile/waiting.h"
 
 namespace tether::profile {
 namespace {
 
-// Samples that are close in time are alike, so the noise is estimated from the spread among this
-// many stretches of time, and not from the number of samples.
-constexpr std::size_t kStretches = 20;
 constexpr std::size_t kFewestSamples = kStretches;
-
-// The others must wait for this much more of the time than a straggler does,
-constexpr double kLeastLead = 0.10;
-// and for this much more once so many standard errors are taken off.
-constexpr double kLeastSureLead = 0.05;
-constexpr double kErrors = 3;
-// Leaving out the time without a CPU, they must also need this much less time for their work.
-constexpr double kLeastExtraWork = 0.15;
-
-using Series = std::array<double, kStretches>;
-
-double mean_of(const Series& series) {
-  return std::accumulate(series.begin(), series.end(), 0.0) / kStretches;
-}
-
-struct Difference {
-  double mean = 0;
-  double at_least = 0;  // With the margin for noise taken off.
-};
-
-Difference difference(const Series& a, const Series& b) {
-  Series each{};
-  std::ranges::transform(a, b, each.begin(), std::minus<>{});
-  const double mean = mean_of(each);
-  double squares = 0;
-  for (const double value : each) squares += (value - mean) * (value - mean);
-  return {mean, mean - kErrors * std::sqrt(squares / (kStretches - 1) / kStretches)};
-}
 
 bool runs_own_work(const Sample& sample) { return !sample.is_waiting && sample.state == 'R'; }
 
@@ -71,15 +35,8 @@ Span span_of(const Rank& rank) {
   return {rank.samples.front().tick, rank.samples.back().tick + rank.samples.back().ticks};
 }
 
-// A rank's shares in each stretch of the time that its family has in common.
-struct Shares {
-  const Rank* rank = nullptr;
-  Series waiting{};
-  Series own_work{};  // Working, less the time without a CPU.
-};
-
 Shares shares_of(const Rank& rank, Span span) {
-  Shares shares{&rank};
+  Shares shares{.name = rank.name, .starved = starved_share(rank)};
   Series ticks{};
   const double ratio = cpu_ratio(rank);
   for (const Sample& sample : rank.samples) {
@@ -99,9 +56,9 @@ Shares shares_of(const Rank& rank, Span span) {
   return shares;
 }
 
-// The one that waits least comes first. A rank that was there for only a short while is left out.
-// Empty if there are too few samples.
-std::vector<Shares> comparable_shares(Family family) {
+// In the time that the family has in common. A rank that was there for only a short while is taken
+// out of the family. Empty if there are too few samples.
+std::vector<Shares> comparable_shares(Family& family) {
   std::uint32_t longest = 0;
   for (const Rank* rank : family) longest = std::max(longest, span_of(*rank).size());
   std::erase_if(family, [&](const Rank* rank) {
@@ -114,8 +71,10 @@ std::vector<Shares> comparable_shares(Family family) {
   }
   if (family.size() < 2 || common.size() < kStretches) return {};
   std::vector<Shares> all;
-  for (const Rank* rank : family) all.push_back(shares_of(*rank, common));
-  std::ranges::stable_sort(all, {}, [](const Shares& shares) { return mean_of(shares.waiting); });
+  for (const Rank* rank : family) {
+    all.push_back(shares_of(*rank, common));
+    all.back().index = all.size() - 1;
+  }
   return all;
 }
 
@@ -142,52 +101,24 @@ Straggler with_extra_place(const Rank& slow, const Rank& usual, const StackTable
   return {.rank = &slow, .summary = most->first, .sample = most->second.commonest};
 }
 
-// Whether the rank's lead comes from its work, and not from a lack of CPUs.
-bool has_more_work(const Shares& slow, const Shares& usual, double lead) {
-  const Difference extra = difference(slow.own_work, usual.own_work);
-  // This is what the extra work would come to if it explained all of the lead.
-  const double expected = lead / (1 - mean_of(slow.waiting));
-  return extra.at_least > 0 &&
-         extra.mean >= mean_of(slow.own_work) * std::max(kLeastExtraWork, expected / 2);
-}
-
-void judge_family(const Family& family, const StackTable& table, Verdict& verdict) {
-  const std::vector<Shares> all = comparable_shares(family);
-  if (all.empty()) {
-    verdict.notes.emplace_back(
-        "There are too few samples to compare the ranks. Sample for longer.");
-    return;
-  }
-  if (mean_of(all.back().waiting) == 0) verdict.notes.emplace_back("No rank waited for another.");
-  // The ranks that wait less than the middle one are compared with it.
-  const std::size_t middle = all.size() / 2;
-  const Shares& usual = all[middle];
-  for (const Shares& slow : std::span{all}.first(middle)) {
-    const Difference lead = difference(usual.waiting, slow.waiting);
-    const std::string& name = slow.rank->name;
-    if (lead.mean < kLeastLead) return;
-    if (lead.at_least < kLeastSureLead) {
-      verdict.notes.push_back(
-          fmt::format("{} waits less than the others, but that may be chance. Sample for longer "
-                      "to tell.",
-                      name));
-    } else if (!has_more_work(slow, usual, lead.mean)) {
-      verdict.notes.push_back(fmt::format(
-          "{} waits less than the others, but has no more work: it had no CPU for {:.0f} % of the "
-          "time.",
-          name, 100 * starved_share(*slow.rank)));
-    } else if (verdict.straggler) {
-      verdict.notes.push_back(
-          fmt::format("{} is slow too, by {:.0f} % of the time: {}", name, 100 * lead.mean,
-                      with_extra_place(*slow.rank, *usual.rank, table).summary));
+void judge_family(Family family, const StackTable& table, Verdict& verdict) {
+  for (const Lead& lead : find_leads(comparable_shares(family), verdict.notes)) {
+    Straggler slow = with_extra_place(*family[lead.slow], *family[lead.usual], table);
+    slow.share = lead.share;
+    if (verdict.straggler) {
+      verdict.notes.push_back(also_slow_note(slow.rank->name, lead, slow.summary));
     } else {
-      verdict.straggler = with_extra_place(*slow.rank, *usual.rank, table);
-      verdict.straggler->share = lead.mean;
+      verdict.straggler = std::move(slow);
     }
   }
 }
 
 }  // namespace
+
+std::optional<Shares> shares_by_stretch(const Rank& rank) {
+  if (rank.samples.size() < kFewestSamples) return std::nullopt;
+  return shares_of(rank, span_of(rank));
+}
 
 double starved_share(const Rank& rank) {
   return share_of(rank, runs_own_work) * (1 - cpu_ratio(rank));
@@ -202,6 +133,7 @@ Verdict judge(std::vector<Rank>& ranks, const StackTable& table) {
   for (const Family& family : families) {
     if (family.size() > 1) judge_family(family, table, verdict);
   }
+  verdict.comparison_notes = verdict.notes.size();
   return verdict;
 }
 

@@ -5,7 +5,7 @@ namespace {
 
 int send_signal(Invocation& invocation) {
   const int number = files::signal_from(invocation.operands[1]);
-  const Target target = invocation.client().target(invocation.operands[0]);
+  const Target target = invocation.whole_target();
   target.signal(number, {.all_processes = invocation.has("all")});
   invocation.confirm(target.group());
   return 0;
@@ -18,7 +18,8 @@ Command signal_command() {
           .summary = "Send a signal to running tasks",
           .details = "TARGET is GROUP or GROUP/TASK. SIG is a name or a number: USR1, SIGUSR1, 10.",
           .operands = {"TARGET SIG", 2, 2},
-          .options = {{"all", 'a', "", "To every process of each task, not just the first"}},
+          .options = {{"all", 'a', "", "To every process of each task, not just the first"},
+                      this_node_option()},
           .examples = {{"tether signal train/rank.0 USR1", "Ask one rank for a checkpoint"}},
           .run = send_signal};
 }

@@ -3,6 +3,7 @@
 #include "client/cli/output/describe.h"
 #include "client/cli/output/json.h"
 #include "client/cli/output/line_shaper.h"
+#include "common/text.h"
 
 namespace tether::cli {
 namespace {
@@ -29,7 +30,8 @@ int logs(Invocation& invocation) {
   LineShaper shaper{std::move(shape),
                     [](OutputStream stream, std::string_view data) { print(data, stream); },
                     [](const LogChunk& chunk) { say(dropped_line(chunk)); }};
-  invocation.client().target(invocation.operands[0]).read_logs(options, [&](const LogBatch& batch) {
+  invocation.whole_target().read_logs(options, [&](const LogBatch& batch) {
+    for (const std::string& notice : batch.notices) say(common::printable(notice));
     shaper.feed(batch);
   });
   shaper.finish();
@@ -49,7 +51,8 @@ Command logs_command() {
                       {"stderr", 0, "", "Only what went to stderr"},
                       {"timestamps", 0, "", "Begin each line with its time, in UTC"},
                       {"attempt", 0, "N", "Only this attempt"},
-                      {"raw", 0, "", "Leave out the task names"}},
+                      {"raw", 0, "", "Leave out the task names"},
+                      this_node_option()},
           .examples = {{"tether logs -f --tail 20 train", "Watch a group"},
                        {"tether logs train/rank.2 --stderr", "Read one task's errors"}},
           .run = logs};

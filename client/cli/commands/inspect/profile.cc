@@ -48,9 +48,8 @@ int profile(Invocation& invocation) {
 
   if (::isatty(STDERR_FILENO) == 1)
     show_transient(fmt::format("Sampling for {}…", common::format_duration(duration)));
-  const Profile taken = pids.empty()
-                            ? invocation.client().target(invocation.operands[0]).profile(duration)
-                            : profile_of(pids, duration);
+  const Profile taken =
+      pids.empty() ? invocation.whole_target().profile(duration) : profile_of(pids, duration);
   if (::isatty(STDERR_FILENO) == 1) show_transient("");
   if (taken.ranks.empty()) throw std::runtime_error{"the processes ended before the first sample"};
   print(invocation.json() ? profile_json(taken) : profile_text(taken, stdout_width()));
@@ -71,7 +70,8 @@ Command profile_command() {
       .operands = {"TARGET", 0, Operands::kMany},
       .options = {{"for", 0, "D", "Sample for this long, from 100ms to 1h (default 10s)"},
                   {"output", 'o', "FILE", "Also write an HTML page, with flame graphs"},
-                  pid_option()},
+                  pid_option(),
+                  this_node_option()},
       .examples = {{"tether profile train", "See which rank is slow, and where"},
                    {"tether profile train --for 1m --output train.html", "Get flame graphs"},
                    {"tether profile --pid 4242", "Profile the ranks of a torchrun or an mpirun"}},

@@ -11,7 +11,7 @@ namespace tether::cli {
 namespace {
 
 int show_stored(Invocation& invocation) {
-  const Group group = invocation.client().group(invocation.operands[0]);
+  const Group group = invocation.whole_group();
   const std::vector<Stacks> stored = group.stored_stacks();
   if (invocation.json()) {
     print(stacks_json(stored));
@@ -34,8 +34,7 @@ int stacks(Invocation& invocation) {
   if (invocation.has("stored") && !pids.empty())
     throw UsageError{"--stored needs a group: no stacks are stored for --pid"};
   if (invocation.has("stored")) return show_stored(invocation);
-  const Stacks taken =
-      pids.empty() ? invocation.client().target(invocation.operands[0]).stacks() : stacks_of(pids);
+  const Stacks taken = pids.empty() ? invocation.whole_target().stacks() : stacks_of(pids);
   print(invocation.json() ? stacks_json(taken) : stacks_in_full(taken, invocation.has("full")));
   return 0;
 }
@@ -53,7 +52,8 @@ Command stacks_command() {
       .operands = {"TARGET", 0, Operands::kMany},
       .options = {{"stored", 0, "", "Show those taken at the group's stalls and timeouts"},
                   {"full", 0, "", "Show all native frames of threads that run Python"},
-                  pid_option()},
+                  pid_option(),
+                  this_node_option()},
       .examples = {{"tether stacks train", "Find the rank that the others wait for"},
                    {"tether stacks train --stored", "See where it was when it stalled"},
                    {"tether stacks --pid 4242", "Compare the ranks of a torchrun or an mpirun"}},

@@ -92,6 +92,7 @@ std::string group_details(const GroupStatus& group) {
     for (const std::string& evidence : group.cause->evidence) table.add({"", "", evidence});
   }
   add_stuck_rows(table, group);
+  add_node_rows(table, group);
   for (const std::string& note : group.notes) table.add({"", "note", note});
   table.add({"", "tasks", counts_line(group.counts)});
   for (const MemberStatus& member : group.members) {
@@ -135,18 +136,22 @@ std::string cpu_time(std::optional<double> seconds) {
 
 std::string tasks_table(const std::vector<TaskStatus>& tasks) {
   Table table;
-  table.add({"TASK", "STATE", "PID", "EXIT", "TIME", "SILENT", "CPU", "MEMORY", "NOTE"});
+  const auto add = [&](std::vector<std::string> row, const std::string& node) {
+    if (!tasks.empty() && !tasks[0].host.empty()) row.insert(row.begin() + 1, node);
+    table.add(std::move(row));
+  };
+  add({"TASK", "STATE", "PID", "EXIT", "TIME", "SILENT", "CPU", "MEMORY", "NOTE"}, "NODE");
   for (const TaskStatus& task : tasks) {
     const bool end_unknown = task.state == TaskState::lost && !task.ended_at;
-    table.add(
-        {task.name, std::string{to_string(task.state)}, number_or_dash(task.pid),
+    add({task.name, std::string{to_string(task.state)}, number_or_dash(task.pid),
          task.signal ? common::signal_name(*task.signal) : number_or_dash(task.exit_code),
          end_unknown ? "-" : run_time(task.started_at, task.ended_at),
          task.silent_for
              ? common::format_duration(std::chrono::floor<std::chrono::seconds>(*task.silent_for))
              : "-",
          cpu_time(task.cpu_seconds),
-         task.peak_rss_bytes ? common::format_size(*task.peak_rss_bytes) : "-", task_note(task)});
+         task.peak_rss_bytes ? common::format_size(*task.peak_rss_bytes) : "-", task_note(task)},
+        task.host);
   }
   return table.render(stdout_width());
 }
@@ -173,7 +178,7 @@ int status(Invocation& invocation) {
         invocation.has("all") ? client.list() : live_and_recent(client);
     print(invocation.json() ? groups_json(groups) : groups_table(groups));
   } else {
-    const GroupStatus group = client.group(invocation.operands[0]).status();
+    const GroupStatus group = invocation.whole_group().status();
     print(invocation.json() ? group_json(group) : group_page(group));
   }
   return 0;
@@ -182,15 +187,15 @@ int status(Invocation& invocation) {
 }  // namespace
 
 Command status_command() {
-  return {
-      .name = "status",
-      .summary = "Show the live and recent groups, or one group's tasks",
-      .operands = {"[GROUP]", 0, 1},
-      .options = {{"all", 'a', "",
-                   fmt::format("List all ended groups, not just the latest {}", kRecentGroups)}},
-      .examples = {{"tether status", "See what runs"},
-                   {"tether status train --json | jq .cause", "See why a group ended"}},
-      .run = status};
+  return {.name = "status",
+          .summary = "Show the live and recent groups, or one group's tasks",
+          .operands = {"[GROUP]", 0, 1},
+          .options = {{"all", 'a', "",
+                       fmt::format("List all ended groups, not just the latest {}", kRecentGroups)},
+                      this_node_option()},
+          .examples = {{"tether status", "See what runs"},
+                       {"tether status train --json | jq .cause", "See why a group ended"}},
+          .run = status};
 }
 
 }  // namespace tether::cli

@@ -80,6 +80,7 @@ std::string cause_table(const GroupStatus& group) {
   for (const std::string& note : group.notes) table.add({"", "note", note});
   if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
   add_stuck_rows(table, group);
+  add_node_rows(table, group);
   add_other_tasks(table, group);
 
   std::vector<std::string> rows;
@@ -112,6 +113,18 @@ std::string section(const std::string& title, const std::string& body) {
   return body.empty() ? "" : fmt::format("\n{}\n{}", common::printable(title), body);
 }
 
+std::string last_lines_section(const Group& group, const GroupStatus& status,
+                               const std::vector<Event>& events) {
+  try {
+    const LastLines last = last_lines_of(group, *status.cause, events);
+    return section("Last lines of " + last.whose, indented(last.lines));
+  } catch (const Error& error) {
+    // The culprit's node may have ended the group since it gave its status.
+    if (status.nodes.empty()) throw;
+    return section("Last lines of " + status.cause->task, indented({error.what()}));
+  }
+}
+
 std::string page(const Group& group, const GroupStatus& status, const std::vector<Stacks>& stacks) {
   std::vector<Event> events;
   group.read_events({}, [&](const EventBatch& batch) {
@@ -120,8 +133,7 @@ std::string page(const Group& group, const GroupStatus& status, const std::vecto
   std::string text = headline(status) + cause_table(status);
   // A member from outside may be the cause, and has no log.
   if (status.cause && std::ranges::count(status.tasks, status.cause->task, &TaskStatus::name) > 0) {
-    const LastLines last = last_lines_of(group, *status.cause, events);
-    text += section("Last lines of " + last.whose, indented(last.lines));
+    text += last_lines_section(group, status, events);
   }
   if (!stacks.empty()) {
     text += section(fmt::format("Stacks at {} (in full: tether stacks {} --stored)",
@@ -175,7 +187,7 @@ int why(Invocation& invocation) {
     throw UsageError(common::in_quotes(invocation.operands[1]) +
                      " is one argument too many for why; to read files, add --logs");
   }
-  const Group group = invocation.client().group(invocation.operands[0]);
+  const Group group = invocation.whole_group();
   const GroupStatus status = group.status();
   const std::vector<Stacks> stacks =
       status.stored_stacks > 0 ? group.stored_stacks() : std::vector<Stacks>{};
@@ -194,7 +206,8 @@ Command why_command() {
           "taken at a stall or timeout, and a timeline. With --logs, it reads the output of a job "
           "that tether never ran, and needs no daemon.",
       .operands = {"GROUP | --logs FILE...", 1, Operands::kMany},
-      .options = {{"logs", 0, "", "Read files, folders with a file for each rank, or - for stdin"}},
+      .options = {{"logs", 0, "", "Read files, folders with a file for each rank, or - for stdin"},
+                  this_node_option()},
       .examples = {{"tether why train", "Find the rank that started it"},
                    {"tether why 7 --json | jq -r .cause.task", "Get only its name"},
                    {"tether why --logs slurm-4242.out", "Explain last night's failure"}},
