@@ -357,6 +357,7 @@ void keys_of(Is<core::Verdict> auto& row, auto key) {
   key("restarts", row.restarts);
   key("next", row.next);
   key("restart_count", row.restart_count);
+  key("awaits_cleanups", row.awaits_cleanups);
 }
 
 void keys_of(Is<core::TaskEvidence> auto& row, auto key) {
@@ -383,6 +384,9 @@ void keys_of(Is<core::NodeReport> auto& row, auto key) {
   key("sightings", row.stacks);
   key("quiet_ranks", row.quiet_ranks);
   key("hosts_etcd", row.hosts_etcd);
+  key("has_cleanups", row.has_cleanups);
+  key("has_cleaned_up", row.has_cleaned_up);
+  key("cleanup_failures", row.cleanup_failures);
 }
 
 void keys_of(Is<core::Node> auto& row, auto key) {
@@ -432,6 +436,7 @@ void keys_of(Is<core::Announcement> auto& row, auto key) {
 template <typename Attempt>
 void keys_of(const NodeFields<Attempt>& row, auto key) {
   key("interruption", row.attempt.interruption);
+  key("cleanup_failures", row.attempt.cleanup_failures);
   open(row.attempt.nodes, [&](auto& nodes) {
     key("master_port", nodes.master_port);
     key("troubled_at", nodes.troubled_at);

@@ -21,6 +21,46 @@ TEST_F(TwoNodes, AFailureOnOneStopsTheOtherAndIsTheCauseOnBoth) {
                           "b: group 1 failed: rank.1 on b: exited with code 3"});
 }
 
+const GroupSpec kUnmounts{
+    .cleanups = {{.name = "mount", .kind = ResourceKind::command, .command = {"unmount"}}}};
+
+TEST_F(TwoNodes, ACleanUpThatFailsOnOneFailsTheGroupOnBoth) {
+  arrives(a, {}, kUnmounts);
+  arrives(b);
+  a.exits("rank.0").then({});
+  b.exits("rank.1").then({"a: launch clean-up of mount"});
+  a.exits("clean-up of mount", 3);
+  for (Machine* machine : {&a, &b}) {
+    EXPECT_EQ(machine->stored(1).run.state, GroupState::failed);
+    EXPECT_EQ(describe(*machine->stored(1).run.attempt.cause),
+              R"(a: the clean-up of "mount" failed: exited with code 3)");
+  }
+}
+
+TEST_F(TwoNodes, ACleanUpThatFailsAfterAFailureIsEvidenceOnBoth) {
+  both_arrive(kUnmounts);
+  b.exits("rank.1", 3);
+  a.stops("rank.0");
+  a.exits("clean-up of mount", 4).then({});
+  b.exits("clean-up of mount");
+  for (Machine* machine : {&a, &b}) {
+    const Cause cause = *machine->stored(1).run.attempt.cause;
+    EXPECT_EQ(cause.task, "rank.1");
+    EXPECT_EQ(cause.evidence,
+              std::vector<std::string>{
+                  R"(afterwards: a: the clean-up of "mount" failed: exited with code 4)"});
+  }
+}
+
+TEST_F(TwoNodes, OneThatIsLostDuringItsCleanUpIsNotWaitedFor) {
+  both_arrive(kUnmounts);
+  a.exits("rank.0");
+  b.exits("rank.1");
+  a.exits("clean-up of mount").then({});
+  loses_etcd(b);
+  lease_ends(b).then({"a: group 1 succeeded"});
+}
+
 TEST_F(TwoNodes, RestartTogether) {
   both_arrive({.max_restarts = 1});
   b.exits("rank.1", 3);

@@ -170,7 +170,7 @@ def test_a_node_that_dies_after_its_work_is_not_missed_by_a_new_daemon(tether, n
     wait_for(lambda: nodes.status(2)["counts"]["succeeded"], "its work")
     wait_for(lambda: nodes.etcd.has_value(b"\xa7is_done\xc3"), "it to say so")
     nodes.kill(2)
-    wait_for(lambda: sum("/node/" in key for key in nodes.etcd.keys()) == 2, "its lease to end")
+    wait_for(lambda: " ".join(nodes.etcd.keys()).count("/node/") == 2, "its lease to end")
     nodes.daemon(1).kill()
     nodes.status(1)
     tether.open_gate()

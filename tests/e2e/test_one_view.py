@@ -5,10 +5,10 @@ import json
 import signal
 
 import pytest
-from test_nodes import Nodes
 
 from support import ROOT, gate, need_tool, py, sh, wait_for
 from support.network import Network
+from support.nodes import Nodes
 
 STARTED = "echo $$ > started.$RANK"
 IDLE = f"{STARTED}; exec sleep 1000"
@@ -200,6 +200,14 @@ def test_a_clean_up_that_has_failed_on_another_node_is_a_note(view):
     view.begin("--", *sh(f"if [ $RANK = 1 ]; then {release}; fi; {IDLE}"))
     (note,) = view.whole(0)["notes"]
     assert note.startswith("node1 (rank 1): the clean-up of mount failed: ")
+
+
+def test_a_clean_up_that_fails_at_the_end_fails_every_node(view):
+    view.begin("--", *sh("[ $RANK != 1 ] || tether resource add --name mount -- false"), ranks=0)
+    cause = view.verdict(view.runs, 1)
+    assert (cause["kind"], cause["host"]) == ("cleanup", "node1")
+    for run in view.runs:
+        assert 'node1: the clean-up of "mount" failed' in run.finish(1).err
 
 
 def test_stored_stacks_of_all_nodes_are_merged(view):

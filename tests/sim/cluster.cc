@@ -75,6 +75,9 @@ class ClusterSimulation {
     node.site.machine.number = nodes_.size() - 1;
     node.site.machine.etcd = &etcd_;
     spec.rendezvous->host = "host" + std::to_string(nodes_.size());
+    if (chance_.one_in(3))
+      spec.cleanups = {
+          {.name = "mount", .kind = core::ResourceKind::command, .command = {"unmount"}}};
     const core::Submit request{.spec = std::move(spec),
                                .tasks = {{.name = "rank",
                                           .command = {"work"},
@@ -212,8 +215,13 @@ class ClusterSimulation {
     for (const auto& [run, groups] : runs) check_run(groups, is_calm);
   }
 
+  static bool cleaned_up_well(const core::Group& group) {
+    return std::ranges::none_of(group.resources->all, [](const auto& entry) {
+      return entry.second.is_declared && entry.second.state == core::ResourceState::failed;
+    });
+  }
+
   void check_run(const std::vector<core::Group>& groups, bool must_agree) {
-    // A clean-up that fails after the verdict fails the group on its own node alone.
     const auto summary = [](const core::Group& group) {
       const core::Verdict& verdict = group.run.attempt.nodes->verdict.value();
       return std::pair{verdict.attempt, verdict.cause ? describe(*verdict.cause) : ""};
@@ -232,6 +240,10 @@ class ClusterSimulation {
       const std::size_t size = group.roster()->nodes.size();
       require(size >= group.spec.rendezvous->fewest_nodes() && size <= group.spec.rendezvous->nodes,
               "a roster has from the fewest to the most nodes", group);
+      require(!must_agree || cause || std::ranges::all_of(groups, cleaned_up_well),
+              "a clean-up that fails is reported on all nodes", group);
+      if (cause && cause->kind == core::CauseKind::cleanup && groups.size() > 1)
+        world_.count("failed clean-up on one of several nodes");
       if (cause && cause->kind == core::CauseKind::lost) world_.count("lost node");
       if (group.run.attempt.number > 1 + group.run.restarts.earlier.size() ||
           (group.run.attempt.number > 1 && group.tasks[0].earlier.empty() && !cause))

@@ -10,6 +10,8 @@
 namespace tether::core {
 namespace {
 
+constexpr std::size_t kMostSharedCleanups = 3;
+
 // If the first task to fail looks like a victim, the stop waits a while for the culprit to show
 // itself. Any later failure that is no victim's ends that wait.
 void begin_or_end_settling(State& state, Group& group, TaskIndex task) {
@@ -153,6 +155,8 @@ void on_reported(State& state, Group& group, TaskIndex task, const Reported& rep
 
 void fail_cleanup(State& state, Group& group, const std::string& message) {
   state.context.log(group, "resource_failed", message);
+  std::vector<std::string>& to_share = group.run.attempt.cleanup_failures;
+  if (group.spec.rendezvous && to_share.size() < kMostSharedCleanups) to_share.push_back(message);
   set_fallback_cause(state, group, {.kind = CauseKind::cleanup, .message = message});
 }
 

@@ -97,6 +97,7 @@ void close_group(State& state, Group& group) {
   const bool restarts = will_restart(group);
   if (!state.resources.release_all(group, restarts)) return;
   if (restarts) return restart_group(state, group);
+  if (awaits_cleanups(group)) return;
   if (!run.outcome) {
     note_attempts(group);
     run.outcome = outcome_of(run.attempt);

@@ -10,7 +10,6 @@
 namespace tether::core {
 namespace {
 
-constexpr std::size_t kMostEvidence = 20;
 constexpr const char* kForRestart = "for a restart, on request";
 
 void skip_pending(State& state, Group& group) {

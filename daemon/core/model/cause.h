@@ -58,6 +58,8 @@ int exit_code_for(const Cause& cause);
 
 // Begins a line of evidence about something that went wrong after the cause.
 inline constexpr std::string_view kAfterwards = "afterwards: ";
+// No line that begins so is added to a cause that has this many.
+inline constexpr std::size_t kMostEvidence = 20;
 
 // Follows the name of a task that missed a deadline only because it waited for another.
 inline constexpr std::string_view kLateButAlike =

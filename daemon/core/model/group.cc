@@ -38,7 +38,10 @@ std::optional<int> GroupRun::exit_code() const {
 std::string GroupRun::waiting_for() const {
   if (state != GroupState::queued) {
     if (attempt.nodes->short_since && !attempt.nodes->verdict) return "another node to join";
-    const bool is_undecided = node->id != NodeId{} && !attempt.nodes->verdict && !outcome;
+    const std::optional<Verdict>& verdict = attempt.nodes->verdict;
+    if (verdict && verdict->awaits_cleanups && !verdict->restarts && !outcome)
+      return "the clean-ups of all nodes";
+    const bool is_undecided = node->id != NodeId{} && !verdict && !outcome;
     return is_undecided && counts.running == 0 ? "its other nodes" : "";
   }
   if (!placement->awaited.empty()) {

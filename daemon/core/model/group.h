@@ -78,7 +78,8 @@ struct GroupAttempt {
   StopDeadline stop_deadline;
   std::optional<Time> outsiders_until;  // Members from outside are waited for until then.
   bool restart_asked = false;
-  std::string interruption;        // On several nodes: the reason of an interrupt on this one.
+  std::string interruption;  // On several nodes: the reason of an interrupt on this one.
+  std::vector<std::string> cleanup_failures;  // On several nodes: the first few on this one.
   std::vector<std::string> notes;  // What users should know, and the cause does not tell.
 
   Owned<Watchdog, Watch> watch;

@@ -45,6 +45,7 @@ struct Verdict {
   bool restarts = false;
   std::optional<Roster> next;       // Who runs the next attempt. Each node fills in `node_rank`.
   std::uint32_t restart_count = 0;  // For a spare: how many of `max_restarts` were used before.
+  bool awaits_cleanups = false;     // A second verdict will say which clean-ups have failed.
 };
 
 // Who this node is, and whom it has met.
@@ -100,6 +101,10 @@ struct NodeReport {
   std::vector<StackSummary> stacks;
   std::vector<std::uint32_t> quiet_ranks;
   bool hosts_etcd = false;
+
+  bool has_cleanups = false;    // Of the user's, that are still to run or have failed.
+  bool has_cleaned_up = false;  // After a verdict that awaits the clean-ups.
+  std::vector<std::string> cleanup_failures;
 };
 
 // All that a node says of itself.

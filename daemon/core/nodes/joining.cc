@@ -156,8 +156,8 @@ void Nodes::announce_place(const Group& group) {
 void Nodes::end_meeting(const Group& group, Session& session) {
   const Rendezvous& rendezvous = *group.spec.rendezvous;
   const std::string& error = session.etcd_error;
-  if (error.empty() && session.has_listed && group.is_going() &&
-      !session.is_spare && !std::exchange(session.is_overdue, true)) {
+  if (error.empty() && session.has_listed && group.is_going() && !session.is_spare &&
+      !std::exchange(session.is_overdue, true)) {
     // meet() gives up once it knows who is there now.
     context_.revisit(group);
     return set_deadline(group, context_.time() + kLastAnswer);

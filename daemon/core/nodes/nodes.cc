@@ -18,6 +18,7 @@ void Nodes::follow_peers(const Group& group) {
   if (!group.roster() && session != nullptr) meet(group, *session);
   if (!group.roster()) return;
   if (session != nullptr) adopt_if_decided(group, *session);
+  if (session != nullptr && awaits_cleanups(group)) share_cleanups(group, *session);
   if (attempt.nodes->verdict) return;
   const Time now = context_.time();
   if (attempt.cause) note_trouble(group, std::min(attempt.decided_at.value_or(now), now));

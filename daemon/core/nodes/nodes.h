@@ -42,7 +42,8 @@ class Nodes {
     std::optional<Time> renewed_at;              // Of its lease.
     int port = 0;                                // The latest that it could be the master on.
     int stored_port = 0;
-    std::uint32_t proposed_for = 0;  // The last attempt for which it has proposed a verdict.
+    std::uint32_t proposed_for = 0;    // The last attempt for which it has proposed a verdict.
+    std::optional<Time> cleanups_due;  // It waits for the other nodes' clean-ups until then.
 
     Announcement announcement;  // Less its summary, which is in the group.
     bool has_announced = false;
@@ -99,6 +100,10 @@ class Nodes {
   void leave(const Group& group, const Verdict& verdict);
   void take_next_roster(const Group& group, Session* session);
   void renew_tasks(const Group& group, const Session& session);
+
+  // cleaning_up.cc: which clean-ups have failed.
+  void share_cleanups(const Group& group, Session& session);
+  void adopt_cleanups(const Group& group, Verdict verdict);
 
   // nodes.cc: what the others' reports mean for the group.
   void note_success(const Group& group, std::uint32_t node_rank);

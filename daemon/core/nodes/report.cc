@@ -1,5 +1,7 @@
 #include "daemon/core/nodes/report.h"
 
+#include <algorithm>
+
 namespace tether::core {
 namespace {
 
@@ -7,6 +9,13 @@ bool has_own_cause(const GroupAttempt& attempt) {
   const std::optional<Time>& echoed_at = attempt.nodes->echoed_at;
   return attempt.cause && !attempt.nodes->verdict &&
          (!echoed_at || attempt.decided_at != echoed_at);
+}
+
+bool has_cleanups(const Group& group) {
+  return !group.run.attempt.cleanup_failures.empty() ||
+         std::ranges::any_of(group.resources->all, [](const auto& entry) {
+           return !entry.second.is_scratch && !has_ended(entry.second.state);
+         });
 }
 
 // What the ranking of failures needs of a task, with its times counted from `anchor`.
@@ -47,6 +56,12 @@ void add_evidence(const Group& group, NodeReport& report) {
 
 }  // namespace
 
+bool has_cleaned_up(const Group& group) {
+  return group.active.empty() && std::ranges::all_of(group.resources->all, [](const auto& entry) {
+           return has_ended(entry.second.state);
+         });
+}
+
 NodeReport report_of(const Group& group) {
   const GroupRun& run = group.run;
   const GroupAttempt& attempt = run.attempt;
@@ -60,6 +75,8 @@ NodeReport report_of(const Group& group) {
       .is_final = run.restarts.ruled_out,
       .still_ranks = run.sampling->standstill.ranks,
       .interruption = attempt.interruption};
+  // Not before it is done, since each change is a write to etcd.
+  report.has_cleanups = report.is_done && has_cleanups(group);
   if (has_own_cause(attempt)) {
     report.cause = attempt.cause;
     report.is_decisive = attempt.decided_at.has_value();

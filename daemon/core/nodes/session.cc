@@ -74,6 +74,10 @@ void Nodes::publish(const Group& group, Session& session) {
     // The report stays as it was. The others must learn that this node has left only if they may
     // wait for it: for a restart, or because they do not share its verdict.
     own.report.has_left = run.outcome && (verdict->restarts || run.attempt.nodes->is_alone);
+    if (awaits_cleanups(group) && has_cleaned_up(group)) {
+      own.report.has_cleaned_up = true;
+      own.report.cleanup_failures = run.attempt.cleanup_failures;
+    }
   } else {
     own.report = report_of(group);
     // A port is published only once it is stored, since a new daemon would otherwise choose

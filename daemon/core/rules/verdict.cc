@@ -180,6 +180,13 @@ bool awaits_verdict(const Group& group) {
   return group.roster() && !attempt.nodes->verdict && !attempt.stop_deadline.kill_by;
 }
 
+bool awaits_cleanups(const Group& group) {
+  const GroupAttempt& attempt = group.run.attempt;
+  const std::optional<Verdict>& verdict = attempt.nodes->verdict;
+  return verdict && verdict->awaits_cleanups && !verdict->restarts && !attempt.nodes->is_alone &&
+         !attempt.stop_deadline.kill_by;
+}
+
 std::optional<Verdict> reach_verdict(const Group& group) {
   const GroupRun& run = group.run;
   const bool all_are_present = std::ranges::all_of(*group.peers, is_present);
@@ -202,6 +209,8 @@ std::optional<Verdict> reach_verdict(const Group& group) {
     if (trouble_on(group, node)) troubled.push_back(node);
   }
   Verdict verdict{run.attempt.number};
+  verdict.awaits_cleanups =
+      std::ranges::any_of(*group.peers, [](const Peer& peer) { return peer.report.has_cleanups; });
   if (troubled.empty()) {
     if (std::ranges::any_of(*group.peers,
                             [](const Peer& peer) { return peer.report.has_all_evidence; })) {

@@ -22,6 +22,9 @@ bool awaits_culprit_of(const Group& group, std::uint32_t rank);
 // Whether the group may not end before the nodes have agreed on its outcome.
 bool awaits_verdict(const Group& group);
 
+// The same once it has that verdict, for the one that says which clean-ups have failed.
+bool awaits_cleanups(const Group& group);
+
 // Nothing until every node has said all that it will. If it is to restart, it has no roster yet.
 std::optional<Verdict> reach_verdict(const Group& group);
 
