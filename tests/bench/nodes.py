@@ -13,6 +13,11 @@ from functools import partial
 from .harness import Bench, Row, Unit, until
 
 TASK = 'echo >> started; if [ "$RANK" = 0 ]; then read -r _ < trigger; exit 1; fi; exec sleep 60'
+# torchrun stops no rank on another node. So there, each fails when its link to rank 0 closes.
+LINKED_TASK = """
+if [ "$RANK" = 0 ]; then exec 3<> link; echo >> started; read -r _ < trigger; exit 1; fi
+exec < link; echo >> started; read -r _; exit 1
+"""
 JOBS = itertools.count()
 
 
@@ -24,6 +29,7 @@ def free_port() -> int:
 @contextlib.contextmanager
 def etcd(bench: Bench) -> Iterator[None]:
     os.mkfifo(bench.folder / "trigger")
+    os.mkfifo(bench.folder / "link")
     url = bench.env["ETCD"] = f"http://127.0.0.1:{free_port()}"
     options = ["--listen-client-urls", url, "--advertise-client-urls", url]
     options += ["--listen-peer-urls", f"http://127.0.0.1:{free_port()}"]
@@ -55,10 +61,10 @@ def per_node(bench: Bench, before: tuple[float, float], count: int) -> dict[str,
     }
 
 
-def time_stop(bench: Bench, commands: list[list[str]]) -> float:
+def time_stop(bench: Bench, commands: list[list[str]], task: str = TASK) -> float:
     started = bench.folder / "started"
     started.write_text("")
-    runs = [bench.start(*command, "sh", "-c", TASK) for command in commands]
+    runs = [bench.start(*command, "sh", "-c", task) for command in commands]
     until(lambda: started.stat().st_size == len(commands))
     with (bench.folder / "trigger").open("wb", buffering=0) as pipe:
         time.sleep(0.3)  # Lets the work of starting die down.
@@ -85,7 +91,7 @@ def daemons(count: int, bench: Bench) -> dict[str, float]:
 def torchrun(count: int, bench: Bench) -> dict[str, float]:
     command = ["torchrun", f"--nnodes={count}", "--rdzv-backend=c10d", "--local-addr=127.0.0.1"]
     command += [f"--rdzv-endpoint=127.0.0.1:{free_port()}", "--no-python"]
-    return {"failure": time_stop(bench, [command] * count)}
+    return {"failure": time_stop(bench, [command] * count, LINKED_TASK)}
 
 
 def stand_ins(count: int, bench: Bench) -> dict[str, float]:

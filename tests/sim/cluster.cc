@@ -78,12 +78,14 @@ class ClusterSimulation {
     if (chance_.one_in(3))
       spec.cleanups = {
           {.name = "mount", .kind = core::ResourceKind::command, .command = {"unmount"}}};
+    // With keep_going, each task would run again by itself, and the group's attempt would go on.
+    const auto again_on = spec.keep_going ? std::vector<std::uint32_t>{} : std::vector{1U};
     const core::Submit request{.spec = std::move(spec),
                                .tasks = {{.name = "rank",
                                           .command = {"work"},
                                           .replicas = 1 + chance_.below(2),
                                           .grace = 1s,
-                                          .again_on = {1}}}};
+                                          .again_on = again_on}}};
     world_.after(0s, [&] { node.site.start_daemon(); });
     world_.after(chance_.up_to(is_spare ? chance_.pick<Duration>({10ms, 1s, 30s, kLease})
                                         : chance_.pick<Duration>({10ms, 10ms, 1s, 1s, 1s, 30s})),
@@ -139,7 +141,9 @@ class ClusterSimulation {
       if (may_be_spare(group)) continue;
       const core::WallTime due =
           std::max(*group.run.started_at + kMeetingTime, node.served_since + 1s);
-      require(now < due + 1s, "the meeting keeps its time across daemons", group);
+      // A node whose time is up still asks etcd who is there.
+      require(now < due + 6 * World::kLongestLatency, "the meeting keeps its time across daemons",
+              group);
     }
   }
 

@@ -157,7 +157,9 @@ void stop_task(State& state, Group& group, TaskIndex task, StopDeadline deadline
   TaskAttempt::Stopping& stop = attempt.stop;
   const Time now = state.now();
   const Time by_grace = now + deadline.grace.value_or(group.spec_of(task).grace);
-  const Time kill_at = *least(least({by_grace}, deadline.kill_by), stop.kill_at);
+  // A task that is stopped last may get its order late. Its time to die must not be over by then.
+  const Time wanted = std::max(now, *least({by_grace}, deadline.kill_by));
+  const Time kill_at = *least({wanted}, stop.kill_at);
   if (kill_at == stop.kill_at) return;
   const bool is_first_order = !std::exchange(stop.kill_at, kill_at);
   if (is_first_order || stop.signal_at) {

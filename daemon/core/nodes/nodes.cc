@@ -50,7 +50,9 @@ void Nodes::note_success(const Group& group, std::uint32_t node_rank) {
   std::vector<std::uint32_t>& succeeded = group.run.attempt.nodes.edit().succeeded;
   NodeReport& report = group.peers.edit().at(node_rank).report;
   if (std::ranges::count(succeeded, node_rank) > 0) {
-    if (report.attempt == 0) report = {.attempt = attempt, .is_done = true};
+    if (report.attempt != 0) return;
+    report.attempt = attempt;
+    report.is_done = true;
   } else if (report.attempt == attempt && report.is_done && !report.cause &&
              !report.has_all_evidence) {
     succeeded.push_back(node_rank);

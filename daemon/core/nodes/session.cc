@@ -117,7 +117,9 @@ void Nodes::on_news(EtcdNews news) {
     on_renewed(group, session, renewed->at);
   } else if (auto* error = std::get_if<EtcdNews::Error>(&news.what)) {
     session.etcd_error = std::move(error->message);
-    if (error->is_lasting && !group.roster()) fail_meeting(group, session.etcd_error);
+    if (group.roster()) return;
+    if (error->is_lasting) return fail_meeting(group, session.etcd_error);
+    if (session.is_overdue) on_meeting_overdue(group);
   } else {
     on_lease_ended(group);
   }
@@ -239,7 +241,8 @@ void Nodes::set_deadline(const Group& group, Time at) {
 }
 
 void Nodes::on_meeting_overdue(const Group& group) {
-  if (group.run.outcome) return;
+  const bool was_spare = !group.roster() && group.run.attempt.nodes->verdict;
+  if (group.run.outcome || was_spare) return;
   const Rendezvous& rendezvous = *group.spec.rendezvous;
   Session& session = sessions_.at(group.id());
   const std::string& error = session.etcd_error;
