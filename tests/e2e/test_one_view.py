@@ -196,7 +196,7 @@ def test_why_has_the_last_lines_of_a_culprit_on_another_node(tether, view):
 
 
 def test_a_clean_up_that_has_failed_on_another_node_is_a_note(view):
-    release = "tether resource add --name mount -- false && tether resource release mount"
+    release = "tether resource release $(tether resource add --name mount -- false)"
     view.begin("--", *sh(f"if [ $RANK = 1 ]; then {release}; fi; {IDLE}"))
     (note,) = view.whole(0)["notes"]
     assert note.startswith("node1 (rank 1): the clean-up of mount failed: ")
