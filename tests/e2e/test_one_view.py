@@ -189,7 +189,7 @@ def test_why_has_the_last_lines_of_a_culprit_on_another_node(tether, view):
     page = view.ask(0, "why", "job").out
     assert "Last lines of rank.2\n  step 1\n" in page and "1 failed" in page
     tether.open_gate("stop")
-    view.runs[0].finish(3)
+    assert "rank.2 printed: step 6\n" in view.runs[0].finish(3).err
     page = view.ask(0, "why", "job").out
     assert "rank.2 on node2: ValueError: no data" in page
     assert "node1, node2: not shown, since the group has ended" in page

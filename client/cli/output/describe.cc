@@ -119,7 +119,9 @@ void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
        !is_inside_task(*group.cause)))
     return say_notes();
   const std::vector<std::string>& evidence = group.cause->evidence;
-  for (std::size_t i = 0; i < evidence.size() && (i < kEvidenceInSummary || !is_kept); ++i)
+  // What happened on another node is in no output that this one has shown.
+  const bool says_all = !is_kept || !group.cause->host.empty();
+  for (std::size_t i = 0; i < evidence.size() && (i < kEvidenceInSummary || says_all); ++i)
     say("  " + evidence[i]);
   say_notes();
   if (group.counts.total > 1) {

@@ -113,7 +113,7 @@ class CauseFinder {
         std::prev(std::ranges::upper_bound(nodes, *rank, {}, &Roster::Entry::first_rank))->host;
     for (const std::string& line : whole_.attempt(*rank).symptom.last_lines) {
       if (cause.message.find(line) == std::string::npos)
-        cause.evidence.push_back("it printed: " + line);
+        cause.evidence.push_back(cause.task + " printed: " + line);
     }
   }
 
