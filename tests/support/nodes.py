@@ -2,41 +2,65 @@
 
 import contextlib
 import signal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
+from .commands import Argument, Command
 from .etcd import Etcd
 from .network import Network
+from .processes import Process
+from .sandbox import Tether
 
 # Long enough for a busy machine. It is waited out only where a node is lost.
 LEASE = "10s"
 
 
 class Nodes:
-    def __init__(self, tether, tls=()):
+    def __init__(self, tether: Tether, tls: Sequence[Argument] = ()) -> None:
         self.tether = tether
         self.network = Network(tether, 3)
         self.etcd = Etcd(tether, self.network, tls)
         self.url = f"{'etcds' if tls else 'etcd'}://{self.etcd.endpoint}/job"
 
-    def home(self, node):
+    def home(self, node: int) -> Path:
         return self.tether.scratch / f"home{node}"
 
-    def start(self, node, *arguments, env=None):
+    def start(
+        self, node: int, *arguments: Argument, env: Mapping[str, str] | None = None
+    ) -> Command:
         variables = {"TETHER_HOME": str(self.home(node)), "GLOO_SOCKET_IFNAME": "eth0"}
-        return self.tether.start(*arguments, via=self.network.on(node), env=variables | (env or {}))
+        return self.tether.start(
+            *arguments, via=self.network.on(node), env={**variables, **(env or {})}
+        )
 
-    def join(self, node, *arguments, nodes=3, rank=None, **options):
-        meeting = ["--rendezvous", self.url, "--rendezvous-lease", LEASE, "--nodes", nodes]
+    def join(
+        self,
+        node: int,
+        *arguments: Argument,
+        nodes: int | str = 3,
+        rank: int | None = None,
+        **options: Any,
+    ) -> Command:
+        meeting: list[Argument] = [
+            "--rendezvous",
+            self.url,
+            "--rendezvous-lease",
+            LEASE,
+            "--nodes",
+            nodes,
+        ]
         if rank is not False:
             meeting += ["--node-rank", node if rank is None else rank]
         return self.start(node, "run", *meeting, *arguments, **options)
 
-    def run(self, *arguments, **options):
+    def run(self, *arguments: Argument, **options: Any) -> list[Command]:
         return [self.join(node, *arguments, **options) for node in range(3)]
 
-    def status(self, node):
+    def status(self, node: int) -> Any:
         return self.start(node, "status", "--json").finish().json[0]
 
-    def verdict(self, runs, code, nodes=range(3)):
+    def verdict(self, runs: Sequence[Command], code: int, nodes: Sequence[int] = range(3)) -> Any:
         """The cause, on which those nodes must agree."""
         for node in nodes:
             runs[node].finish(code, patience=300)
@@ -44,15 +68,15 @@ class Nodes:
         assert causes == [causes[0]] * len(causes)
         return causes[0]
 
-    def await_ranks(self, count=3):
+    def await_ranks(self, count: int = 3) -> list[Process]:
         return [self.tether.announced(f"started.{rank}") for rank in range(count)]
 
-    def daemon(self, node):
+    def daemon(self, node: int) -> Process:
         return self.tether.process(
             self.start(node, "daemon", "status", "--json").finish().json["pid"]
         )
 
-    def kill(self, node):
+    def kill(self, node: int) -> None:
         """As a loss of power would: none of its processes sees another go."""
         home = f"TETHER_HOME={self.home(node)}\0".encode()
         doomed = [found for found in self.tether.processes() if home in found.read("environ")]
@@ -61,6 +85,6 @@ class Nodes:
                 with contextlib.suppress(ProcessLookupError):
                     process.signal(number)
 
-    def close(self):
+    def close(self) -> None:
         for node in range(3):
             self.start(node, "daemon", "stop").finish(None)
