@@ -70,7 +70,8 @@ class ReportReader {
 
   LauncherReport finish() {
     for (Death& death : report_.deaths) {
-      const bool is_stop = death.signal == SIGTERM || death.signal == SIGKILL;
+      const int number = death.signal.value_or(0);
+      const bool is_stop = number == SIGTERM || number == SIGKILL;
       death.was_stopped |= stopped_pids_.erase(death.pid) > 0 && is_stop;
     }
     report_.unnamed_stopped = stopped_pids_.size();

@@ -134,8 +134,9 @@ int run(const std::string& endpoint, const std::string& job, std::uint32_t count
   loop.run();
   print_time();
   const std::string last = std::to_string(count - 1);
+  const std::string expected = "rank." + last + " on node" + last + ": exited with code 1";
   for (const StandIn& node : nodes) {
-    if (node.cause() == "rank." + last + " on node" + last + ": exited with code 1") continue;
+    if (node.cause() == expected) continue;
     std::fprintf(stderr, "a node has the cause %s\n", node.cause().c_str());
     return 1;
   }

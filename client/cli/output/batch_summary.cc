@@ -14,7 +14,7 @@ constexpr unsigned kMostListed = 50;
 
 std::string attempts_of(const TaskStatus& task) {
   if (task.attempt < 2) return "";
-  const std::string attempt = fmt::format(", at attempt {}", task.attempt);
+  std::string attempt = fmt::format(", at attempt {}", task.attempt);
   if (task.same_failures < 2) return attempt;
   return task.same_failures >= task.attempt
              ? attempt + ", all alike"

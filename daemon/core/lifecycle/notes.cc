@@ -30,7 +30,7 @@ std::string crash_of(const TaskSpec& spec, const TaskAttempt& attempt, const Sym
 }
 
 std::string about_attempts(std::uint32_t attempts, std::uint32_t alike, const GroupSpec& spec) {
-  const std::string count = fmt::format("{} attempts", attempts);
+  std::string count = fmt::format("{} attempts", attempts);
   if (alike < 2) return count;
   return fmt::format("{}, and {} failed alike{}", count,
                      alike >= attempts ? "all" : fmt::format("the last {}", alike),

@@ -23,7 +23,7 @@ bool any_does(const Ranks& all, std::initializer_list<Activity> activities) {
 }
 
 std::string names_of(const StillRanks& some) {
-  const std::string names = fmt::to_string(fmt::join(some.names, ", "));
+  std::string names = fmt::to_string(fmt::join(some.names, ", "));
   if (some.count <= some.names.size()) return names;
   return fmt::format("{} and {} more", names, some.count - some.names.size());
 }

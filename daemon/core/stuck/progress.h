@@ -32,7 +32,7 @@ class Progress {
   Progress(Settings settings, Time start) : settings_(settings), moved_at_(start) {}
 
   // Returns whether the rank has moved since its last sample.
-  bool add(const std::string& rank, const Sample& sample, Time now);
+  bool add(const std::string& name, const Sample& sample, Time now);
   // These are all the ranks that there are now. To start or to end is to move.
   void set_ranks(const std::vector<std::string>& names, Time now);
   // The time until now does not count, as after a freeze of the machine.

@@ -70,7 +70,8 @@ void spread_over_python_stacks(Rank& rank, const StackTable& table) {
         &stack);
   }
   for (const auto& [score, stack] : by_score) {
-    std::ranges::stable_partition(stack->samples, &Sample::is_waiting);
+    std::stable_partition(stack->samples.begin(), stack->samples.end(),
+                          [](const Sample* sample) { return sample->is_waiting; });
     for (Sample* sample : stack->samples) {
       if (left <= 0) return;
       sample->is_shown_waiting = true;

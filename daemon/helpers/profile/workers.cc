@@ -29,7 +29,7 @@ std::string summary_with_workers(const Straggler& straggler, const std::vector<R
     if (tasks.empty()) break;
     // The rank itself may have moved on, so it is put back where it waited.
     tasks[0].processes[0].threads[0] = waiting;
-    const std::string summary = stacks::place_of(tasks[0]).summary;
+    std::string summary = stacks::place_of(tasks[0]).summary;
     if (summary != straggler.summary && ++seen[summary] == kLooksThatAgree) return summary;
   }
   return seen.empty() ? straggler.summary + ", waiting for a worker" : seen.begin()->first;

@@ -138,7 +138,7 @@ std::string tasks_table(const std::vector<TaskStatus>& tasks) {
   Table table;
   const auto add = [&](std::vector<std::string> row, const std::string& node) {
     if (!tasks.empty() && !tasks[0].host.empty()) row.insert(row.begin() + 1, node);
-    table.add(std::move(row));
+    table.add(row);
   };
   add({"TASK", "STATE", "PID", "EXIT", "TIME", "SILENT", "CPU", "MEMORY", "NOTE"}, "NODE");
   for (const TaskStatus& task : tasks) {
