@@ -2,6 +2,7 @@ add_library(tether_client STATIC
             src/client.cc src/group.cc src/stacks.cc src/status.cc src/streams.cc
             src/connection/connection.cc src/connection/differences.cc src/connection/endpoint.cc
             src/connection/remote.cc src/connection/surroundings.cc
+            src/revision.cc
             src/wire/from_wire.cc src/wire/to_wire.cc
             src/member/background.cc src/member/guard_table.cc src/member/hosted_threads.cc
             src/member/lock.cc src/member/member.cc src/member/member_calls.cc

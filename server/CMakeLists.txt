@@ -14,6 +14,7 @@ add_executable(tetherd
                hooks/end_hook.cc hooks/hook_command.cc hooks/stuck_hook.cc
                metrics/metrics.cc metrics/metrics_server.cc
                profiles/profile_jobs.cc
+               revisions/handlers.cc
                rpc/daemon.cc rpc/events.cc rpc/groups.cc rpc/input.cc rpc/live_figures.cc
                rpc/locks.cc rpc/logs.cc rpc/members.cc rpc/queries.cc rpc/queues.cc rpc/resources.cc
                rpc/stacks.cc rpc/submission.cc

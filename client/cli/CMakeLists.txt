@@ -18,6 +18,8 @@ add_library(tether_cli STATIC
             commands/sharing/lock.cc commands/sharing/locks.cc commands/sharing/queue.cc
             commands/start/add.cc commands/start/check.cc commands/start/run.cc
             commands/start/submit.cc commands/start/torchrun.cc
+            commands/control/scale.cc commands/control/wait_ready.cc commands/start/apply.cc
+            output/plan_text.cc spec/changed_files.cc
             foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
             foreground/output_choice.cc foreground/relay.cc foreground/requeue.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc

@@ -33,6 +33,17 @@ std::vector<std::string> find_cycle(const std::vector<TaskSpec>& tasks) {
   return {};
 }
 
+void keep_tasks(std::vector<TaskSpec>& tasks, std::vector<std::string> names) {
+  std::set<std::string> kept;
+  while (!names.empty()) {
+    const auto task = std::ranges::find(tasks, names.back(), &TaskSpec::name);
+    names.pop_back();
+    if (!kept.insert(task->name).second) continue;
+    names.insert(names.end(), task->after.begin(), task->after.end());
+  }
+  std::erase_if(tasks, [&](const TaskSpec& task) { return !kept.contains(task.name); });
+}
+
 void remove_tasks(std::vector<TaskSpec>& tasks, const std::set<std::string>& names) {
   for (const std::string& name : names) {
     const auto removed = std::find_if(tasks.begin(), tasks.end(),

@@ -18,6 +18,24 @@ constexpr std::size_t kMostExpanded = 4 << 20;
 constexpr int kDeepestDefault = 16;
 constexpr std::size_t kMostWarnings = 20;
 constexpr auto kNone = std::string_view::npos;
+// Stands on each side of a deferred name in a value. No text that is read can hold it.
+constexpr char kDeferredMark = '\0';
+
+// A value as it is given out.
+std::string as_template(const std::string& value) {
+  if (value.find(kDeferredMark) == std::string::npos) return value;
+  std::string text;
+  bool is_in_name = false;
+  for (const char c : value) {
+    if (c != kDeferredMark) {
+      text.append(c == '$' ? 2 : 1, c);
+      continue;
+    }
+    text += is_in_name ? "}" : "${";
+    is_in_name = !is_in_name;
+  }
+  return text;
+}
 
 bool is_name_character(char c) { return std::isalnum(static_cast<unsigned char>(c)) || c == '_'; }
 bool is_key_character(char c) { return is_name_character(c) || c == '.' || c == '-'; }
@@ -57,6 +75,13 @@ class Parser {
     }
   }
 
+  // For text that is not in the file. `place` stands for the file and the line in errors.
+  void assign(const std::string& key, std::string_view text, const std::string& place) {
+    key_ = key;
+    place_ = place;
+    environment_.set(key_, expanded(text, false, 0));
+  }
+
  private:
   // `place` is a part of the file's text.
   std::size_t line_of(std::string_view place) const {
@@ -64,6 +89,7 @@ class Parser {
   }
 
   [[noreturn]] void fail(std::string_view place, const std::string& problem) const {
+    if (!place_.empty()) throw FileError(place_ + problem);
     file_.fail(line_of(place), key_.empty() ? problem : key_ + ": " + problem);
   }
 
@@ -142,7 +168,7 @@ class Parser {
       } else if (text.starts_with("${")) {
         result += reference(text, with_escapes, depth);
       } else {
-        if (text[0] == '$') warn_if_set(text.substr(1));
+        if (text[0] == '$' && place_.empty()) warn_if_set(text.substr(1));
         result += text[0];
         text.remove_prefix(1);
       }
@@ -159,9 +185,10 @@ class Parser {
     const std::string fallback = skip(text, ":-") ? expanded(text, with_escapes, depth + 1) : "";
     if (name.empty() || !skip(text, "}")) {
       fail(start,
-           "${ must begin ${NAME} or ${NAME:-default}; "
-           "to keep it as text, put the value in single quotes");
+           std::string{"${ must begin ${NAME} or ${NAME:-default}"} +
+               (place_.empty() ? "; to keep it as text, put the value in single quotes" : ""));
     }
+    if (environment_.is_deferred(name)) return kDeferredMark + name + kDeferredMark;
     const std::string* found = environment_.find(name);
     const std::string& result = found != nullptr && !found->empty() ? *found : fallback;
     expanded_ += result.size();
@@ -173,7 +200,8 @@ class Parser {
 
   void warn_if_set(std::string_view text) {
     const std::string name{take_while(text, is_name_character)};
-    if (name.empty() || environment_.find(name) == nullptr || ++warned_ > kMostWarnings) return;
+    const bool is_set = environment_.find(name) != nullptr || environment_.is_deferred(name);
+    if (name.empty() || !is_set || ++warned_ > kMostWarnings) return;
     const std::string warning =
         file_.at(line_of(text),
                  key_ + ": $" + name + " stays as it is; write ${" + name + "} for its value");
@@ -185,6 +213,7 @@ class Parser {
   std::vector<std::string>& warnings_;
   std::string_view rest_;  // It ends with a newline, unless it is empty.
   std::string key_;
+  std::string place_;
   std::size_t expanded_ = 0;
   std::size_t warned_ = 0;
 };
@@ -203,6 +232,26 @@ void Environment::read(const Source& file, std::vector<std::string>& warnings) {
   Parser{file, *this, warnings}.parse();
 }
 
+void Environment::expand(const std::string& name, std::string_view text, const std::string& place) {
+  const Source no_file{"", ""};
+  std::vector<std::string> no_warnings;
+  Parser{no_file, *this, no_warnings}.assign(name, text, place);
+}
+
+Variables Environment::given() const {
+  Variables variables;
+  for (const auto& [name, value] : given_) variables[name] = as_template(value);
+  return variables;
+}
+
+std::vector<std::string> Environment::templates() const {
+  std::vector<std::string> names;
+  for (const auto& [name, value] : given_) {
+    if (value.find(kDeferredMark) != std::string::npos) names.push_back(name);
+  }
+  return names;
+}
+
 const std::string* Environment::find(const std::string& name) const {
   for (const Variables* variables : {&given_, &inherited_}) {
     if (const auto found = variables->find(name); found != variables->end()) return &found->second;
@@ -212,7 +261,9 @@ const std::string* Environment::find(const std::string& name) const {
 
 std::vector<std::string> Environment::entries() const {
   std::vector<std::string> entries;
-  const auto add = [&](const std::string& name) { entries.push_back(name + '=' + *find(name)); };
+  const auto add = [&](const std::string& name) {
+    entries.push_back(name + '=' + as_template(*find(name)));
+  };
   for (const std::string& name : inherited_order_) add(name);
   for (const auto& [name, value] : given_) {
     if (!inherited_.contains(name)) add(name);

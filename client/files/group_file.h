@@ -26,14 +26,23 @@ struct GroupFile {
   // For each task, the variables from env files.
   std::map<std::string, Variables> from_env_files;
   std::vector<std::string> warnings;
+  std::vector<std::string> hints;  // What may be meant as it is, so that only `check` tells of it.
+
+  // Adds it to the spec's files, unless it is among them or came through a pipe.
+  void note_file(const std::string& path, const std::string& digest, bool is_env_file);
 };
 
-// TOML if the name ends in .toml, else a Procfile. Throws FileError.
-GroupFile read_group_file(const std::string& path, const Context& context);
+// Each is TOML if its name ends in .toml, and else a Procfile. The later overrides the earlier.
+// Throws FileError.
+GroupFile read_group_files(const std::vector<std::string>& paths, const Context& context);
+
+// Whether the file is no longer as it was when the spec was made.
+bool has_changed(const SourceFile& file);
 
 // The caller's environment with `files` over it, and then the context's own env files.
 Environment environment_of(const Context& context, const std::vector<Source>& files,
-                           std::vector<std::string>& warnings);
+                           std::vector<std::string>& warnings,
+                           const std::vector<std::string>& free_ports = {});
 
 // For tasks that start in `folder`.
 Surroundings surroundings_in(const std::string& folder, const Context& context,

@@ -167,7 +167,10 @@ Field readiness() {
 Field variables() {
   return {.read_key =
               [](const Value& table, GroupSpec&, TaskSpec& task) {
-                for (const Value& entry : table.entries()) task.env[entry.key()] = entry.variable();
+                for (const Value& entry : table.entries()) {
+                  // env_tables.cc reads those that are to be expanded.
+                  if (!entry.is_table()) task.env[entry.key()] = entry.variable();
+                }
               },
           .show =
               [](const std::string& key, const GroupSpec&, const TaskSpec& task) {
@@ -263,7 +266,7 @@ std::vector<SpecOption> make_table() {
        {"retries", 0, "N", "Start a task again when it fails, at most N times"}},
       {any_task, "again_on", field(&TaskSpec::again_on, ExitCodes{}),
        {"again-on", 0, "CODE", "This exit code means \"run me again\"; may be repeated"}},
-      {task, "restart", field(&TaskSpec::restart, restart_choice())},
+      {any_task, "restart", field(&TaskSpec::restart, restart_choice())},
       {task, "max_restarts", field(&TaskSpec::max_restarts, Count{})},
       {any_task, "restart_delay", field(&TaskSpec::restart_delay, Delay{})},
       {any_task, "healthy_after", field(&TaskSpec::healthy_after, TimeLimit{})},

@@ -51,6 +51,15 @@ TaskSpec entry(const Source& file, std::size_t number, std::string_view line) {
   return task;
 }
 
+std::string toml_string(std::string_view text) {
+  std::string quoted = "\"";
+  for (const unsigned char c : text) {
+    const bool is_plain = c >= ' ' && c != '"' && c != '\\' && c != 0x7f;
+    quoted += is_plain ? std::string(1, static_cast<char>(c)) : fmt::format("\\u{:04x}", c);
+  }
+  return quoted + '"';
+}
+
 }  // namespace
 
 std::vector<TaskSpec> parse_procfile(const Source& file, unsigned base_port) {
@@ -79,6 +88,29 @@ std::vector<TaskSpec> parse_procfile(const Source& file, unsigned base_port) {
     if (task.name != kRelease && lines.contains(kRelease)) task.after = {std::string{kRelease}};
   }
   return tasks;
+}
+
+std::vector<std::string> procfiles_as_toml(const std::vector<Source>& files, unsigned base_port) {
+  std::vector<std::vector<TaskSpec>> entries;
+  std::map<std::string, std::size_t, std::less<>> places;
+  for (const Source& file : files) {
+    for (const TaskSpec& task : entries.emplace_back(parse_procfile(file, base_port))) {
+      places.emplace(task.name, places.size());
+    }
+  }
+  std::vector<std::string> texts;
+  for (const std::vector<TaskSpec>& tasks : entries) {
+    std::string& text = texts.emplace_back();
+    for (const TaskSpec& task : tasks) {
+      text += fmt::format("[tasks.{}]\ncommand = [", task.name);
+      for (const std::string& word : task.command) text += toml_string(word) + ", ";
+      text += fmt::format("]\nkind = '{}'\nenv = {{ PORT = {}, PS = '{}.1' }}\n",
+                          task.name == kRelease ? "setup" : "service",
+                          base_port + kPortStep * places.at(task.name), task.name);
+      if (task.name != kRelease && places.contains(kRelease)) text += "after = 'release'\n";
+    }
+  }
+  return texts;
 }
 
 }  // namespace tether::files

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cstdint>
 
 #include "common/fd.h"
 #include "common/text.h"
@@ -80,6 +81,13 @@ Source::Source(std::string path, std::string_view bytes) : path_(std::move(path)
     text_ += line.substr(0, line.find_last_not_of('\r') + 1);
     text_ += '\n';
   }
+}
+
+// FNV-1a. Unlike std::hash, it is the same in every build.
+std::string Source::digest() const {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char byte : text_) hash = (hash ^ byte) * 0x100000001b3;
+  return fmt::format("{:016x}", hash);
 }
 
 std::string Source::at(std::size_t line, const std::string& message) const {

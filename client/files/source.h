@@ -58,6 +58,9 @@ class Source {
   // It has no byte order mark and no NUL, and \n ends its lines.
   std::string_view text() const { return text_; }
 
+  // A short text that changes with text().
+  std::string digest() const;
+
   // "FILE:LINE: message".
   std::string at(std::size_t line, const std::string& message) const;
   [[noreturn]] void fail(std::size_t line, const std::string& message) const;

@@ -4,10 +4,10 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <set>
 
 #include "client/files/dependencies.h"
+#include "client/files/env_tables.h"
 #include "client/files/items.h"
 #include "client/files/options.h"
 #include "common/text.h"
@@ -22,11 +22,10 @@ constexpr std::size_t kMostTasks = 1000;
 
 class Reader {
  public:
-  Reader(const Source& file, std::string folder, const Context& context)
-      : file_(file), folder_(std::move(folder)), context_(context) {}
+  Reader(std::string folder, const Context& context)
+      : folder_(std::move(folder)), context_(context) {}
 
-  GroupFile read() && {
-    const Value root = Value::parse(file_, folder_);
+  GroupFile read(const Value& root) && {
     Keys keys = top_keys(spec(), defaults_);
     keys["env_file"] = env_file_reader(env_files_);
     keys["cleanup"] = [&](const Value& list) {
@@ -34,7 +33,12 @@ class Reader {
     };
     keys["tasks"] = [](const Value&) {};  // They are read below, once all defaults are known.
     root.read(keys);
-    environment_ = environment_of(context_, env_files_, group_.warnings);
+    if (const Value* retries = root.find("retries"); retries && root.find("restart")) {
+      retries->fail("it is short for restart and a limit; write one or the other");
+    }
+    environment_ = environment_of(context_, env_files_, group_.warnings, spec().free_ports);
+    group_env_ = root.find("env");
+    find_unexpanded(group_env_, environment_, group_.hints);
     set_group_surroundings();
 
     const Value* tasks = root.find("tasks");
@@ -67,15 +71,11 @@ class Reader {
     }
   }
 
-  // The path for messages. It is relative if the path of the group file was.
-  std::string shown_path(const Value& value) const {
-    return std::filesystem::path{file_.path()}.parent_path() / value.string();
-  }
-
-  std::function<void(const Value&)> env_file_reader(std::vector<Source>& env_files) const {
+  std::function<void(const Value&)> env_file_reader(std::vector<Source>& env_files) {
     return [&](const Value& value) {
       for (const Value* file : value.elements()) {
-        env_files.emplace_back(shown_path(*file), bytes_of(*file, kLargestFile));
+        env_files.emplace_back(file->shown_path(), bytes_of(*file, kLargestFile));
+        group_.note_file(file->path(), env_files.back().digest(), true);
       }
     };
   }
@@ -97,10 +97,13 @@ class Reader {
   // Clean-up commands have no `env` of their own, and see the group's through its surroundings.
   void set_group_surroundings() {
     Environment environment = environment_;
-    for (const Variables& variables : {defaults_.env, context_.variables}) {
+    TaskSpec all{.env = defaults_.env};
+    expand_env_tables({group_env_}, context_.variables, environment_, all);
+    for (const Variables& variables : {all.env, context_.variables}) {
       for (const auto& [name, value] : variables) environment.set(name, value);
     }
     spec().surroundings = surroundings_in(folder_, context_, std::move(environment));
+    std::ranges::copy(all.templates, std::back_inserter(spec().surroundings->templates));
   }
 
   TaskSpec task(const Value& table, bool is_alone) {
@@ -113,15 +116,21 @@ class Reader {
     keys["null"] = [](const Value& value) { value.boolean(); };
     if (table.find("restart") != nullptr) made.max_restarts.reset();
     table.read(keys);
+    // What comes after a setup could never start if that ran again after each success.
+    if (made.kind == TaskKind::setup && made.restart == Restart::always && !table.find("restart")) {
+      made.restart = Restart::on_failure;
+    }
     for (const auto& [name, value] : context_.variables) made.env[name] = value;
 
     Environment environment = environment_;
     if (!env_files.empty()) {
       env_files.insert(env_files.begin(), env_files_.begin(), env_files_.end());
-      environment = environment_of(context_, env_files, group_.warnings);
+      environment = environment_of(context_, env_files, group_.warnings, spec().free_ports);
       made.surroundings = surroundings_in(folder_, context_, environment);
     }
     group_.from_env_files[made.name] = environment.given();
+    expand_env_tables({group_env_, table.find("env")}, context_.variables, environment, made);
+    find_unexpanded(table.find("env"), environment, group_.hints);
 
     if (table.find("each") != nullptr || (context_.items && is_alone)) {
       read_batch(table, made);
@@ -153,7 +162,7 @@ class Reader {
         task.items.push_back(text);
       }
     } else if (each->is_string()) {
-      task.items = parse_items(shown_path(*each), bytes_of(*each, kLargestItemFile),
+      task.items = parse_items(each->shown_path(), bytes_of(*each, kLargestItemFile),
                                null && null->boolean() ? Separator::nul : Separator::newline);
     } else {
       each->expected("an array of items, or the name of a file with one a line");
@@ -226,13 +235,13 @@ class Reader {
     if (had_job && !has_job()) tasks.clear();
   }
 
-  const Source& file_;
   const std::string folder_;
   const Context& context_;
   GroupFile group_;
   TaskSpec defaults_;
   std::vector<Source> env_files_;
   Environment environment_;
+  const Value* group_env_ = nullptr;
   bool has_batch_ = false;
   std::set<std::string> empty_batches_;
 };
@@ -240,7 +249,15 @@ class Reader {
 }  // namespace
 
 GroupFile read_toml(const Source& file, const std::string& folder, const Context& context) {
-  return Reader{file, folder, context}.read();
+  return Reader{folder, context}.read(Value::parse(file, folder));
+}
+
+GroupFile read_toml_layers(const std::vector<TomlLayer>& layers, const Context& context) {
+  Value root = Value::parse(layers[0].file, layers[0].folder);
+  for (std::size_t i = 1; i < layers.size(); ++i) {
+    root.override_with(Value::parse(layers[i].file, layers[i].folder));
+  }
+  return Reader{layers[0].folder, context}.read(root);
 }
 
 }  // namespace tether::files

@@ -156,9 +156,33 @@ Value Value::parse(const Source& file, const std::string& folder) {
   return root;
 }
 
-void Value::fail(const std::string& problem) const {
-  file_->fail(line_, key_path_.empty() ? problem : key_path_ + ": " + problem);
+void Value::override_with(Value later) {
+  // `retries` is short for the other two, so the later spelling wins. At the top of a file,
+  // `max_restarts` is the group's.
+  const bool is_task = key_path_ == "tasks." + key_;
+  std::erase_if(children_, [&](const Value& entry) {
+    const bool is_most = is_task && entry.key_ == "max_restarts";
+    if (!is_task && !key_path_.empty()) return false;
+    if (entry.key_ == "retries") return later.find("restart") != nullptr;
+    return (entry.key_ == "restart" || is_most) && later.find("retries") != nullptr;
+  });
+  for (Value& entry : later.children_) {
+    const auto known = std::ranges::find(children_, entry.key_, &Value::key_);
+    if (known == children_.end()) {
+      children_.push_back(std::move(entry));
+    } else if (known->is_table() && entry.is_table()) {
+      known->override_with(std::move(entry));
+    } else {
+      *known = std::move(entry);
+    }
+  }
 }
+
+std::string Value::place() const {
+  return file_->at(line_, key_path_.empty() ? "" : key_path_ + ": ");
+}
+
+void Value::fail(const std::string& problem) const { throw FileError(place() + problem); }
 
 std::string Value::described() const {
   if (type_ == Type::array) return "an array";
@@ -253,6 +277,10 @@ std::vector<std::string> Value::names() const {
 std::string Value::path() const {
   if (string().starts_with("~/")) fail("~ is not expanded; write the whole path");
   return std::filesystem::path{*folder_} / text_;
+}
+
+std::string Value::shown_path() const {
+  return std::filesystem::path{file_->path()}.parent_path() / string();
 }
 
 std::vector<std::string> Value::command() const {

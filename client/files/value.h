@@ -23,7 +23,13 @@ class Value {
   // Relative paths start at `folder`. Both arguments must outlive the result.
   static Value parse(const Source& file, const std::string& folder);
 
+  // For a table: takes over the keys of `later`. Where both have a table the two are merged, and
+  // any other value is replaced.
+  void override_with(Value later);
+
   const std::string& key() const { return key_; }
+  // "FILE:LINE: tasks.web.after: ", for the start of a message.
+  std::string place() const;
   [[noreturn]] void fail(const std::string& problem) const;
   // Fails with "must be WHAT, not …".
   [[noreturn]] void expected(const std::string& what) const;
@@ -31,6 +37,7 @@ class Value {
   bool is_string() const { return type_ == Type::string; }
   bool is_integer() const { return type_ == Type::integer; }
   bool is_array() const { return type_ == Type::array; }
+  bool is_table() const { return type_ == Type::table; }
 
   bool boolean() const;
   std::int64_t integer(std::int64_t lowest, std::int64_t highest) const;
@@ -48,6 +55,8 @@ class Value {
   const std::string& name() const;         // Of a group, task or queue.
   std::vector<std::string> names() const;  // Without repeats.
   std::string path() const;                // A relative one starts at the file's folder.
+  // The same for messages. It is relative if the path of the file was.
+  std::string shown_path() const;
   // An array of arguments, or a string for the shell.
   std::vector<std::string> command() const;
   // The value of an entry of an `env` table, whose key is the variable's name.

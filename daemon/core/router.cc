@@ -14,6 +14,7 @@ std::optional<Row> row_at(const std::map<Key, Row>& rows, Key key) {
 GroupChanges rows_of(const Group& group, const Unsaved& unsaved) {
   GroupChanges rows{.run = group.run};
   if (unsaved.spec) rows.spec = group.spec;
+  if (unsaved.revised_spec) rows.revised_spec = group.spec;
   for (const std::size_t i : unsaved.task_specs) rows.task_specs[i] = group.task_specs[i];
   for (const TaskIndex task : unsaved.tasks) rows.tasks[task] = group.tasks[task];
   for (const ResourceId id : unsaved.resources)

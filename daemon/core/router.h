@@ -25,6 +25,9 @@ class Router {
 
   void route(Submit& event) { answer_ = lifecycle_.submit(std::move(event)); }
   void route(AddTask& event) { answer_ = lifecycle_.add_task(std::move(event)); }
+  void route(Apply& event) { answer_ = lifecycle_.apply(std::move(event)); }
+  void route(const Scale& event) { answer_ = lifecycle_.scale(event); }
+  void route(const RevisionStored& event) { lifecycle_.on_revision_stored(event.group); }
   void route(const Interrupt& event) { answer_ = lifecycle_.interrupt(event); }
   void route(const Signal& event) { answer_ = lifecycle_.send_signal(event); }
   void route(const Pause& event) { answer_ = lifecycle_.pause(event); }

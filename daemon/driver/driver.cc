@@ -24,6 +24,10 @@ core::Answer Driver::step(core::Event event) {
       journal_.when_stored([this, stored = core::PortStored{confirm->group, confirm->port}] {
         host_.post([this, stored] { step(stored); });
       });
+    } else if (const auto* revised = std::get_if<core::ConfirmRevision>(&effect)) {
+      journal_.when_stored([this, stored = core::RevisionStored{revised->group}] {
+        host_.post([this, stored] { step(stored); });
+      });
     } else {
       host_.perform(effect);
     }

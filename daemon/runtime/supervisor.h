@@ -126,9 +126,10 @@ class Supervisor : private driver::Host {
   void on_submission_failed(core::GroupId id, const core::Refusal& error) override;
   void on_stored() override;
 
-  // One for each effect. The driver keeps the first two to itself.
+  // One for each effect. The driver keeps the first three to itself.
   void carry_out(const core::Launch& /*launch*/) {}
   void carry_out(const core::ConfirmPort& /*confirm*/) {}
+  void carry_out(const core::ConfirmRevision& /*confirm*/) {}
   void carry_out(const core::Stop& stop) { keepers_.stop(stop); }
   void carry_out(const core::KillUnlessRenewed& order) {
     keepers_.kill_unless_renewed(order.key, order.at);

@@ -48,6 +48,8 @@ void keys_of(Is<core::Surroundings> auto& row, auto key) {
   key("limits", row.limits);
   key("nice", row.nice);
   key("cpu_affinity", row.cpu_affinity);
+  key("declared", row.declared);
+  key("templates", row.templates);
 }
 
 void keys_of(Is<core::Account> auto& row, auto key) {
@@ -84,6 +86,11 @@ void keys_of(Is<core::ResourceSpec> auto& row, auto key) {
   key("timeout", row.timeout);
 }
 
+void keys_of(Is<core::TaskRange> auto& row, auto key) {
+  key("begin", row.begin);
+  key("end", row.end);
+}
+
 void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("name", row.name);
   key("command", row.command);
@@ -115,6 +122,10 @@ void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("numa_binding", row.numa_binding);
   key("gpu_shares", row.gpu_shares);
   key("first_gpu", row.first_gpu);
+  key("templates", row.templates);
+  key("places", row.in_group.places);
+  key("presence", row.in_group.presence);
+  key("revision", row.in_group.revision);
 }
 
 void keys_of(Is<core::Rendezvous> auto& row, auto key) {
@@ -135,6 +146,23 @@ void keys_of(Is<core::Rendezvous> auto& row, auto key) {
   key("user", row.user);
   key("password", row.password);
   key("min_nodes", row.min_nodes);
+}
+
+void keys_of(Is<core::SourceFile> auto& row, auto key) {
+  key("path", row.path);
+  key("digest", row.digest);
+  key("is_env_file", row.is_env_file);
+}
+
+void keys_of(Is<core::PlannedChange> auto& row, auto key) {
+  key("task", row.task);
+  key("action", row.action);
+  key("reason", row.reason);
+}
+
+void keys_of(Is<core::LastApply> auto& row, auto key) {
+  key("request_id", row.request_id);
+  key("plan", row.plan);
 }
 
 void keys_of(Is<core::GroupSpec> auto& row, auto key) {
@@ -160,6 +188,8 @@ void keys_of(Is<core::GroupSpec> auto& row, auto key) {
   key("when_stuck", row.when_stuck);
   key("stall_floor", row.stall_floor);
   key("stall_match", row.stall_match);
+  key("files", row.files);
+  key("last_apply", row.last_apply);
 }
 
 // Tasks and resources.
@@ -237,6 +267,14 @@ void keys_of(Is<core::PastAttempt> auto& row, auto key) {
   key("output_bytes", row.output_bytes);
 }
 
+void keys_of(Is<core::TaskAttempt::Outgoing> auto& row, auto key) {
+  key("turn", row.turn);
+  key("grace", row.grace);
+  key("stop_signal", row.stop_signal);
+  key("stop_main_only", row.stop_main_only);
+  key("stop_all_at_once", row.stop_all_at_once);
+}
+
 void keys_of(Is<core::Task> auto& row, auto key) {
   auto& attempt = row.attempt;
   key("state", row.state);
@@ -267,6 +305,8 @@ void keys_of(Is<core::Task> auto& row, auto key) {
   key("restart_asked", attempt.restart.asked);
   key("interrupted", attempt.restart.interrupted);
   key("restart_at", attempt.restart.at);
+  key("outgoing", attempt.outgoing);
+  key("removed", row.is_removed);
   open(attempt.watch, [&](auto& watch) { key("warned_at", watch.warned_at); });
 }
 
@@ -464,6 +504,7 @@ void keys_of(Is<core::TaskCounts> auto& row, auto key) {
   key("failed", row.failed);
   key("interrupted", row.interrupted);
   key("skipped", row.skipped);
+  key("removed", row.removed);
 }
 
 void keys_of(Is<core::TaskRef> auto& row, auto key) {
@@ -508,6 +549,10 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
   key("dropped_bytes", row.totals.dropped_bytes);
   key("disk_bytes", row.totals.disk_bytes);
   key("ports", row.ports);
+  key("port_names", row.port_names);
+  key("file", row.file);
+  key("revision", row.revisions.latest);
+  key("settled_revision", row.revisions.settled);
   key("outcome", row.outcome);
   key("report", row.report);
   open(row.placement, [&](auto& placement) {

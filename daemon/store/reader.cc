@@ -62,13 +62,21 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
   group.spec = decode_column<core::GroupSpec>(database_, head, 1);
 
   std::uint64_t task_count = 0;
+  core::TaskIndex highest_place = 0;
   for (Query rows = database_.query("SELECT spec FROM task_specs WHERE group_id = ? ORDER BY place",
                                     key(id));
        rows.next();) {
     group.task_specs.push_back(decode_column<core::TaskSpec>(database_, rows, 0));
-    task_count += group.task_specs.back().count();
+    const core::TaskSpec& spec = group.task_specs.back();
+    if (spec.in_group.places.empty()) task_count += spec.count();
+    for (const core::TaskRange place : spec.in_group.places) {
+      task_count += place.size();
+      highest_place = std::max({highest_place, place.begin, place.end});
+    }
   }
-  bool consistent = group.run.id == id && task_count == group.run.counts.total();
+  const core::TaskCounts& counts = group.run.counts;
+  bool consistent = group.run.id == id && task_count == counts.total() + counts.removed &&
+                    highest_place <= task_count;
   for (Query rows = database_.query("SELECT place, task FROM tasks WHERE group_id = ?", key(id));
        rows.next();) {
     consistent = consistent && static_cast<std::uint64_t>(rows.integer(0)) < task_count;

@@ -79,6 +79,10 @@ void Store::write_group(const core::GroupChanges& group) {
   } else {
     db.execute("UPDATE groups SET run = ? WHERE id = ?", Blob{encode(group.run)}, id);
   }
+  if (group.revised_spec) {
+    db.execute("UPDATE group_specs SET spec = ? WHERE group_id = ?",
+               Blob{encode(*group.revised_spec)}, id);
+  }
   for (const auto& [place, spec] : group.task_specs) {
     db.execute("REPLACE INTO task_specs VALUES (?, ?, ?)", id, key(place), Blob{encode(spec)});
   }
@@ -103,7 +107,8 @@ void Store::note_end(const core::GroupRun& run, core::WallTime ended_at) {
   const std::int64_t id = key(run.id);
   if (db.integer("SELECT ended_at IS NULL FROM groups WHERE id = ?", id) == 0) return;
   const std::int64_t bytes =
-      key(run.totals.disk_bytes) + kBytesPerTask * (run.counts.total() - run.counts.skipped) +
+      key(run.totals.disk_bytes) +
+      kBytesPerTask * (run.counts.total() + run.counts.removed - run.counts.skipped) +
       db.integer("SELECT length(spec) FROM group_specs WHERE group_id = ?", id) +
       db.integer("SELECT sum(length(spec)) FROM task_specs WHERE group_id = ?", id);
   db.execute("UPDATE groups SET ended_at = ?, bytes = ? WHERE id = ?", key(ended_at), bytes, id);

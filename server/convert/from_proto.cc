@@ -77,7 +77,9 @@ core::Duration from_proto(const google::protobuf::Duration& duration) {
 
 core::Surroundings from_proto(const v1::Surroundings& message) {
   core::Surroundings surroundings{.environment = to_vector(message.environment()),
-                                  .cpu_affinity = to_vector(message.cpu_affinity())};
+                                  .cpu_affinity = to_vector(message.cpu_affinity()),
+                                  .declared = to_vector(message.declared()),
+                                  .templates = to_vector(message.templates())};
   if (!message.cwd().empty()) surroundings.cwd = message.cwd();
   if (message.has_umask()) surroundings.umask = message.umask();
   if (message.has_nice()) surroundings.nice = message.nice();
@@ -131,6 +133,7 @@ core::TaskSpec from_proto(const v1::TaskSpec& spec) {
   if (spec.has_restart_delay()) task.restart_delay = from_proto(spec.restart_delay());
   if (spec.has_healthy_after()) task.healthy_after = from_proto(spec.healthy_after());
   task.numa_binding = spec.numa_binding();
+  task.templates = to_vector(spec.templates());
   if (spec.has_grace()) task.grace = from_proto(spec.grace());
   if (spec.stop_signal() != 0) task.stop_signal = spec.stop_signal();
   if (spec.has_terminal()) task.terminal = {spec.terminal().rows(), spec.terminal().columns()};
@@ -159,6 +162,9 @@ core::GroupSpec from_proto(const v1::GroupSpec& spec) {
   check_pattern("stall_match", group.stall_match = spec.stall_match());
   for (const v1::ResourceSpec& cleanup : spec.cleanups())
     group.cleanups.push_back(from_proto(cleanup));
+  for (const v1::SourceFile& file : spec.files()) {
+    group.files.push_back({file.path(), file.digest(), file.env_file()});
+  }
   return group;
 }
 

@@ -159,12 +159,25 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
   message.set_stored_stacks(static_cast<std::uint32_t>(run.stacks->finished().size()));
   message.set_batch(run.is_batch);
   message.set_user(to_utf8(run.user));
+  message.set_file(run.file);
+  for (std::size_t i = 0; i < std::min(run.port_names.size(), run.ports.size()); ++i) {
+    if (run.ports[i] == 0) continue;
+    v1::FreePort& port = *message.add_ports();
+    port.set_name(run.port_names[i]);
+    port.set_port(run.ports[i]);
+  }
   if (run.sampling->stuck) set_stuck(*run.sampling->stuck, *message.mutable_stuck());
 }
 
 std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first,
                      core::TaskIndex count, bool troubled_only) {
   to_proto(group.run, message);
+  for (const core::SourceFile& source : group.spec.files) {
+    v1::SourceFile& file = *message.add_files();
+    file.set_path(source.path);
+    file.set_digest(source.digest);
+    file.set_env_file(source.is_env_file);
+  }
   for (const auto& [id, resource] : group.resources->all)
     to_proto(resource, *message.add_resources());
   for (const auto& [id, known] : group.members->all) {
@@ -175,6 +188,7 @@ std::string to_proto(const core::Group& group, v1::Group& message, core::TaskInd
     if (known.task) member.set_task(group.task_name(*known.task));
   }
   for (core::TaskIndex task = first; task < group.tasks.size(); ++task) {
+    if (group.tasks[task].has_left()) continue;
     if (troubled_only && !is_troubled(group.tasks[task].state)) continue;
     if (count-- == 0) return std::to_string(task);
     set_task(group, task, *message.add_tasks());

@@ -11,25 +11,39 @@ namespace tether::server {
 class Ending {
  public:
   // Throws core::Refusal if there is no such task.
-  Ending(const core::Group& group, const std::string& task) {
-    if (!task.empty()) tasks_ = group.select(task);
-    next_ = tasks_ ? tasks_->begin : 0;
-  }
+  Ending(const core::Group& group, std::string task)
+      : task_(std::move(task)),
+        tasks_(group.select(task_)),
+        revision_(group.run.revisions.latest) {}
 
-  core::TaskRange tasks(const core::Group& group) const {
-    return tasks_.value_or(group.select(""));
+  // A revision may change which tasks have the name.
+  const core::TaskSet& tasks(const core::Group& group) {
+    if (task_.empty()) {
+      if (tasks_.limit() != group.tasks.size()) tasks_ = group.select("");
+    } else if (revision_ != group.run.revisions.latest) {
+      revision_ = group.run.revisions.latest;
+      tasks_ = group.find_tasks(task_).value_or(tasks_);
+      next_ = 0;
+    }
+    return tasks_;
   }
 
   // This may be called after every change: it never looks again at a task that it saw had ended.
   bool is_reached(const core::Group& group) {
-    if (!tasks_) return has_ended(group.run.state);
-    while (next_ < tasks_->end && has_ended(group.tasks[next_].state)) ++next_;
-    return next_ == tasks_->end;
+    if (task_.empty()) return has_ended(group.run.state);
+    for (const core::TaskRange range : tasks(group).ranges()) {
+      for (next_ = std::max(next_, range.begin); next_ < range.end; ++next_) {
+        if (!has_ended(group.tasks[next_].state)) return false;
+      }
+    }
+    return true;
   }
 
  private:
-  std::optional<core::TaskRange> tasks_;
-  core::TaskIndex next_;
+  std::string task_;
+  core::TaskSet tasks_;
+  std::uint32_t revision_;
+  core::TaskIndex next_ = 0;
 };
 
 }  // namespace tether::server

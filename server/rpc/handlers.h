@@ -24,6 +24,14 @@ void serve(const Daemon& daemon, ResumeCall& call);
 void serve(const Daemon& daemon, RestartCall& call);
 void serve(const Daemon& daemon, RemoveCall& call);
 
+// server/revisions/handlers.cc
+using ApplyCall = Unary<v1::ApplyRequest, v1::ApplyResponse>;
+using ScaleCall = Unary<v1::ScaleRequest, v1::ScaleResponse>;
+using WaitReadyCall = Unary<v1::WaitReadyRequest, v1::WaitReadyResponse>;
+void serve(const Daemon& daemon, ApplyCall& call);
+void serve(const Daemon& daemon, ScaleCall& call);
+void serve(const Daemon& daemon, WaitReadyCall& call);
+
 // queries.cc
 using GetGroupCall = Unary<v1::GetGroupRequest, v1::GetGroupResponse>;
 using ListGroupsCall = Unary<v1::ListGroupsRequest, v1::ListGroupsResponse>;

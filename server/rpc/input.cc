@@ -11,9 +11,10 @@ using core::Target;
 constexpr std::size_t kLargestInput = 1 << 20;
 
 core::TaskIndex fed_task(const core::Group& group, const std::string& name) {
-  const core::TaskRange tasks = group.select(name);
+  const core::TaskSet tasks = group.select(name);
   for (std::size_t spec = 0; spec < group.task_specs.size(); ++spec) {
-    if (group.task_specs[spec].open_stdin && tasks.contains(group.first_tasks[spec])) {
+    if (group.task_specs[spec].open_stdin && !group.task_specs[spec].is_removed() &&
+        tasks.contains(group.first_tasks[spec])) {
       return group.first_tasks[spec];
     }
   }
@@ -49,7 +50,7 @@ void serve(const Daemon& daemon, WriteInputCall& call) {
 void serve(const Daemon& daemon, ResizeTerminalCall& call) {
   const Target target = Target::parse(call.request.target());
   daemon.supervisor.with_group(call, target, [&, target](const core::Group& group) {
-    const core::TaskRange tasks = group.select(target.task);
+    const core::TaskSet tasks = group.select(target.task);
     for (const core::TaskIndex task : group.active) {
       if (!tasks.contains(task)) continue;
       daemon.supervisor.keepers().resize(

@@ -87,15 +87,18 @@ class Follower : public std::enable_shared_from_this<Follower> {
         notices_.push_back(label(group) + " waits for " + what);
       }
     }
-    scan(group, ending_.tasks(group).begin);
+    scan(group, ending_.tasks(group).first());
   }
 
  private:
   // Notes what the tasks from `first` on have written so far. Nothing is sent before it is through.
   void scan(const core::Group& group, core::TaskIndex first) {
-    const core::TaskIndex end = ending_.tasks(group).end;
+    const core::TaskSet& tasks = ending_.tasks(group);
+    const core::TaskIndex end = tasks.limit();
     scanned_ = std::min(end, first + kTasksPerTurn);
-    for (core::TaskIndex task = first; task < scanned_; ++task) note(group, task, true);
+    for (core::TaskIndex task = first; task < scanned_; ++task) {
+      if (tasks.contains(task)) note(group, task, true);
+    }
     if (scanned_ < end) return daemon_.supervisor.loop().post(later(&Follower::resume_scan));
     scanned_ = UINT32_MAX;
     is_complete_ = !call_.request.follow();
@@ -109,10 +112,10 @@ class Follower : public std::enable_shared_from_this<Follower> {
     });
   }
 
-  void check_attempt(const core::Group& group, core::TaskRange tasks) const {
+  void check_attempt(const core::Group& group, const core::TaskSet& tasks) const {
     const std::uint32_t wanted = call_.request.attempt();
     if (wanted == 0) return;
-    for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) {
+    for (const core::TaskIndex task : tasks) {
       if (wanted <= group.attempt(task).number) return;
     }
     throw core::Refusal{core::Refusal::Code::not_found,
@@ -196,13 +199,13 @@ class Follower : public std::enable_shared_from_this<Follower> {
   }
 
   void on_change(const core::Group& group, std::optional<core::TaskIndex> task) {
-    const core::TaskRange tasks = ending_.tasks(group);
-    task_count_ = tasks.end - tasks.begin;
+    const core::TaskSet& tasks = ending_.tasks(group);
+    task_count_ = tasks.size();
     counts_ = group.run.counts;
     if (task && tasks.contains(*task)) note(group, *task, false);
     // A restart of the whole group is reported once, and not for each task.
     if (std::exchange(group_attempt_, group.run.attempt.number) != group.run.attempt.number) {
-      for (core::TaskIndex each = tasks.begin; each < tasks.end; ++each) note(group, each, false);
+      for (const core::TaskIndex each : tasks) note(group, each, false);
     }
     if (!is_complete_ && scanned_ == UINT32_MAX && ending_.is_reached(group)) {
       is_complete_ = true;

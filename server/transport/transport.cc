@@ -200,6 +200,9 @@ class Transport::Impl {
     using Methods = v1::TetherService::AsyncService;
     await(service_, &Methods::RequestSubmit);
     await(service_, &Methods::RequestAddTask);
+    await(service_, &Methods::RequestApply);
+    await(service_, &Methods::RequestScale);
+    await(service_, &Methods::RequestWaitReady);
     await(service_, &Methods::RequestGetGroup);
     await(service_, &Methods::RequestListGroups);
     await(service_, &Methods::RequestWait);

@@ -198,5 +198,31 @@ TEST_F(Library, APrivateDaemonGoesWithItsHome) {
   EXPECT_FALSE(std::filesystem::exists(folder));
 }
 
+TEST_F(Library, AppliesScalesAndWaitsForReadiness) {
+  GroupSpec spec{.name = "dev",
+                 .tasks = {{.name = "web",
+                            .command = {"sleep", "600"},
+                            .replicas = 1,
+                            .kind = TaskKind::service}},
+                 .free_ports = {"P"}};
+  EXPECT_EQ(client.apply(spec, {.dry_run = true}).id, 0);
+  const Plan first = client.apply(spec);
+  EXPECT_TRUE(first.submitted);
+  const Group group = client.group(first.id);
+  const unsigned port = group.wait_ready().group.ports.at("P");
+
+  EXPECT_EQ(group.task("web").scale(3).changes.at(0).action, ChangeAction::scale);
+  EXPECT_TRUE(group.wait_ready().ready);
+  EXPECT_EQ(group.summary().counts.running, 3);
+
+  spec.tasks[0].command = {"sh", "-c", "exit 7"};
+  spec.tasks[0].ready.notify = true;
+  EXPECT_EQ(client.apply(spec).changes.at(0).action, ChangeAction::restart);
+  const ReadyStatus failed = group.wait_ready();
+  EXPECT_FALSE(failed.ready);
+  EXPECT_EQ(failed.exit_code, 7);
+  EXPECT_EQ(failed.group.ports.at("P"), port);
+}
+
 }  // namespace
 }  // namespace tether

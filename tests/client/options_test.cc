@@ -107,9 +107,11 @@ class OptionTable : public testing::Test {
     }
     // It also has the variables that are given for all tasks, for the sake of clean-ups.
     group.spec.surroundings.reset();
+    group.spec.files.clear();
     for (TaskSpec& task : group.spec.tasks) {
       for (const auto& [name, value] : task.env) {
         std::erase(task.surroundings->environment, fmt::format("{}={}", name, value));
+        std::erase(task.surroundings->declared, name);
       }
     }
     return detail::to_wire(group.spec).DebugString();

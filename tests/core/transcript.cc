@@ -270,6 +270,8 @@ void Machine::act(const EtcdRequest& request) { world_.etcd(*this, request); }
 
 void Machine::act(const ConfirmPort& request) { post(PortStored{request.group, request.port}); }
 
+void Machine::act(const ConfirmRevision& request) { post(RevisionStored{request.group}); }
+
 void Machine::act(const Ended& ended) {
   const Group& group = *core_->find(ended.group);
   const std::optional<Cause>& cause = group.run.attempt.cause;

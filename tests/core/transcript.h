@@ -123,6 +123,7 @@ class Machine {
   void act(const ReadGuards& request);
   void act(const EtcdRequest& request);
   void act(const ConfirmPort& request);
+  void act(const ConfirmRevision& request);
   void act(const Ended& ended);
   void act(const Notice& notice);
   void act(const MemberChanged& changed);

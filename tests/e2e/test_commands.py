@@ -14,6 +14,8 @@ COMMANDS = [
     "run",
     "submit",
     "add",
+    "apply",
+    "scale",
     "status",
     "wait",
     "interrupt",

@@ -19,6 +19,11 @@ def test_the_training_guide(tether, section):
             run_example(tether, example, patience=300)
 
 
+def test_the_development_guide(tether):
+    for example in examples(ROOT / "docs/development.md"):
+        run_example(tether, example)
+
+
 def test_output_may_differ_from_a_guide_only_in_numbers_spaces_and_what_it_leaves_out():
     shown = "group 2: rank.1  at 0.5s\n…\nin f (a.py:7) …"
     assert missing_line(shown, "x\ngroup 14: rank.1 at 20s\ny\n in f (a.py:7) and more") is None

@@ -1,6 +1,6 @@
 # Unlike the other tests it is optimised as the product is: it spends its time running.
 add_executable(simulation cluster.cc daemon.cc describe.cc etcd.cc invariants.cc keepers.cc main.cc
-                          outcomes.cc sharing.cc simulation.cc workload.cc world.cc)
+                          outcomes.cc revisions.cc sharing.cc simulation.cc workload.cc world.cc)
 set_target_properties(simulation PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(simulation PRIVATE tether_driver tether_store)
 

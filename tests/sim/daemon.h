@@ -74,6 +74,7 @@ class Daemon : private driver::Host {
   // The driver keeps these to itself.
   void carry_out(const core::Launch& /*launch*/) {}
   void carry_out(const core::ConfirmPort& /*confirm*/) {}
+  void carry_out(const core::ConfirmRevision& /*confirm*/) {}
   // The workload has no output and no stall guards, and none of its clients waits for news.
   void carry_out(const core::ReleaseOutput& /*release*/) {}
   void carry_out(const core::ReadGuards& /*read*/) {}

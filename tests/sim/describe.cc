@@ -50,6 +50,14 @@ std::string details(const core::Interrupt& interrupt) {
   return " " + interrupt.task + (interrupt.force ? " --force" : "");
 }
 
+std::string details(const core::Apply& apply) {
+  return " " + apply.spec.name + details(core::Submit{.tasks = apply.tasks});
+}
+
+std::string details(const core::Scale& scale) {
+  return " " + scale.task + " " + std::to_string(scale.replicas);
+}
+
 std::string details(const core::Restart& restart) { return " " + restart.task; }
 
 std::string details(const core::Launch& launch) {

@@ -16,7 +16,7 @@ void check_counts(const core::Group& group) {
   std::uint64_t stragglers = 0;
   for (core::TaskIndex task = 0; task < group.tasks.size(); ++task) {
     const TaskState state = group.tasks[task].state;
-    ++counts.of(state);
+    ++(group.tasks[task].has_left() ? counts.removed : counts.of(state));
     stragglers += group.attempt(task).usage.stragglers;
     require(group.active.contains(task) == (state != TaskState::pending && !has_ended(state)),
             "counts agree", group);
@@ -25,7 +25,9 @@ void check_counts(const core::Group& group) {
   for (const core::Task& task : group.tasks) {
     require(claimed.of(task.state) == counts.of(task.state), "counts agree", group);
   }
-  require(claimed.total() == group.tasks.size() && stragglers <= group.run.totals.stragglers,
+  require(claimed.removed == counts.removed &&
+              claimed.total() + claimed.removed == group.tasks.size() &&
+              stragglers <= group.run.totals.stragglers,
           "counts agree", group);
 }
 
@@ -34,6 +36,11 @@ void check_stored_copy(const core::Group& group, store::Store& store) {
   const auto same = [](const auto& a, const auto& b) {
     return store::encode(a) == store::encode(b);
   };
+  if (group.run.revisions.latest > 0) {
+    require(
+        same(copy.spec, group.spec) && std::ranges::equal(copy.task_specs, group.task_specs, same),
+        "the store has what the core has", group);
+  }
   require(same(copy.run, group.run) && std::ranges::equal(copy.tasks, group.tasks, same) &&
               std::ranges::equal(copy.resources->all, group.resources->all,
                                  [&](auto& a, auto& b) { return same(a.second, b.second); }),
@@ -43,6 +50,7 @@ void check_stored_copy(const core::Group& group, store::Store& store) {
 }  // namespace
 
 bool Invariants::Ledger::enter(const core::GroupRun& run) {
+  if (run.revisions.latest > 0) revised.insert(run.id);
   GroupState& known = groups[{run.id, run.attempt.number}];
   if (known == run.state) return false;
   if (has_ended(known) || (known == GroupState::stopping && !has_ended(run.state))) {
@@ -59,7 +67,9 @@ bool Invariants::Ledger::enter(const core::AttemptKey& key, const core::Task& ta
   TaskState& known = tasks[key];
   if (known == state) return false;
   const bool awaits_restart = state == TaskState::pending && task.attempt.gone;
-  if ((has_ended(known) || state < known) && !awaits_restart) {
+  // A task that has never started keeps its attempt when a revision gives it another chance.
+  const bool is_revived = known == TaskState::skipped && revised.contains(key.group);
+  if ((has_ended(known) || state < known) && !awaits_restart && !is_revived) {
     throw Violation{"one outcome", describe(key) + " was " + std::string{name_of(known)} +
                                        " and is " + std::string{name_of(state)}};
   }
@@ -93,6 +103,7 @@ void Invariants::on_daemon_start() {
   recovered_at_.reset();
   for (auto& [id, interrupts] : interrupts_) interrupts.of_group_by_this_daemon.reset();
   check_promises();
+  revisions_.on_daemon_start();
 }
 
 void Invariants::on_power_cut() {
@@ -141,6 +152,7 @@ void Invariants::after_step(const core::Core& core, const std::vector<core::Effe
     require(!seen_.has_stopped(group.run), "nothing starts after a stop", group);
     require(launch->recovered || group.run.state != GroupState::paused,
             "nothing starts while paused", group);
+    revisions_.on_launch(group, *launch);
     if (!launch->recovered) check_start(machine_, core, group, launch->key.index);
   }
   std::size_t live = 0;
@@ -161,6 +173,8 @@ void Invariants::check_group(const core::Core& core, const core::Group& group) {
     machine_.world.trace([&] { return "  " + describe(group); });
   }
   check_counts(group);
+  if (group.run.revisions.latest > 0) interrupts_[group.id()].is_elaborate = true;
+  revisions_.check(group, interrupts_[group.id()]);
   for (const core::TaskIndex task : changed) {
     if (has_ended(group.tasks[task].state)) check_ended_task(machine_, core, group, task);
   }
@@ -229,6 +243,7 @@ void Invariants::check_events() const {
   };
   std::uint64_t seq = 0;
   std::set<core::GroupId> live;
+  std::set<core::GroupId> revised;
   std::set<std::pair<core::GroupId, std::string>> running;
   std::set<std::pair<core::GroupId, std::string>> ended;
   for (const core::LoggedEvent& event : machine_.disk.store().events({}, 0, SIZE_MAX)) {
@@ -243,10 +258,13 @@ void Invariants::check_events() const {
     } else if (event.type == "task_restarting") {
       running.erase(task);
       ended.erase(task);
+    } else if (event.type == "group_revised") {
+      revised.insert(event.group);
     } else if (event.type == "group_restarting") {
       std::erase_if(ended, [&](const auto& other) { return other.first == event.group; });
     } else if (event.type == "task_ended") {
-      if (!ended.insert(task).second) fail(event, "repeats");
+      // A revision may put another task in the place of one, under the same name.
+      if (!ended.insert(task).second && !revised.contains(event.group)) fail(event, "repeats");
       running.erase(task);
     }
   }

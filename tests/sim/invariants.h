@@ -10,6 +10,7 @@
 #include "daemon/core/core.h"
 #include "tests/sim/machine.h"
 #include "tests/sim/outcomes.h"
+#include "tests/sim/revisions.h"
 #include "tests/sim/sharing.h"
 
 namespace tether::sim {
@@ -30,6 +31,7 @@ class Invariants {
   void on_task_added(const core::AddTask& request);
 
   Holders& holders() { return holders_; }
+  RevisionChecks& revisions() { return revisions_; }
 
   // Faults have stopped, and nothing is left to happen.
   void at_end(const core::Core& core);
@@ -39,6 +41,7 @@ class Invariants {
   struct Ledger {
     std::map<std::pair<core::GroupId, std::uint32_t>, core::GroupState> groups;
     std::map<core::AttemptKey, core::TaskState> tasks;
+    std::set<core::GroupId> revised;
 
     // True if that is news.
     bool enter(const core::GroupRun& run);
@@ -57,6 +60,7 @@ class Invariants {
 
   Machine& machine_;
   Holders holders_{machine_};
+  RevisionChecks revisions_{machine_};
   Ledger stored_;
   std::map<std::string, Promise> submitted_;  // By request id, as is the next.
   std::map<std::string, core::GroupId> added_;

@@ -17,6 +17,10 @@ constexpr std::uint64_t kMostFailuresShown = 20;
 constexpr std::uint64_t kSeedsToReachAll = 1000;
 constexpr std::array kSituations{"added resource",
                                  "added task",
+                                 "applied spec",
+                                 "scaled service",
+                                 "start after a revision",
+                                 "revision that outlasts its daemon",
                                  "dependency",
                                  "granted lock",
                                  "group after another",

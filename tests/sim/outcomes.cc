@@ -83,7 +83,7 @@ bool is_right(const core::Cause& cause, const Machine& machine, const core::Grou
     const core::WallTime due = *group.run.started_at + group.spec.timeout.value();
     return due <= machine.world.now().wall && (!bad_exit || due <= *bad_exit);
   }
-  const core::TaskIndex task = group.select(cause.task).begin;
+  const core::TaskIndex task = group.select(cause.task).first();
   if (!group.attempt(task).failure) return false;
   if (cause.kind != CauseKind::exit && cause.kind != CauseKind::signal) return true;
   const auto& exit = machine.keepers.attempt(group.key_of(task)).record.exit;
@@ -120,8 +120,9 @@ bool are_alike(const std::optional<core::Cause>& a, const std::optional<core::Ca
 
 bool means_again(const core::Group& group, const std::optional<core::Cause>& cause) {
   if (!cause || cause->kind != CauseKind::exit || !cause->exit_code) return false;
-  const core::TaskSpec& spec =
-      group.spec.rendezvous ? group.task_specs[0] : group.spec_of(group.select(cause->task).begin);
+  const core::TaskSpec& spec = group.spec.rendezvous
+                                   ? group.task_specs[0]
+                                   : group.spec_of(group.select(cause->task).first());
   return std::ranges::count(spec.again_on, static_cast<std::uint32_t>(*cause->exit_code)) > 0;
 }
 
@@ -250,7 +251,7 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
           group);
   const bool was_spare = group.spec.rendezvous && !group.roster();
   for (core::TaskIndex task = 0; succeeded && !was_spare && task < group.tasks.size(); ++task) {
-    require(group.spec_of(task).kind != core::TaskKind::job ||
+    require(group.spec_of(task).kind != core::TaskKind::job || group.tasks[task].is_removed ||
                 group.tasks[task].state == TaskState::succeeded,
             kRightCause, group);
   }

@@ -13,7 +13,7 @@ struct Interrupts {
   std::optional<core::WallTime> first;
   // One that an earlier daemon took may have died with it.
   std::optional<core::WallTime> of_group_by_this_daemon;
-  bool is_elaborate = false;  // It has had a member or a request to restart.
+  bool is_elaborate = false;  // It has had a member, a request to restart or a revision.
 };
 
 // Throws Violation, showing the group.

@@ -10,8 +10,8 @@ namespace {
 void check_dependencies(Machine& machine, const core::Group& group, core::TaskIndex task) {
   for (const std::string& name : group.spec_of(task).after) {
     machine.world.count("dependency");
-    const core::TaskRange needed = group.select(name);
-    for (core::TaskIndex other = needed.begin; other < needed.end; ++other) {
+    for (const core::TaskIndex other : group.select(name)) {
+      if (group.tasks[other].is_removed) continue;
       const Attempt& attempt = machine.keepers.attempt(group.key_of(other));
       const bool has_succeeded =
           !attempt.is_alive() && attempt.record.exit && attempt.record.exit->code == 0;

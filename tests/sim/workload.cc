@@ -1,5 +1,6 @@
 #include "tests/sim/workload.h"
 
+#include <algorithm>
 #include <array>
 #include <span>
 
@@ -14,13 +15,15 @@ void Workload::move() {
     void (Workload::*make)(const core::Group&);
     std::uint32_t weight;
   };
-  static constexpr std::array<Move, 11> kMoves{{{&Workload::add_task, 8},
+  static constexpr std::array<Move, 13> kMoves{{{&Workload::add_task, 8},
                                                 {&Workload::interrupt, 10},
                                                 {&Workload::signal, 3},
                                                 {&Workload::pause, 10},
                                                 {&Workload::kill_owner, 6},
                                                 {&Workload::shut_down, 1},
                                                 {&Workload::restart, 8},
+                                                {&Workload::apply, 16},
+                                                {&Workload::scale, 8},
                                                 {&Workload::add_resource, 4},
                                                 {&Workload::set_queue, 3},
                                                 {&Workload::join, 6},
@@ -109,6 +112,8 @@ void Workload::elaborate(core::Submit& request) {
     request.spec.stall_floor = 1s + chance_.up_to(5s);
   }
   if (chance_.one_in(3)) request.spec.queue = "queue";
+  if (request.spec.name.empty()) request.spec.name = request.spec.request_id;
+  if (chance_.one_in(3)) request.spec.free_ports = {"P", "Q"};
   if (const auto& groups = daemon_->core().groups(); !groups.empty() && chance_.one_in(5)) {
     request.after.push_back({groups.rbegin()->first});
   }
@@ -189,6 +194,61 @@ void Workload::restart(const core::Group& group) {
   daemon_->request(
       core::Restart{.group = group.id(), .task = is_whole ? "" : group.task_name(task)},
       [this] { world_.count("restart on request"); });
+}
+
+// The group's tasks, as a user might edit its file. The jobs stay, so that it still ends.
+std::vector<core::TaskSpec> Workload::edited_tasks(const core::Group& group) {
+  std::vector<core::TaskSpec> tasks;
+  const auto has = [&](const std::string& name) {
+    return std::ranges::count(tasks, name, &core::TaskSpec::name) > 0;
+  };
+  const std::string program = "work-" + std::to_string(++requests_);
+  for (core::TaskSpec task : group.task_specs) {
+    if (task.is_removed() || !task.request_id.empty()) continue;
+    if (task.kind != core::TaskKind::job && chance_.one_in(5)) continue;
+    const bool loses_need = std::erase_if(task.after, [&](auto& name) { return !has(name); }) > 0;
+    if (loses_need || chance_.one_in(3)) {
+      task.command = {program};
+      task.grace = chance_.pick<Duration>({0s, 1s, 10s});
+      if (!task.is_batch() && chance_.one_in(6)) task.replicas = chance_.below(3);
+    }
+    if (task.is_service() && task.replicas > 0) task.replicas = 1 + chance_.below(3);
+    tasks.push_back(std::move(task));
+  }
+  if (!has("new") && chance_.one_in(2)) {
+    core::TaskSpec added{
+        .name = "new", .command = {program}, .replicas = 2, .kind = core::TaskKind::service};
+    if (chance_.one_in(2)) added.after = {chance_.pick(tasks).name};
+    tasks.push_back(std::move(added));
+  }
+  return tasks;
+}
+
+void Workload::apply(const core::Group& group) {
+  if (has_ended(group.run.state)) return;
+  core::Apply request{group.spec, edited_tasks(group), "request-" + std::to_string(++requests_)};
+  if (chance_.one_in(3)) {
+    request.spec.free_ports =
+        chance_.one_in(2) ? std::vector<std::string>{"R", "Q"} : std::vector<std::string>{"P"};
+  }
+  revise(group.id(), std::move(request), "applied spec");
+}
+
+void Workload::scale(const core::Group& group) {
+  const auto service = std::ranges::find_if(group.task_specs, [](const core::TaskSpec& spec) {
+    return spec.is_service() && spec.replicas > 0;
+  });
+  if (service == group.task_specs.end()) return apply(group);
+  revise(group.id(), core::Scale{group.id(), service->name, chance_.below(5)}, "scaled service");
+}
+
+void Workload::revise(core::GroupId id, core::Event request, const char* situation) {
+  const auto revision = std::make_shared<std::uint32_t>();
+  daemon_->request(std::move(request), [=, this] {
+    world_.count(situation);
+    invariants_.revisions().on_acknowledged(id, *revision);
+  });
+  if (const core::Group* group = daemon_->core().find(id)) *revision = group->run.revisions.latest;
 }
 
 void Workload::add_resource(const core::Group& group) {

@@ -36,6 +36,10 @@ class Workload {
   void pause(const core::Group& group);
   void kill_owner(const core::Group& group);
   void restart(const core::Group& group);
+  void apply(const core::Group& group);
+  void scale(const core::Group& group);
+  std::vector<core::TaskSpec> edited_tasks(const core::Group& group);
+  void revise(core::GroupId id, core::Event request, const char* situation);
   void add_resource(const core::Group& group);
   void set_queue(const core::Group& group);
   void join(const core::Group& group);

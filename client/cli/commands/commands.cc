@@ -27,21 +27,28 @@ int answer_without_command(const Selection& selection) {
 }  // namespace
 
 const std::vector<Command>& all_commands() {
-  static const std::vector<Command> commands{
-      run_command(),           submit_command(),        torchrun_command(),
-      add_command(),           status_command(),        top_command(),
-      wait_command(),          interrupt_command(),     logs_command(),
-      why_command(),           stacks_command(),        profile_command(),
-      events_command(),        signal_command(),        pause_command(),
-      resume_command(),        restart_command(),       rm_command(),
-      beat_command(),          ready_command(),         fail_command(),
-      resource_add_command(),  resource_list_command(), resource_release_command(),
-      lock_command(),          locks_command(),         check_command(),
-      queue_set_command(),     queue_list_command(),    queue_pause_command(),
-      queue_resume_command(),  daemon_start_command(),  daemon_stop_command(),
-      daemon_status_command(), doctor_command(),        completion_command(),
-      complete_command(),      manual_command(),        tell_end_command(),
-      torchrun_rank_command(), write_report_command()};
+  static const std::vector<Command> commands{run_command(),           submit_command(),
+                                             torchrun_command(),      add_command(),
+                                             apply_command(),         scale_command(),
+                                             status_command(),        top_command(),
+                                             wait_command(),          interrupt_command(),
+                                             logs_command(),          why_command(),
+                                             stacks_command(),        profile_command(),
+                                             events_command(),        signal_command(),
+                                             pause_command(),         resume_command(),
+                                             restart_command(),       rm_command(),
+                                             beat_command(),          ready_command(),
+                                             fail_command(),          resource_add_command(),
+                                             resource_list_command(), resource_release_command(),
+                                             lock_command(),          locks_command(),
+                                             check_command(),         queue_set_command(),
+                                             queue_list_command(),    queue_pause_command(),
+                                             queue_resume_command(),  daemon_start_command(),
+                                             daemon_stop_command(),   daemon_status_command(),
+                                             doctor_command(),        completion_command(),
+                                             complete_command(),      manual_command(),
+                                             tell_end_command(),      torchrun_rank_command(),
+                                             write_report_command()};
   return commands;
 }
 

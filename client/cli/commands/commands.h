@@ -15,6 +15,7 @@ const std::vector<Command>& all_commands();
 [[noreturn]] void execute(const std::vector<std::string>& words);
 
 Command add_command();
+Command apply_command();
 Command beat_command();
 Command check_command();
 Command complete_command();
@@ -44,6 +45,7 @@ Command resource_release_command();
 Command resume_command();
 Command rm_command();
 Command run_command();
+Command scale_command();
 Command signal_command();
 Command stacks_command();
 Command status_command();

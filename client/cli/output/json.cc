@@ -145,6 +145,8 @@ Json summary_object(const GroupStatus& group) {
           {"restricted", group.restricted},
           {"waiting_for", or_null(group.waiting_for)},
           {"gpus", group.gpus},
+          {"ports", group.ports},
+          {"file", or_null(group.file)},
           {"earlier_attempts", attempts_array(group.earlier_attempts)}};
 }
 
@@ -182,6 +184,10 @@ Json group_object(const GroupStatus& group) {
                        {"name", member.name},
                        {"pid", member.pid},
                        {"task", or_null(member.task)}});
+  }
+  Json& paths = object["files"] = Json::array();
+  for (const SourceFile& file : group.files) {
+    if (!file.env_file) paths.push_back(file.path);
   }
   Json& nodes = object["nodes"] = Json::array();
   for (const NodeStatus& node : group.nodes) {
@@ -414,6 +420,18 @@ std::string spec_json(const GroupSpec& group) {
   Json tasks = Json::array();
   for (const TaskSpec& task : group.tasks) tasks.push_back(spec_object(task, group));
   return line_of({{"name", or_null(group.name)}, {"tasks", std::move(tasks)}});
+}
+
+std::string plan_json(const Plan& plan) {
+  Json changes = Json::array();
+  for (const Change& change : plan.changes) {
+    changes.push_back({{"task", or_null(change.task)},
+                       {"action", to_string(change.action)},
+                       {"reason", change.reason}});
+  }
+  return line_of({{"id", plan.id != 0 ? Json(plan.id) : Json()},
+                  {"submitted", plan.submitted},
+                  {"changes", std::move(changes)}});
 }
 
 std::string id_json(GroupId id) { return line_of({{"id", id}}); }

@@ -11,6 +11,7 @@
 #include "tether/lock.h"
 #include "tether/profile.h"
 #include "tether/queue.h"
+#include "tether/revision.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
 
@@ -44,6 +45,7 @@ std::string findings_json(const std::vector<Finding>& findings);
 std::string queue_json(const QueueStatus& queue);
 std::string queues_json(const std::vector<QueueStatus>& queues);
 std::string spec_json(const GroupSpec& group);
+std::string plan_json(const Plan& plan);
 std::string id_json(GroupId id);
 std::string added_json(GroupId id, std::string_view task);
 std::string stopped_json(bool stopped);

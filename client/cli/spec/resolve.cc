@@ -3,8 +3,10 @@
 #include <algorithm>
 
 #include "client/cli/output/console.h"
+#include "client/cli/output/describe.h"
 #include "client/cli/output/terminal.h"
 #include "client/cli/spec/rendezvous.h"
+#include "client/files/dependencies.h"
 #include "client/files/items.h"
 #include "client/src/connection/surroundings.h"
 #include "common/gpus/devices.h"
@@ -82,8 +84,8 @@ files::GroupFile plain_group(const Arguments& arguments, files::Context context)
   files::GroupFile group;
   group.spec.surroundings = context.surroundings;
   if (!context.env_files.empty()) {
-    group.spec.surroundings->environment =
-        files::environment_of(context, {}, group.warnings).entries();
+    group.spec.surroundings = files::surroundings_in(
+        context.surroundings.cwd, context, files::environment_of(context, {}, group.warnings));
   }
   TaskSpec& task = group.spec.tasks.emplace_back(
       TaskSpec{.command = arguments.program, .env = context.variables});
@@ -114,6 +116,21 @@ void apply_replicas(const Arguments& arguments, std::vector<TaskSpec>& tasks) {
   if (!is_used) {
     throw UsageError("-n: no task of the file has the key replicas, for it to replace");
   }
+}
+
+void apply_only(const Arguments& arguments, std::vector<TaskSpec>& tasks) {
+  if (!arguments.has("only")) return;
+  if (!arguments.has("file")) throw UsageError("--only chooses among the tasks of -f FILE");
+  std::vector<std::string> known;
+  known.reserve(tasks.size());
+  for (const TaskSpec& task : tasks) known.push_back(task.name);
+  for (const std::string& name : arguments.all("only")) {
+    if (std::ranges::count(known, name) > 0) continue;
+    const std::string guess = common::did_you_mean(name, known);
+    throw UsageError("--only: no task " + common::in_quotes(name) +
+                     (guess.empty() ? "; the file has " + name_list(known, 8) : guess));
+  }
+  files::keep_tasks(tasks, arguments.all("only"));
 }
 
 void apply_flags(const Arguments& arguments, Scope scope, GroupSpec& group, TaskSpec& task) {
@@ -177,7 +194,8 @@ TaskSpec task_spec(const Arguments& arguments) {
 
 std::vector<Option> with_group_options(const std::vector<Option>& own) {
   std::vector<Option> options{
-      {"file", 'f', "FILE", "In place of CMD: a group file, *.toml or a Procfile"}};
+      {"file", 'f', "FILE", "In place of CMD: *.toml or a Procfile; a later one overrides"},
+      {"only", 0, "TASK", "Only this task of the file, and what it comes after"}};
   for (const SpecOption& option : files::spec_options()) {
     if (!option.flag.name.empty()) options.push_back(option.flag);
   }
@@ -191,13 +209,17 @@ files::GroupFile resolve_group(const Arguments& arguments) {
     throw UsageError("-f stands in place of a command, so " +
                      common::in_quotes(arguments.program[0]) + " is one too many");
   }
-  if (arguments.all("file").size() > 1) throw UsageError("a group has only one -f FILE");
+  for (const std::string& each : arguments.all("file")) {
+    if (each.empty()) throw UsageError(arguments.label("file") + " cannot be empty");
+  }
   if (arguments.all("each").size() > 1) throw UsageError("a batch has only one --each FILE");
-  files::GroupFile group = path ? files::read_group_file(*path, read_context(arguments))
-                                : plain_group(arguments, read_context(arguments));
+  files::GroupFile group =
+      path ? files::read_group_files(arguments.all("file"), read_context(arguments))
+           : plain_group(arguments, read_context(arguments));
   GroupSpec& spec = group.spec;
   apply_group_flags(arguments, spec);
   apply_replicas(arguments, spec.tasks);
+  apply_only(arguments, spec.tasks);
   for (TaskSpec& task : spec.tasks) {
     apply_task_flags(arguments, spec, task);
     if (!task.items.empty() && spec.max_parallel == 0) {

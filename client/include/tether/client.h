@@ -104,6 +104,11 @@ class Client {
   // Starts a group, exactly once. Returns when it is on disk.
   Group submit(const GroupSpec& spec, const SubmitOptions& options = {}) const;
 
+  // Brings the live group of the spec's name to that spec, or starts it if there is none. Only the
+  // tasks that have changed restart. Returns when that is on disk; Target::wait_ready tells when it
+  // has taken effect.
+  Plan apply(const GroupSpec& spec, const ApplyOptions& options = {}) const;
+
   // The handle's first use checks that the group exists.
   Group group(GroupId id) const;
   // By its id in decimal, or by a name. A name means the newest group that has it now, and the

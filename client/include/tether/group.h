@@ -12,6 +12,7 @@
 
 #include "tether/logs.h"
 #include "tether/profile.h"
+#include "tether/revision.h"
 #include "tether/spec.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
@@ -57,6 +58,15 @@ class Target {
   GroupStatus wait(std::stop_token stop = {}) const;
   // The same, but empty if `timeout` passes first.
   std::optional<GroupStatus> wait_for(Duration timeout, std::stop_token stop = {}) const;
+
+  // Blocks until its services are ready and its setups have succeeded, or until that is not to be
+  // expected: the group or one of those tasks has ended, or one still fails and restarts when its
+  // `ready_timeout` has passed. Throws ErrorCode::cancelled when `stop` is triggered.
+  ReadyStatus wait_ready(std::stop_token stop = {}) const;
+
+  // For a service that has replicas. With fewer, those with the highest numbers are removed, and
+  // the others are not touched. Returns when that is on disk.
+  Plan scale(unsigned replicas) const;
 
   // Signals its running tasks. If the daemon dies during the call, this throws
   // ErrorCode::unavailable, since to try again might deliver the signal twice.

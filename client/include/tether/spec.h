@@ -30,6 +30,11 @@ struct Surroundings {
   std::vector<ResourceLimit> limits{};
   std::optional<int> nice{};
   std::vector<unsigned> cpu_affinity{};  // The CPUs that it may run on. Empty: any.
+  // Names of the variables in `environment` that are part of the spec, as those of an env file are.
+  // Client::apply compares only these, since the rest differ from one shell to the next.
+  std::vector<std::string> declared{};
+  // Names of those whose values are expanded, as in TaskSpec::templates.
+  std::vector<std::string> templates{};
 
   // Those of the calling thread. The folder is $PWD if that leads there, so links in it are kept.
   // Throws if the folder has been removed. Like getenv(3), it must not run while another thread
@@ -141,6 +146,9 @@ struct TaskSpec {
   std::string numa_binding{};
   // Exit codes, from 1 to 255, that mean "run me again". Such an exit spends no restart.
   std::vector<unsigned> again_on{};
+  // Names of variables in `env` whose values are expanded at each start: ${NAME} becomes the value
+  // that the task would otherwise get, such as a free port or its RANK, and $$ becomes $.
+  std::vector<std::string> templates{};
 };
 
 // Makes a group one node's share of a group that spans machines. It has one job.
@@ -166,6 +174,13 @@ struct Rendezvous {
   std::string password{};
   // The group starts, and restarts, with as few nodes as this. Default: `nodes`.
   unsigned min_nodes = 0;
+};
+
+// A file that a spec was made from.
+struct SourceFile {
+  std::string path{};     // An absolute one.
+  std::string digest{};   // Any text of at most 128 bytes that changes with the file's content.
+  bool env_file = false;  // It is an env file, and not a group file.
 };
 
 // A set of tasks that start together and end together.
@@ -208,6 +223,7 @@ struct GroupSpec {
   // Neither the group nor a task is started again once it has failed with the same error, numbers
   // and addresses aside, so many times in a row. 0: no limit.
   unsigned max_same_failures = 0;
+  std::vector<SourceFile> files{};  // The group files first. The daemon only keeps the list.
 };
 
 }  // namespace tether

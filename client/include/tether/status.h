@@ -3,6 +3,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -210,6 +211,9 @@ struct GroupStatus {
   // crashed while they were stopping.
   std::vector<std::string> notes{};
   std::vector<NodeStatus> nodes{};  // By node rank. Only from a group that is on_all_nodes().
+  std::map<std::string, unsigned> ports{};  // Its free ports, once they have been chosen.
+  std::string file{};                       // The first group file that it was made from, if any.
+  std::vector<SourceFile> files{};          // As last submitted or applied. Not in Client::list.
 };
 
 // Something that happened.

@@ -20,6 +20,7 @@
 #include "tether/profile.h"
 #include "tether/queue.h"
 #include "tether/resource.h"
+#include "tether/revision.h"
 #include "tether/spec.h"
 #include "tether/stacks.h"
 #include "tether/stall_guard.h"

@@ -15,6 +15,7 @@ from .spec import (
     Word,
     working_folder,
 )
+from .status import SourceFile
 
 Fields = dict[str, Any]
 
@@ -111,4 +112,5 @@ def group(value: GroupSpec, inherited: Callable[[bool], Surroundings]) -> Fields
         "log_dir": _absolute(value.log_dir) if value.log_dir else None,
         "rendezvous": value.rendezvous and vars(value.rendezvous),
         "cleanups": cleanups,
+        "files": [_fields(each, SourceFile) for each in value.files],
     }

@@ -10,7 +10,7 @@ from ._rpc.endpoint import Endpoint
 from ._rpc.wire import invalid, read, request
 from .group import Group, Target, read_events
 from .spec import GroupSpec, Tls
-from .status import DaemonStatus, Event, GroupStatus, LockStatus, QueueStatus
+from .status import DaemonStatus, Event, GroupStatus, LockStatus, Plan, QueueStatus
 
 _LARGEST_PAGE = 500
 
@@ -64,6 +64,24 @@ class Client:
         group = Group(self._connection, self._connection.call(message).id)
         self._connection.endpoint.warn_of_differences()
         return group
+
+    def apply(self, spec: GroupSpec, *, dry_run: bool = False, keep_others: bool = False) -> Plan:
+        """Brings the live group of the spec's name to that spec, or starts it if there is none.
+
+        Only the tasks that have changed restart. Those that the spec lacks are removed, unless
+        `keep_others`. Returns when that is on disk; `wait_ready` tells when it has taken effect.
+        """
+        message = request(
+            "Apply",
+            spec=_specs.group(spec, self._connection.endpoint.surroundings),
+            request_id=connection.request_id(),
+            dry_run=dry_run,
+            keep_others=keep_others,
+        )
+        plan = read(Plan, self._connection.call(message))
+        if not dry_run:
+            self._connection.endpoint.warn_of_differences()
+        return plan
 
     def group(self, id_or_name: int | str) -> Group:
         """A name means the newest group that has it now. An id is checked at its first use."""

@@ -10,7 +10,17 @@ from ._rpc.connection import Connection, Options, Patience, request_id
 from ._rpc.wire import Message, invalid, read, request, seconds
 from .errors import Error, ErrorCode
 from .spec import Duration, TaskSpec, TerminalSize
-from .status import Event, GroupStatus, LogChunk, OutputStream, Profile, Stacks, TaskStatus
+from .status import (
+    Event,
+    GroupStatus,
+    LogChunk,
+    OutputStream,
+    Plan,
+    Profile,
+    ReadyStatus,
+    Stacks,
+    TaskStatus,
+)
 
 _LARGEST_INPUT = 1 << 20
 _BLOCKING = Options(patience=Patience.ONCE_SENT, blocks=True)
@@ -45,17 +55,31 @@ class Target:
 
         Raises DEADLINE_EXCEEDED if `timeout` passes first.
         """
+        return self._with_all_tasks(self._wait("Wait", timeout, "had ended"))
+
+    def wait_ready(self, timeout: Duration | None = None) -> ReadyStatus:
+        """Blocks until its services are ready and its setups have succeeded, or never will.
+
+        Raises DEADLINE_EXCEEDED if `timeout` passes first.
+        """
+        return read(ReadyStatus, self._wait("WaitReady", timeout, "was ready"))
+
+    def scale(self, replicas: int) -> Plan:
+        """For a service that has replicas. The highest go first, and the others are not touched."""
+        answer = self._connection.call(request("Scale", target=self._name, replicas=replicas))
+        return read(Plan, answer, submitted=False)
+
+    def _wait(self, method: str, timeout: Duration | None, what: str) -> Message:
         options = _BLOCKING
         if timeout is not None:
             deadline = time.monotonic() + seconds(timeout, "timeout")
             options = dataclasses.replace(options, deadline=deadline)
         try:
-            answer = self._connection.call(request("Wait", target=self._name), options)
+            return self._connection.call(request(method, target=self._name), options)
         except Error as error:
             if error.code is not ErrorCode.DEADLINE_EXCEEDED:
                 raise
-            raise Error(error.code, f"the time ran out before {self._name} had ended") from None
-        return self._with_all_tasks(answer)
+            raise Error(error.code, f"the time ran out before {self._name} {what}") from None
 
     def signal(self, number: int, *, all_processes: bool = False) -> None:
         """Signals the first process of each running task. Never sent twice."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Self
 
 from . import errors
-from .status import TaskKind
+from .status import SourceFile, TaskKind
 
 # An argument, a variable or a path: any bytes but NUL. Text is encoded as by os.fsencode.
 Word = str | bytes | os.PathLike[str] | os.PathLike[bytes]
@@ -72,6 +72,8 @@ class Surroundings:
     limits: Sequence[ResourceLimit] = ()
     nice: int | None = None
     cpu_affinity: Sequence[int] = ()  # Empty: any.
+    declared: Sequence[str] = ()  # Names of the variables that Client.apply compares.
+    templates: Sequence[str] = ()  # Names of those that are expanded, as in TaskSpec.
 
     @classmethod
     def current(cls) -> Self:
@@ -192,6 +194,7 @@ class TaskSpec:
     max_processes: int = 0
     numa_binding: str = ""  # "node", "socket", "exclusive" or "core-complex".
     again_on: Sequence[int] = ()  # Exit codes that mean "run me again", and spend no restart.
+    templates: Sequence[str] = ()  # In these values of `env`, ${NAME} and $$ expand at each start.
 
 
 @dataclass(kw_only=True)
@@ -240,3 +243,4 @@ class GroupSpec:
     when_stuck: WhenStuck = WhenStuck.WARN
     stall_floor: Duration | None = None  # The least wait before WhenStuck.STOP. Default: 5 minutes.
     stall_match: str = ""  # In RE2's syntax. For `stall`, only lines that match count.
+    files: Sequence[SourceFile] = ()  # What it was made from. The daemon only keeps the list.

@@ -5,7 +5,8 @@ words that `tether status` shows, and UNKNOWN stands for a value from a newer da
 """
 
 import enum
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 
 
@@ -195,6 +196,15 @@ class Stuck:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SourceFile:
+    """A file that a spec was made from."""
+
+    path: str  # An absolute one.
+    digest: str = ""  # Any text of at most 128 bytes that changes with the file's content.
+    env_file: bool = False  # It is an env file, and not a group file.
+
+
+@dataclass(frozen=True, kw_only=True)
 class GroupStatus:
     """A group at one moment. In a summary, `tasks`, `resources` and `members` are empty."""
 
@@ -229,6 +239,44 @@ class GroupStatus:
     user: str
     restricted: bool  # It is another user's, so its name, command and cause say nothing.
     stuck: Stuck | None = None  # While it looks stuck.
+    ports: Mapping[str, int] = field(default_factory=dict, hash=False)  # Its free ports.
+    file: str = ""  # The first group file that it was made from, if any.
+    files: tuple[SourceFile, ...] = ()  # As last submitted or applied. Not in Client.list.
+
+
+class ChangeAction(enum.StrEnum):
+    UNKNOWN = enum.auto()
+    START = enum.auto()  # The task is new, or was not running.
+    RESTART = enum.auto()  # Its spec has changed.
+    STOP = enum.auto()  # It is removed.
+    SCALE = enum.auto()  # The service gets more replicas or fewer.
+    UPDATE = enum.auto()  # Settings of the group as a whole change.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    task: str  # The name of a TaskSpec. Empty for the group as a whole.
+    action: ChangeAction
+    reason: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """What Client.apply or Target.scale has begun to do."""
+
+    id: int | None  # None for a dry run that would start a group.
+    submitted: bool  # No group of that name was live, so this is a new one.
+    changes: tuple[Change, ...]  # What stops, and then the rest. Empty if nothing differs.
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadyStatus:
+    """How Target.wait_ready has ended."""
+
+    ready: bool
+    cause: Cause | None  # Why not, unless the group has succeeded.
+    exit_code: int  # What `tether run` exits with for that cause.
+    group: GroupStatus  # Without its tasks.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -119,35 +119,42 @@ TaskStatus from_wire(const v1::Task& task) {
 }
 
 GroupStatus summary_from_wire(const v1::Group& group) {
-  return {.id = group.id(),
-          .name = group.name(),
-          .state = enum_from_wire<GroupState>(group.state(), v1::GroupState_MAX),
-          .attempt = group.attempt(),
-          .exit_code = if_set(group.has_exit_code(), group.exit_code()),
-          .created_at = if_set(group.has_created_at(), from_wire(group.created_at())),
-          .started_at = if_set(group.has_started_at(), from_wire(group.started_at())),
-          .ended_at = if_set(group.has_ended_at(), from_wire(group.ended_at())),
-          .cause = if_set(group.has_cause(), from_wire(group.cause())),
-          .first_failure = group.first_failure(),
-          .counts = from_wire(group.counts()),
-          .stragglers = group.stragglers(),
-          .dropped_bytes = group.dropped_bytes(),
-          .command = {group.command().begin(), group.command().end()},
-          .parent = if_set(group.parent() != 0, group.parent()),
-          .outcome = if_set(group.outcome() != v1::GROUP_STATE_UNSPECIFIED,
-                            enum_from_wire<GroupState>(group.outcome(), v1::GroupState_MAX)),
-          .resource_peak = group.resource_peak(),
-          .queue = group.queue(),
-          .priority = group.priority(),
-          .waiting_for = group.waiting_for(),
-          .gpus = {group.gpus().begin(), group.gpus().end()},
-          .earlier_attempts = attempts_from(group.earlier_attempts()),
-          .stored_stacks = group.stored_stacks(),
-          .batch = group.batch(),
-          .user = group.user(),
-          .restricted = group.restricted(),
-          .stuck = if_set(group.has_stuck(), stuck_from(group.stuck())),
-          .notes = {group.notes().begin(), group.notes().end()}};
+  GroupStatus status{
+      .id = group.id(),
+      .name = group.name(),
+      .state = enum_from_wire<GroupState>(group.state(), v1::GroupState_MAX),
+      .attempt = group.attempt(),
+      .exit_code = if_set(group.has_exit_code(), group.exit_code()),
+      .created_at = if_set(group.has_created_at(), from_wire(group.created_at())),
+      .started_at = if_set(group.has_started_at(), from_wire(group.started_at())),
+      .ended_at = if_set(group.has_ended_at(), from_wire(group.ended_at())),
+      .cause = if_set(group.has_cause(), from_wire(group.cause())),
+      .first_failure = group.first_failure(),
+      .counts = from_wire(group.counts()),
+      .stragglers = group.stragglers(),
+      .dropped_bytes = group.dropped_bytes(),
+      .command = {group.command().begin(), group.command().end()},
+      .parent = if_set(group.parent() != 0, group.parent()),
+      .outcome = if_set(group.outcome() != v1::GROUP_STATE_UNSPECIFIED,
+                        enum_from_wire<GroupState>(group.outcome(), v1::GroupState_MAX)),
+      .resource_peak = group.resource_peak(),
+      .queue = group.queue(),
+      .priority = group.priority(),
+      .waiting_for = group.waiting_for(),
+      .gpus = {group.gpus().begin(), group.gpus().end()},
+      .earlier_attempts = attempts_from(group.earlier_attempts()),
+      .stored_stacks = group.stored_stacks(),
+      .batch = group.batch(),
+      .user = group.user(),
+      .restricted = group.restricted(),
+      .stuck = if_set(group.has_stuck(), stuck_from(group.stuck())),
+      .notes = {group.notes().begin(), group.notes().end()}};
+  for (const v1::FreePort& port : group.ports()) status.ports[port.name()] = port.port();
+  status.file = group.file();
+  for (const v1::SourceFile& file : group.files()) {
+    status.files.push_back({file.path(), file.digest(), file.env_file()});
+  }
+  return status;
 }
 
 GroupStatus from_wire(const v1::Group& group) {

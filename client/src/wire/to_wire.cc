@@ -90,6 +90,8 @@ v1::Surroundings to_wire(const Surroundings& surroundings) {
   }
   if (surroundings.nice) wire.set_nice(*surroundings.nice);
   for (const unsigned cpu : surroundings.cpu_affinity) wire.add_cpu_affinity(cpu);
+  for (const std::string& name : surroundings.declared) wire.add_declared(name);
+  for (const std::string& name : surroundings.templates) wire.add_templates(name);
   return wire;
 }
 
@@ -105,6 +107,7 @@ v1::TaskSpec to_wire(const TaskSpec& task) {
     }
     wire.add_env()->append(key).append("=").append(value);
   }
+  for (const std::string& name : task.templates) wire.add_templates(name);
   wire.set_cwd(task.cwd);
   if (task.timeout) *wire.mutable_timeout() = to_wire(*task.timeout);
   if (task.grace) *wire.mutable_grace() = to_wire(*task.grace);
@@ -194,6 +197,12 @@ v1::GroupSpec to_wire(const GroupSpec& group) {
   for (const std::string& name : group.after) wire.add_after(checked_text(name, "the group name"));
   for (const std::string& name : group.free_ports) {
     wire.add_free_ports(checked_text(name, "the variable"));
+  }
+  for (const SourceFile& source : group.files) {
+    v1::SourceFile& file = *wire.add_files();
+    file.set_path(source.path);
+    file.set_digest(checked_text(source.digest, "the digest"));
+    file.set_env_file(source.env_file);
   }
   for (const Cleanup& cleanup : group.cleanups) *wire.add_cleanups() = to_wire(cleanup);
   return wire;

@@ -106,14 +106,14 @@ void Admission::add_gpus(const Group& group, const TaskSpec& spec, std::uint32_t
 
 std::optional<std::uint32_t> Admission::free_gpu_share(const Group& group, TaskIndex task) const {
   const TaskSpec& spec = group.spec_of(task);
-  const TaskRange peers = group.tasks_of(group.spec_index(task));
   // An item takes any share that no other item runs on. Any other task has one of its own.
   std::vector<bool> is_free(spec.gpu_shares, spec.is_batch());
   if (spec.is_batch()) {
-    std::for_each(group.active.lower_bound(peers.begin), group.active.lower_bound(peers.end),
-                  [&](TaskIndex peer) { is_free[*group.attempt(peer).gpu_share] = false; });
+    for (const TaskIndex peer : group.active_among(group.tasks_of(group.spec_index(task)))) {
+      is_free[*group.attempt(peer).gpu_share] = false;
+    }
   } else {
-    is_free[task - peers.begin] = true;
+    is_free[group.replica_of(task)] = true;
   }
   const auto is_held = [&](const std::string& gpu) { return gpus_.is_held_by_unkillable(gpu); };
   for (std::uint32_t share = 0; share < spec.gpu_shares; ++share) {

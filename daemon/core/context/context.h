@@ -18,6 +18,7 @@ namespace tether::core {
 // Which of a group's rows the store does not have yet. Its GroupRun is always among them.
 struct Unsaved {
   bool spec = false;
+  bool revised_spec = false;
   std::set<std::size_t> task_specs;
   std::set<TaskIndex> tasks;
   std::set<ResourceId> resources;

@@ -106,6 +106,7 @@ void add_last_lines(Group& group, TaskIndex task) {
 // A job that did not get to succeed or fail keeps its group from succeeding.
 void keep_from_succeeding(State& state, Group& group, TaskIndex task, const std::string& reason) {
   if (group.spec_of(task).kind != TaskKind::job || group.run.attempt.decided_at) return;
+  if (group.tasks[task].is_removed) return;
   set_fallback_cause(
       state, group,
       {.kind = CauseKind::interrupt, .task = group.task_name(task), .message = reason});
@@ -116,6 +117,7 @@ void keep_from_succeeding(State& state, Group& group, TaskIndex task, const std:
 bool set_aside(State& state, Group& group, TaskIndex task) {
   const TaskAttempt& attempt = group.attempt(task);
   if (group.tasks[task].state != TaskState::pending || attempt.restart.at) return true;
+  if (group.spec_of(task).in_group.revision > group.run.revisions.settled) return true;
   const std::optional<std::size_t> obstacle = group.obstacle_to(task);
   if (!obstacle) return attempt.gone && !state.resources.release_all_of(group, task);
   if (group.schedule.stages[*obstacle].hopeless == 0) {
@@ -139,8 +141,8 @@ bool set_aside(State& state, Group& group, TaskIndex task) {
 // spec is stored, and a new daemon needs nothing else to take over an item's first attempt.
 bool may_run_ahead(const Group& group, TaskIndex task) {
   const TaskSpec& spec = group.task_specs[0];
-  return group.tasks_of(0).contains(task) && spec.is_batch() && spec.gpus == 0 &&
-         spec.after.empty() && group.attempt(task).number == 1 && group.run.counts.succeeded > 0;
+  return group.spec_index(task) == 0 && spec.is_batch() && spec.gpus == 0 && spec.after.empty() &&
+         group.attempt(task).number == 1 && group.run.counts.succeeded > 0;
 }
 
 }  // namespace
@@ -187,7 +189,8 @@ void on_task_report(State& state, Group& group, const AttemptReport& report) {
       set_fallback_cause(state, group, {.kind = CauseKind::interrupt, .message = kUnstoredStop});
       stop_group(state, group, {});
     }
-    if (group.is_going() && !attempt.failure) interrupt_task(state, group, task, kUnstoredStop, {});
+    if (group.is_going() && !attempt.failure && !attempt.outgoing)
+      interrupt_task(state, group, task, kUnstoredStop, {});
     stop_task(state, group, task, {});
   }
   if (report.exit && !attempt.exit) note_exit(state, group, task, report);

@@ -30,6 +30,8 @@ class Lifecycle {
 
   Answer submit(Submit request);
   Answer add_task(AddTask request);
+  Answer apply(Apply request);
+  Answer scale(const Scale& request);
   Answer interrupt(const Interrupt& request);
   Answer send_signal(const Signal& request);
   Answer pause(const Pause& request);
@@ -44,6 +46,7 @@ class Lifecycle {
   // For a task, a probe or the writing of the report.
   void on_report(const AttemptReport& report);
   void on_ports(const PortsAllocated& allocated);
+  void on_revision_stored(GroupId id);
   void on_owner_died(GroupId id);
   void on_member_died(MemberId id);
   void on_submission_failed(GroupId id);

@@ -23,7 +23,7 @@ void remove_member(State& state, const Member& member, const char* event) {
 }
 
 TaskIndex running_task(const Group& group, const Join& request) {
-  const TaskIndex task = group.select(request.task).begin;
+  const TaskIndex task = group.select(request.task).first();
   if (group.task_name(task) != request.task) {
     throw Refusal{Refusal::Code::invalid,
                   common::in_quotes(request.task) + " names more than one task"};

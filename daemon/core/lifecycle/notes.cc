@@ -62,10 +62,10 @@ void note_attempts(Group& group) {
     attempt.notes.push_back("there were " +
                             about_attempts(attempt.number, same_failures(group), group.spec));
   }
-  const std::optional<TaskRange> blamed = group.find_tasks(attempt.cause->task);
+  const std::optional<TaskSet> blamed = group.find_tasks(attempt.cause->task);
   if (!blamed) return;
   // A restart of the group counts as an attempt of each task too.
-  const Task& task = group.tasks[blamed->begin];
+  const Task& task = group.tasks[blamed->first()];
   if (task.attempt.failure && task.attempt.number > attempt.number) {
     attempt.notes.push_back(attempt.cause->task + " had " +
                             about_attempts(task.attempt.number, task.same_failures, group.spec));

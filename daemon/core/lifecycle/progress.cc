@@ -5,6 +5,7 @@
 #include "daemon/core/lifecycle/notes.h"
 #include "daemon/core/lifecycle/readiness.h"
 #include "daemon/core/lifecycle/restarts.h"
+#include "daemon/core/lifecycle/revisions.h"
 #include "daemon/core/lifecycle/stopping.h"
 #include "daemon/core/rules/deadlines.h"
 #include "daemon/core/rules/program.h"
@@ -17,7 +18,7 @@ namespace {
 
 // Asks for the ports that are missing.
 bool has_ports(State& state, const Group& group) {
-  const std::size_t missing = group.wanted_ports() - group.run.ports.size();
+  const std::size_t missing = group.missing_ports();
   if (missing > 0 && state.awaiting_ports.insert(group.id()).second) {
     state.context.emit(AllocatePorts{group.id(), missing});
   }
@@ -33,6 +34,7 @@ bool may_start_tasks(State& state, const Group& group) {
 bool work_is_done(const Group& group) {
   if (group.members->has_opener || group.spec.rendezvous) return false;
   if (group.schedule.has_jobs) return group.schedule.unfinished_work == 0;
+  if (group.schedule.has_empty_service) return false;
   return group.run.counts.pending == 0 && group.active.empty() && group.members->all.empty();
 }
 
@@ -131,6 +133,7 @@ void Lifecycle::advance(GroupId id) {
   Group& group = state.groups.get(id);
   const GroupRun& run = group.run;
   if (has_ended(run.state)) return;
+  advance_revision(state, group);
   if (may_start_tasks(state, group)) start_tasks(state, group);
   if (const auto findings = state.watchdog.serve_requests(group)) on_stacks(id, *findings);
   stop_if_due(state, group);
@@ -169,8 +172,14 @@ void Lifecycle::on_ports(const PortsAllocated& allocated) {
   Group& group = state.groups.get(allocated.group);
   if (group.run.state >= GroupState::stopping) return;
   state.free_stale_ports(group.id());
-  state.ports.insert(allocated.ports.begin(), allocated.ports.end());
-  group.run.ports.insert(group.run.ports.end(), allocated.ports.begin(), allocated.ports.end());
+  // A revision may have changed what is missing since these were asked for.
+  std::vector<int>& ports = group.run.ports;
+  for (const int port : allocated.ports) {
+    if (group.missing_ports() == 0) break;
+    const auto gap = std::ranges::find(ports, 0);
+    (gap != ports.end() ? *gap : ports.emplace_back()) = port;
+    state.ports.insert(port);
+  }
   state.touch(group);
   if (allocated.error.empty()) return;
   fail_group(state, group, {.kind = CauseKind::spawn, .exit_code = 126, .message = allocated.error},

@@ -22,7 +22,7 @@ void add_last_error(State& state, Group& group, TaskIndex task, const std::strin
 void review_readiness(State& state, Group& group, TaskIndex task) {
   TaskAttempt& attempt = group.attempt(task);
   const Readiness& wanted = group.spec_of(task).ready;
-  if (attempt.readiness.is_ready || !attempt.pid || attempt.failure) return;
+  if (attempt.readiness.is_ready || !attempt.pid || attempt.failure || attempt.outgoing) return;
   if (wanted.needs_probe() && !attempt.readiness.probe_passed) {
     if (group.tasks[task].state == TaskState::running && !attempt.readiness.probe.is_running() &&
         !state.context.is_recovering()) {
@@ -33,6 +33,7 @@ void review_readiness(State& state, Group& group, TaskIndex task) {
   if (wanted.notify && !attempt.readiness.notified) return;
   attempt.readiness.is_ready = true;
   state.touch(group, task);
+  state.context.emit(Changed{group.id(), task});
   if (wanted.notify || wanted.needs_probe()) state.context.log(group, task, "task_ready");
 }
 

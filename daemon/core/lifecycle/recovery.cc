@@ -16,7 +16,7 @@ void find_tasks(State& state, Group& group) {
     if (attempt.gone) continue;
     const AttemptKey key = group.key_of(task);
     Launch launch{.key = key, .recovered = true};
-    if (!attempt.pid && group.tasks[task].state == TaskState::running) {
+    if (!attempt.pid && group.tasks[task].state == TaskState::running && !attempt.outgoing) {
       launch.program = task_program(state.context.settings(), group, task);
     }
     state.context.emit(std::move(launch));
@@ -32,6 +32,8 @@ void find_helper_jobs(State& state, Group& group, bool rebooted) {
     if (!group.attempt(task).readiness.probe.is_running()) continue;
     if (rebooted) {
       state.probe_of(group, task).forget();
+    } else if (group.attempt(task).outgoing) {
+      state.probe_of(group, task).find(std::nullopt);
     } else {
       state.probe_of(group, task).find(probe_program(settings, group, task));
     }

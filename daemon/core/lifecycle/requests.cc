@@ -27,7 +27,7 @@ Answer Lifecycle::interrupt(const Interrupt& request) {
   Group& group = state.groups.get(request.group);
   validate_text("reason", request.reason, kLongestReason);
   validate_duration("grace", request.grace);
-  const TaskRange tasks = group.select(request.task);
+  const TaskSet tasks = group.select(request.task);
   const StopDeadline deadline{.grace = request.grace,
                               .kill_by = request.force ? std::optional{state.now()} : std::nullopt};
   const std::string reason = request.reason.empty() ? "interrupted on request" : request.reason;
@@ -36,9 +36,7 @@ Answer Lifecycle::interrupt(const Interrupt& request) {
   if (request.task.empty()) {
     interrupt_group(state, group, reason, deadline);
   } else {
-    for (TaskIndex task = tasks.begin; task < tasks.end; ++task) {
-      interrupt_task(state, group, task, reason, deadline);
-    }
+    for (const TaskIndex task : tasks) interrupt_task(state, group, task, reason, deadline);
   }
   return {group.id()};
 }
@@ -47,18 +45,16 @@ Answer Lifecycle::send_signal(const Signal& request) {
   State& state = *state_;
   Group& group = state.groups.get(request.group);
   validate_signal("signal", request.signal);
-  const TaskRange tasks = group.select(request.task);
-  const auto begin = group.active.lower_bound(tasks.begin);
-  const auto end = group.active.lower_bound(tasks.end);
-  if (begin == end) {
+  const std::vector<TaskIndex> tasks = group.active_among(group.select(request.task));
+  if (tasks.empty()) {
     throw Refusal{Refusal::Code::wrong_state,
                   fmt::format("nothing to signal: {} has no running task{}", label(group),
                               request.task.empty() ? "" : " " + request.task)};
   }
-  std::for_each(begin, end, [&](TaskIndex task) {
+  for (const TaskIndex task : tasks) {
     state.context.emit(SendSignal{group.key_of(task), request.signal, request.all_processes});
     state.context.log(group, task, "task_signalled", common::signal_name(request.signal));
-  });
+  }
   return {group.id()};
 }
 

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <functional>
 
 #include "common/units.h"
 #include "daemon/core/lifecycle/stopping.h"
@@ -28,12 +27,16 @@ void make_startable(State& state, Group& group, TaskIndex task) {
   state.set_state(group, task, TaskState::pending);
 }
 
-// The group's cause may have been a task that now gets another chance.
-void review_cause(Group& group, TaskRange revived) {
+}  // namespace
+
+std::optional<TaskIndex> blamed_task(const Group& group) {
+  const std::optional<Cause>& cause = group.run.attempt.cause;
+  const std::optional<TaskSet> named = cause ? group.find_tasks(cause->task) : std::nullopt;
+  return named ? std::optional{named->first()} : std::nullopt;
+}
+
+void choose_cause_anew(Group& group) {
   GroupRun& run = group.run;
-  const std::optional<TaskRange> named =
-      run.attempt.cause ? group.find_tasks(run.attempt.cause->task) : std::nullopt;
-  if (!named || !revived.contains(named->begin)) return;
   run.attempt.cause.reset();
   run.attempt.decided_at.reset();
   run.attempt.deciding_task.reset();
@@ -56,6 +59,7 @@ void review_cause(Group& group, TaskRange revived) {
 
 void restart_task(State& state, Group& group, TaskIndex task) {
   TaskAttempt& attempt = group.attempt(task);
+  if (group.tasks[task].is_removed) return;
   if (group.tasks[task].state == TaskState::pending && !attempt.restart.at) return;
   group.tasks[task].restarts = group.tasks[task].same_failures = 0;
   attempt.restart.interrupted = false;
@@ -66,24 +70,31 @@ void restart_task(State& state, Group& group, TaskIndex task) {
   }
   attempt.restart.asked = true;
   state.touch(group, task);
-  stop_task(state, group, task, {});
+  // An outgoing attempt is stopped when its turn comes.
+  if (!attempt.outgoing) stop_task(state, group, task, {});
 }
-
-}  // namespace
 
 Answer Lifecycle::restart(const Restart& request) {
   State& state = *state_;
   Group& group = state.groups.get(request.group);
   GroupRun& run = group.run;
   validate_text("request_id", request.request_id, kLongestName);
-  const TaskRange tasks = group.select(request.task);
+  const TaskSet selected = group.select(request.task);
   const bool is_whole = request.task.empty() && !request.failed_only;
   if (is_whole && run.attempt.restart_asked) return {group.id()};
   refuse_if_shared(group, "restart");
   if (!group.is_going()) throw too_late(group, "restart");
-  if (request.failed_only &&
-      std::none_of(group.tasks.begin() + tasks.begin, group.tasks.begin() + tasks.end,
-                   std::mem_fn(&Task::needs_another_try))) {
+  std::vector<TaskIndex> tasks;
+  for (const TaskIndex index : selected) {
+    const Task& task = group.tasks[index];
+    if (request.failed_only ? task.needs_another_try() : !task.is_removed) tasks.push_back(index);
+  }
+  if (tasks.empty() && !request.failed_only && !is_whole) {
+    throw Refusal{
+        Refusal::Code::wrong_state,
+        fmt::format("nothing to restart: {} has been removed from {}", request.task, label(group))};
+  }
+  if (tasks.empty() && request.failed_only) {
     throw Refusal{Refusal::Code::wrong_state, "nothing to restart: none of those tasks of " +
                                                   label(group) + " has ended without succeeding"};
   }
@@ -100,19 +111,18 @@ Answer Lifecycle::restart(const Restart& request) {
     wind_down(state, group, state.now());
     return {group.id()};
   }
-  for (TaskIndex task = tasks.end; task-- > tasks.begin;) {
-    if (!request.failed_only || group.tasks[task].needs_another_try()) {
-      restart_task(state, group, task);
-    }
-  }
-  review_cause(group, tasks);
+  std::for_each(tasks.rbegin(), tasks.rend(),
+                [&](TaskIndex task) { restart_task(state, group, task); });
+  const std::optional<TaskIndex> blamed = blamed_task(group);
+  if (blamed && selected.contains(*blamed)) choose_cause_anew(group);
   return {group.id()};
 }
 
 bool schedule_restart(State& state, Group& group, TaskIndex task) {
   TaskAttempt& attempt = group.attempt(task);
   const TaskSpec& spec = group.spec_of(task);
-  if (!group.is_going() || attempt.restart.interrupted) return false;
+  if (!group.is_going() || attempt.restart.interrupted || group.tasks[task].is_removed)
+    return false;
   if (std::exchange(attempt.restart.asked, false)) {
     make_startable(state, group, task);
     state.context.log(group, task, "task_restarting", "on request");
@@ -185,13 +195,14 @@ void restart_group(State& state, Group& group) {
   stale.insert(stale.end(), run.ports.begin() + lasting, run.ports.end());
   run.ports.resize(lasting);
   for (Task& task : group.tasks) {
+    if (task.is_removed) continue;
     next_attempt(task, state.context.wall());
     task.state = TaskState::pending;
     task.restarts = task.same_failures = 0;
   }
   // No count limits such restarts, so a task that always asks for one must not spin.
   for (TaskIndex task = 0; is_again && task < group.tasks.size(); ++task) {
-    if (group.spec_of(task).again_on.empty()) continue;
+    if (group.spec_of(task).again_on.empty() || group.tasks[task].is_removed) continue;
     group.attempt(task).restart.at = run.clock.at(state.now()) + group.spec_of(task).restart_delay;
   }
   group.index_tasks();

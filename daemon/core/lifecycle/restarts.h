@@ -5,6 +5,14 @@
 
 namespace tether::core {
 
+// Starts the task again on request, after stopping it if it is active.
+void restart_task(State& state, Group& group, TaskIndex task);
+
+// The task that the group's cause names, if any.
+std::optional<TaskIndex> blamed_task(const Group& group);
+// For a group whose cause was a task that has since got another chance, or been removed.
+void choose_cause_anew(Group& group);
+
 // For a task whose attempt is over: makes it pending again if it is to be restarted.
 bool schedule_restart(State& state, Group& group, TaskIndex task);
 

@@ -33,10 +33,9 @@ void stop_stages(State& state, Group& group, std::vector<std::size_t> due) {
   while (!due.empty()) {
     const std::size_t index = due.back();
     due.pop_back();
-    const TaskRange tasks = group.tasks_of(index);
-    std::for_each(
-        group.active.lower_bound(tasks.begin), group.active.lower_bound(tasks.end),
-        [&](TaskIndex task) { stop_task(state, group, task, group.run.attempt.stop_deadline); });
+    for (const TaskIndex task : group.active_among(group.tasks_of(index))) {
+      stop_task(state, group, task, group.run.attempt.stop_deadline);
+    }
     if (stages[index].active > 0) continue;
     for (const std::size_t needed : stages[index].needs) {
       if (--*stages[needed].dependents_left == 0) due.push_back(needed);
@@ -91,7 +90,7 @@ void interrupt_task(State& state, Group& group, TaskIndex task, const std::strin
   if (has_ended(before)) return;
   const bool cuts_short =
       before != TaskState::stopping || restart.retried || std::exchange(restart.asked, false);
-  if (cuts_short && group.spec_of(task).kind == TaskKind::job) {
+  if (cuts_short && group.spec_of(task).kind == TaskKind::job && !group.tasks[task].is_removed) {
     set_fallback_cause(
         state, group,
         {.kind = CauseKind::interrupt, .task = group.task_name(task), .message = reason});
@@ -156,7 +155,7 @@ void stop_task(State& state, Group& group, TaskIndex task, StopDeadline deadline
   TaskAttempt& attempt = group.attempt(task);
   TaskAttempt::Stopping& stop = attempt.stop;
   const Time now = state.now();
-  const Time by_grace = now + deadline.grace.value_or(group.spec_of(task).grace);
+  const Time by_grace = now + deadline.grace.value_or(stop_rules(group, task).grace);
   // A task that is stopped last may get its order late. Its time to die must not be over by then.
   const Time wanted = std::max(now, *least({by_grace}, deadline.kill_by));
   const Time kill_at = *least({wanted}, stop.kill_at);
@@ -172,7 +171,10 @@ void stop_task(State& state, Group& group, TaskIndex task, StopDeadline deadline
     state.set_state(group, task, TaskState::stopping);
     if (!attempt.exit && !attempt.gone) {
       stop.told_at = least(stop.told_at, {now});
-      state.context.log(group, task, "task_stopping", attempt.restart.asked ? kForRestart : "");
+      state.context.log(group, task, "task_stopping",
+                        group.tasks[task].is_removed ? "it is removed"
+                        : attempt.restart.asked      ? kForRestart
+                                                     : "");
     }
   }
   if (!attempt.gone) state.context.emit(stop_order(group, task));
@@ -225,16 +227,25 @@ void call_off(State& state, Group& group, TaskIndex task, const std::string& rea
   state.context.log(group, task, "task_ended", reason);
 }
 
-Stop stop_order(const Group& group, TaskIndex task) {
+TaskAttempt::Outgoing stop_rules(const Group& group, TaskIndex task) {
   const TaskSpec& spec = group.spec_of(task);
+  return group.attempt(task).outgoing.value_or(
+      TaskAttempt::Outgoing{.grace = spec.grace,
+                            .stop_signal = spec.stop_signal,
+                            .stop_main_only = spec.stop_main_only,
+                            .stop_all_at_once = spec.stop_all_at_once});
+}
+
+Stop stop_order(const Group& group, TaskIndex task) {
+  const TaskAttempt::Outgoing rules = stop_rules(group, task);
   const TaskAttempt::Stopping& stop = group.attempt(task).stop;
   return {.key = group.key_of(task),
-          .signal = spec.stop_signal,
-          .first_process_only = spec.stop_main_only,
+          .signal = rules.stop_signal,
+          .first_process_only = rules.stop_main_only,
           .kill_at = stop.kill_at.value_or(Time{}),
           .with_group = group.run.state == GroupState::stopping,
           .signal_at = stop.signal_at.value_or(Time{}),
-          .all_at_once = spec.stop_all_at_once};
+          .all_at_once = rules.stop_all_at_once};
 }
 
 }  // namespace tether::core

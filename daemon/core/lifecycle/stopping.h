@@ -46,6 +46,8 @@ void detach_members(State& state, Group& group, std::optional<TaskIndex> task);
 // Ends a pending task. One that was waiting to be restarted keeps its last attempt's outcome.
 void call_off(State& state, Group& group, TaskIndex task, const std::string& reason);
 
+// How the task's attempt is to be stopped: as the spec says that it was started with.
+TaskAttempt::Outgoing stop_rules(const Group& group, TaskIndex task);
 // The order that carries out a task's stop.
 Stop stop_order(const Group& group, TaskIndex task);
 

@@ -1,5 +1,7 @@
 // Accepting new groups, and new tasks for a group.
 
+#include "daemon/core/lifecycle/submission.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -54,8 +56,8 @@ std::optional<TaskRef> find_parent(const State& state, const std::string& text,
   target.account = account;
   const Group* group = state.groups.find(target);
   if (group != nullptr && group->run.account != account) return std::nullopt;
-  const std::optional<TaskRange> tasks = group ? group->find_tasks(target.task) : std::nullopt;
-  if (!tasks || !group->active.contains(tasks->begin) || group->attempt(tasks->begin).gone)
+  const std::optional<TaskSet> tasks = group ? group->find_tasks(target.task) : std::nullopt;
+  if (!tasks || !group->active.contains(tasks->first()) || group->attempt(tasks->first()).gone)
     return {};
   int depth = 1;
   for (const Group* above = group; above != nullptr && above->run.parent; ++depth) {
@@ -64,7 +66,7 @@ std::optional<TaskRef> find_parent(const State& state, const std::string& text,
   if (depth >= kDeepestNesting) {
     throw Refusal{Refusal::Code::over_limit, "groups are nested 64 deep, which is the limit"};
   }
-  return TaskRef{group->id(), tasks->begin};
+  return TaskRef{group->id(), tasks->first()};
 }
 
 void append_tasks(Group& group, TaskSpec spec) {
@@ -95,32 +97,6 @@ NodeId new_node_id(const Group& group, const Context& context) {
   return NodeId{std::hash<std::string>{}(unique) >> 1 | 1};
 }
 
-// The group with all its tasks, not yet known to the state.
-Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> tasks,
-                  Placement& placement) {
-  validate(spec);
-  if (spec.rendezvous) plan_ranks(tasks);
-  Group draft{.spec = std::move(spec)};
-  for (TaskSpec& task : tasks) {
-    if (task.name.empty())
-      task.name = task.is_batch() ? "job" : task.replicas > 0 ? "rank" : "main";
-    placement.wanted_gpus += state.admission.plan_gpus(draft, task, placement.wanted_gpus);
-    validate(task, draft, state.context.settings());
-    if (name_is_taken(task, draft)) {
-      throw Refusal{Refusal::Code::invalid,
-                    "tasks: duplicate task name " + common::in_quotes(task.name)};
-    }
-    draft.run.is_batch = draft.run.is_batch || task.is_batch();
-    append_tasks(draft, std::move(task));
-  }
-  for (std::size_t stage = 0; stage < draft.task_specs.size(); ++stage) {
-    validate_after(draft.task_specs[stage], draft);
-    draft.link_stage(stage);
-  }
-  validate_acyclic(draft);
-  return draft;
-}
-
 // A group that is run from inside a queue's slot would wait for ever for another.
 bool is_inside_slot(const State& state, const GroupRun& run, const std::string& queue) {
   const Group* parent = run.parent ? state.groups.find(run.parent->group) : nullptr;
@@ -133,10 +109,6 @@ void describe_draft(Group& draft, const Submit& request, WallTime now) {
   run.name = draft.spec.name;
   run.account = draft.spec.account.id;
   run.user = draft.spec.account.name;
-  if (!draft.task_specs.empty()) {
-    const TaskSpec& first = draft.task_specs[0];
-    run.command = command_preview(first.command.empty() ? first.items : first.command);
-  }
   run.owner = request.owner;
   run.created_at = now;
 }
@@ -165,6 +137,41 @@ void name_after_program(TaskSpec& task, const Group& group) {
 }
 
 }  // namespace
+
+Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> tasks,
+                  Placement& placement) {
+  validate(spec);
+  if (spec.rendezvous) plan_ranks(tasks);
+  Group draft{.spec = std::move(spec)};
+  draft.spec.last_apply.reset();
+  for (TaskSpec& task : tasks) {
+    task.in_group = {};  // It may come from a group that has ended.
+    if (task.name.empty())
+      task.name = task.is_batch() ? "job" : task.replicas > 0 ? "rank" : "main";
+    placement.wanted_gpus += state.admission.plan_gpus(draft, task, placement.wanted_gpus);
+    validate(task, draft, state.context.settings());
+    if (name_is_taken(task, draft)) {
+      throw Refusal{Refusal::Code::invalid,
+                    "tasks: duplicate task name " + common::in_quotes(task.name)};
+    }
+    draft.run.is_batch = draft.run.is_batch || task.is_batch();
+    append_tasks(draft, std::move(task));
+  }
+  for (std::size_t stage = 0; stage < draft.task_specs.size(); ++stage) {
+    validate_after(draft.task_specs[stage], draft);
+    draft.link_stage(stage);
+  }
+  validate_acyclic(draft);
+  GroupRun& run = draft.run;
+  run.port_names = draft.spec.free_ports;
+  const auto file = std::ranges::find(draft.spec.files, false, &SourceFile::is_env_file);
+  if (file != draft.spec.files.end()) run.file = file->path;
+  if (!draft.task_specs.empty()) {
+    const TaskSpec& first = draft.task_specs[0];
+    run.command = command_preview(first.command.empty() ? first.items : first.command);
+  }
+  return draft;
+}
 
 Answer Lifecycle::submit(Submit request) {
   State& state = *state_;

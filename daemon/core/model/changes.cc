@@ -16,6 +16,7 @@ void Changes::merge(Changes later) {
   for (auto& [id, changed] : later.groups) {
     GroupChanges& group = groups[id];
     if (changed.spec) group.spec = std::move(changed.spec);
+    if (changed.revised_spec) group.revised_spec = std::move(changed.revised_spec);
     group.run = std::move(changed.run);
     overwrite(group.task_specs, changed.task_specs);
     overwrite(group.tasks, changed.tasks);

@@ -43,6 +43,7 @@ struct GroupChanges {
   std::map<std::size_t, TaskSpec> task_specs;
   std::map<TaskIndex, Task> tasks;
   std::map<ResourceId, std::optional<Resource>> resources;  // Empty: delete the row.
+  std::optional<GroupSpec> revised_spec;
 };
 
 // Rows to be written together or not at all.

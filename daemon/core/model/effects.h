@@ -160,6 +160,11 @@ struct ConfirmPort {
   int port = 0;
 };
 
+// Answered by RevisionStored, in the same way.
+struct ConfirmRevision {
+  GroupId group{};
+};
+
 // The rest are for clients that wait.
 
 // The state of the group, or of one of its tasks, resources or helper jobs, has changed.
@@ -197,6 +202,6 @@ struct LockSettled {
 using Effect =
     std::variant<Launch, Stop, KillUnlessRenewed, SendSignal, SetPaused, ReleaseOutput, WatchOwner,
                  AllocatePorts, Poll, FindRanks, WatchMember, ReadGuards, EtcdRequest, ConfirmPort,
-                 Changed, Ended, FoundStuck, Notice, MemberChanged, LockSettled>;
+                 Changed, Ended, FoundStuck, Notice, MemberChanged, LockSettled, ConfirmRevision>;
 
 }  // namespace tether::core

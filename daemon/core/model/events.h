@@ -50,6 +50,22 @@ struct AddTask {
   TaskSpec task;
 };
 
+// Revises the live group of the spec's name and account. If there is none, it only checks the spec
+// and makes the plan, and the answer has no group.
+struct Apply {
+  GroupSpec spec;
+  std::vector<TaskSpec> tasks;
+  std::string request_id;
+  bool dry_run = false;
+  bool keep_others = false;
+};
+
+struct Scale {
+  GroupId group{};
+  std::string task;
+  std::uint32_t replicas = 0;
+};
+
 struct Interrupt {
   GroupId group{};
   std::string task;  // Empty: the whole group.
@@ -265,6 +281,10 @@ struct PortStored {
   int port = 0;
 };
 
+struct RevisionStored {
+  GroupId group{};
+};
+
 // The earliest deadline has come.
 struct Tick {};
 
@@ -298,7 +318,8 @@ using Event =
                  Leave, Renew, ReportFailure, WatchGuards, AddResource, ReleaseResource,
                  AcquireLock, ReleaseLock, Reconfigure, ShutDown, AttemptReport, Polled, RanksFound,
                  GuardsRead, MemberDied, OwnerDied, PortsAllocated, EtcdNews, OtherNodesLeft,
-                 PortStored, Tick, SubmissionFailed, Archived, Restored, Recovered>;
+                 PortStored, Tick, SubmissionFailed, Archived, Restored, Recovered, Apply, Scale,
+                 RevisionStored>;
 
 // What a request came to. The client is told once the changes are committed.
 struct Answer {
@@ -307,6 +328,7 @@ struct Answer {
   MemberId member{};
   std::optional<ResourceId> resource;  // None if it was released long ago.
   std::uint32_t stacks_job = 0;
+  std::vector<PlannedChange> plan;  // For Apply and Scale.
 };
 
 }  // namespace tether::core

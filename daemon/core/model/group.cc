@@ -60,41 +60,77 @@ std::string GroupRun::waiting_for() const {
 }
 
 TaskRange Group::add_tasks(TaskSpec task_spec) {
-  const auto begin = static_cast<TaskIndex>(tasks.size());
-  tasks.resize(tasks.size() + task_spec.count());
-  first_tasks.push_back(begin);
-  spec_by_name.emplace(task_spec.name, task_specs.size());
+  std::vector<TaskRange>& places = task_spec.in_group.places;
+  const auto end = static_cast<TaskIndex>(tasks.size());
+  if (places.empty()) places.push_back({end, end + task_spec.count()});
+  tasks.resize(std::max(end, places.back().end));
+  std::uint32_t replica = 0;
+  for (const TaskRange place : places) {
+    blocks.insert(std::ranges::upper_bound(blocks, place.begin, {}, &TaskBlock::first_task),
+                  {place.begin, replica, task_specs.size()});
+    replica += place.size();
+  }
+  first_tasks.push_back(places[0].begin);
+  // A revision may have put it in the place of an earlier one of that name.
+  spec_by_name[task_spec.name] = task_specs.size();
   if (!task_spec.request_id.empty()) spec_by_request[task_spec.request_id] = task_specs.size();
   if (task_spec.replicas > 0) {
     port_of.emplace(task_specs.size(), spec.free_ports.size() + port_of.size());
   }
-  schedule.has_jobs = schedule.has_jobs || task_spec.kind == TaskKind::job;
-  if (task_spec.is_service()) schedule.services += task_spec.count();
+  count_stage(task_spec);
   schedule.stages.emplace_back();
-  task_specs.push_back(std::move(task_spec));
-  return tasks_of(task_specs.size() - 1);
+  return task_specs.emplace_back(std::move(task_spec)).in_group.places[0];
 }
 
-std::size_t Group::spec_index(TaskIndex task) const {
-  const auto after = std::upper_bound(first_tasks.begin(), first_tasks.end(), task);
-  return static_cast<std::size_t>(after - first_tasks.begin()) - 1;
+TaskRange Group::add_replicas(std::size_t spec_index) {
+  TaskSpec& task_spec = task_specs[spec_index];
+  const std::uint32_t present = tasks_of(spec_index).size();
+  const auto end = static_cast<TaskIndex>(tasks.size());
+  if (task_spec.wanted() <= present) return {};
+  const TaskRange added{end, end + task_spec.wanted() - present};
+  tasks.resize(added.end);
+  blocks.push_back({added.begin, present, spec_index});
+  task_spec.in_group.places.push_back(added);
+  return added;
 }
 
-TaskRange Group::tasks_of(std::size_t spec_index) const {
-  return {first_tasks[spec_index], first_tasks[spec_index] + task_specs[spec_index].count()};
+void Group::count_stage(const TaskSpec& task_spec) {
+  if (task_spec.is_removed()) return;
+  schedule.has_jobs = schedule.has_jobs || task_spec.kind == TaskKind::job;
+  if (task_spec.is_service()) schedule.services += task_spec.wanted();
+  if (task_spec.wanted() == 0) schedule.has_empty_service = true;
+}
+
+const TaskBlock& Group::block_of(TaskIndex task) const {
+  return *std::prev(std::ranges::upper_bound(blocks, task, {}, &TaskBlock::first_task));
+}
+
+std::uint32_t Group::replica_of(TaskIndex task) const {
+  const TaskBlock& block = block_of(task);
+  return block.first_replica + task - block.first_task;
+}
+
+TaskSet Group::tasks_of(std::size_t spec_index) const {
+  return TaskSet{task_specs[spec_index].in_group.places};
+}
+
+std::vector<TaskIndex> Group::active_among(const TaskSet& some) const {
+  std::vector<TaskIndex> found;
+  for (const TaskRange range : some.ranges()) {
+    found.insert(found.end(), active.lower_bound(range.begin), active.lower_bound(range.end));
+  }
+  return found;
 }
 
 std::string Group::task_name(TaskIndex task) const {
-  const std::size_t index = spec_index(task);
-  const TaskSpec& task_spec = task_specs[index];
+  const TaskSpec& task_spec = spec_of(task);
   if (!task_spec.is_numbered()) return task_spec.name;
-  return fmt::format("{}.{}", task_spec.name, first_rank() + task - first_tasks[index]);
+  return fmt::format("{}.{}", task_spec.name, first_rank() + replica_of(task));
 }
 
 std::optional<std::uint32_t> Group::rank_of(TaskIndex task) const {
-  const std::size_t index = spec_index(task);
-  if (task_specs[index].replicas == 0) return std::nullopt;
-  return first_rank() + task - first_tasks[index];
+  if (spec_of(task).replicas == 0) return std::nullopt;
+  return first_rank() + replica_of(task);
 }
 
 AttemptKey Group::key_of(TaskIndex task) const {
@@ -107,7 +143,7 @@ const WatchedTask* Group::watched(TaskIndex task) const {
 }
 
 const std::string& Group::item_of(TaskIndex task) const {
-  return spec_of(task).items.at(task - first_tasks[spec_index(task)]);
+  return spec_of(task).items.at(replica_of(task));
 }
 
 std::vector<std::string> Group::gpus_of(TaskIndex task) const {
@@ -127,39 +163,59 @@ const TaskSpec* Group::added_by(const std::string& request_id) const {
   return found != spec_by_request.end() ? &task_specs[found->second] : nullptr;
 }
 
-std::optional<TaskRange> Group::find_tasks(std::string_view name) const {
-  if (const auto whole = spec_by_name.find(name); whole != spec_by_name.end()) {
-    return tasks_of(whole->second);
-  }
+static std::optional<TaskSet> find_replica(const Group& group, std::string_view name) {
   const std::size_t dot = name.rfind('.');
-  const auto stem = spec_by_name.find(name.substr(0, dot));
-  if (stem == spec_by_name.end()) return std::nullopt;
+  const auto stem = group.spec_by_name.find(name.substr(0, dot));
+  if (stem == group.spec_by_name.end()) return std::nullopt;
   std::optional<std::uint64_t> replica = common::parse_number<std::uint64_t>(name.substr(dot + 1));
-  if (replica) *replica -= first_rank();
-  if (!replica || *replica >= task_specs[stem->second].count()) return std::nullopt;
-  const TaskIndex task = first_tasks[stem->second] + static_cast<TaskIndex>(*replica);
-  if (task_name(task) != name) return std::nullopt;
-  return TaskRange{task, task + 1};
+  if (!replica) return std::nullopt;
+  *replica -= group.first_rank();
+  for (const TaskRange place : group.task_specs[stem->second].in_group.places) {
+    if (*replica < place.size()) {
+      const TaskIndex task = place.begin + static_cast<TaskIndex>(*replica);
+      return group.task_name(task) == name ? std::optional{TaskSet::of(task)} : std::nullopt;
+    }
+    *replica -= place.size();
+  }
+  return std::nullopt;
 }
 
-TaskRange Group::select(std::string_view name) const {
-  if (name.empty()) return {0, static_cast<TaskIndex>(tasks.size())};
-  if (const std::optional<TaskRange> found = find_tasks(name)) return *found;
+std::optional<TaskSet> Group::find_tasks(std::string_view name) const {
+  const auto whole = spec_by_name.find(name);
+  if (whole == spec_by_name.end()) return find_replica(*this, name);
+  if (!task_specs[whole->second].is_removed()) return tasks_of(whole->second);
+  return find_replica(*this, name).value_or(tasks_of(whole->second));
+}
+
+TaskSet Group::select(std::string_view name) const {
+  if (name.empty() && tasks.empty()) return {};
+  if (name.empty()) return TaskSet{{TaskRange{0, static_cast<TaskIndex>(tasks.size())}}};
+  if (std::optional<TaskSet> found = find_tasks(name)) return std::move(*found);
   constexpr std::size_t kMostNamed = 6;
   std::string known;
-  for (std::size_t i = 0; i < std::min(task_specs.size(), kMostNamed); ++i) {
-    const TaskRange range = tasks_of(i);
-    known += (i > 0 ? ", " : "") + task_name(range.begin);
-    if (range.end - range.begin > 1) known += " to " + task_name(range.end - 1);
+  std::size_t count = 0;
+  for (std::size_t i = 0; i < task_specs.size(); ++i) {
+    const TaskSpec& each = task_specs[i];
+    if (each.is_removed() || ++count > kMostNamed) continue;
+    known += (count > 1 ? ", " : "") + (each.wanted() > 0 ? task_name(first_tasks[i]) : each.name);
+    if (each.wanted() > 1)
+      known += fmt::format(" to {}.{}", each.name, first_rank() + each.wanted() - 1);
   }
-  if (task_specs.size() > kMostNamed) known += " and more";
+  if (count > kMostNamed) known += " and more";
   throw Refusal{Refusal::Code::not_found, fmt::format("{} has no task {}; it has {}", label(*this),
                                                       common::in_quotes(name), known)};
 }
 
 Group assemble(StoredGroup stored) {
   Group group{.spec = std::move(stored.spec), .run = std::move(stored.run)};
-  for (TaskSpec& task_spec : stored.task_specs) group.add_tasks(std::move(task_spec));
+  group.run.port_names = group.spec.free_ports;
+  TaskIndex next = 0;
+  for (TaskSpec& task_spec : stored.task_specs) {
+    // The first release stored no places. Its tasks followed those of the spec before them.
+    std::vector<TaskRange>& places = task_spec.in_group.places;
+    if (places.empty()) places.push_back({next, next + task_spec.count()});
+    next = group.add_tasks(std::move(task_spec)).end;
+  }
   for (std::size_t stage = 0; stage < group.task_specs.size(); ++stage) group.link_stage(stage);
   for (auto& [index, task] : stored.tasks) group.tasks.at(index) = std::move(task);
   GroupResources resources;

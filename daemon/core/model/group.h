@@ -117,6 +117,11 @@ struct GroupRun {
     std::string last_request;
     std::vector<PastAttempt> earlier;
   };
+  // A revision is a change that `apply` or `scale` makes.
+  struct Revisions {
+    std::uint32_t latest = 0;
+    std::uint32_t settled = 0;  // All that the revisions up to this one have stopped is gone.
+  };
 
   GroupId id{};
   std::string name;
@@ -137,7 +142,8 @@ struct GroupRun {
   std::optional<Time> deadline;  // Of its timeout, on that clock.
   TaskCounts counts;
   Totals totals;
-  std::vector<int> ports;  // One for each of `free_ports`, then for each replicated TaskSpec.
+  // One for each of `free_ports`, then for each replicated TaskSpec. 0: it has yet to be chosen.
+  std::vector<int> ports;
   std::optional<GroupState> outcome;  // Set when only report.json and a private etcd are left.
   HelperJob report;
 
@@ -147,6 +153,10 @@ struct GroupRun {
   Owned<StuckDetector, GroupSampling> sampling;
   Owned<Nodes, NodeIdentity> node;
   Owned<PrivateEtcd, EtcdJob> etcd;
+
+  Revisions revisions;
+  std::vector<std::string> port_names;  // The spec's `free_ports`.
+  std::string file;                     // The first group file of the spec.
 
   std::optional<int> exit_code() const;
   // What it waits for while it is queued, or is ahead of its other nodes, in words.
@@ -174,6 +184,18 @@ struct Schedule {
   std::size_t services = 0;
   std::uint32_t unfinished_work = 0;  // Jobs and setups that have not ended.
   std::uint32_t active_work = 0;
+  bool has_empty_service = false;  // One is scaled to 0, and may be scaled up again.
+  // The outgoing attempts, by their turn. It may hold some that have ended since.
+  std::set<std::pair<std::uint32_t, TaskIndex>> outgoing;
+  std::optional<std::uint32_t> stopping_turn;  // Those of this turn have been told to stop.
+  std::uint32_t unstored_revisions = 0;
+};
+
+// Consecutive tasks of one TaskSpec.
+struct TaskBlock {
+  TaskIndex first_task = 0;
+  std::uint32_t first_replica = 0;
+  std::size_t spec_index = 0;
 };
 
 // What the watchdog knows about a running task.
@@ -200,6 +222,7 @@ struct Group {
   std::vector<Task> tasks;
 
   std::vector<TaskIndex> first_tasks;  // Of each TaskSpec.
+  std::vector<TaskBlock> blocks;       // In the order of their tasks.
   std::map<std::string, std::size_t, std::less<>> spec_by_name;
   std::map<std::string, std::size_t> spec_by_request;
   std::map<std::size_t, std::size_t> port_of;  // For a TaskSpec, its place in GroupRun::ports.
@@ -219,6 +242,10 @@ struct Group {
 
   // Appends the pending tasks that `task_spec` stands for.
   TaskRange add_tasks(TaskSpec task_spec);
+  // Appends pending tasks to a TaskSpec that has too few for its replicas, and returns them.
+  TaskRange add_replicas(std::size_t spec_index);
+  // Notes in the schedule that the group has such a TaskSpec.
+  void count_stage(const TaskSpec& task_spec);
   // Ties a stage to those that its spec names in `after`, which must all be there.
   void link_stage(std::size_t spec_index);
   // Works out all that follows from the states of its tasks.
@@ -237,6 +264,9 @@ struct Group {
   std::size_t at_once(std::size_t more) const {
     return std::min(tasks.size() + more,
                     spec.max_parallel > 0 ? spec.max_parallel + schedule.services : SIZE_MAX);
+  }
+  std::size_t missing_ports() const {
+    return wanted_ports() - run.ports.size() + std::ranges::count(run.ports, 0);
   }
   std::size_t wanted_ports() const { return spec.free_ports.size() + port_of.size(); }
   // Whether one of its tasks could fail because another did.
@@ -257,9 +287,14 @@ struct Group {
   // Null unless the task is active, and its keeper has reported on it.
   const WatchedTask* watched(TaskIndex task) const;
 
-  std::size_t spec_index(TaskIndex task) const;
+  const TaskBlock& block_of(TaskIndex task) const;
+  std::size_t spec_index(TaskIndex task) const { return block_of(task).spec_index; }
+  // Its place among the tasks of its TaskSpec, from 0.
+  std::uint32_t replica_of(TaskIndex task) const;
   const TaskSpec& spec_of(TaskIndex task) const { return task_specs[spec_index(task)]; }
-  TaskRange tasks_of(std::size_t spec_index) const;
+  // This and the two below that find tasks by name include those that were removed.
+  TaskSet tasks_of(std::size_t spec_index) const;
+  std::vector<TaskIndex> active_among(const TaskSet& some) const;
   std::string task_name(TaskIndex task) const;
   // Nothing unless the task is a replica.
   std::optional<std::uint32_t> rank_of(TaskIndex task) const;
@@ -271,9 +306,9 @@ struct Group {
   const TaskSpec* added_by(const std::string& request_id) const;
 
   // One task, or all the replicas of one.
-  std::optional<TaskRange> find_tasks(std::string_view name) const;
+  std::optional<TaskSet> find_tasks(std::string_view name) const;
   // The same, and all tasks for an empty name. Throws Refusal.
-  TaskRange select(std::string_view name) const;
+  TaskSet select(std::string_view name) const;
 };
 
 // A group as the store has it: only the tasks that have left their first state.

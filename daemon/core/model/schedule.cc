@@ -9,6 +9,7 @@ namespace tether::core {
 namespace {
 
 Standing standing_of(const Task& task, const TaskSpec& spec) {
+  if (task.is_removed || (task.attempt.outgoing && is_active(task.state))) return Standing::awaited;
   const bool satisfies = spec.is_service()
                              ? task.state == TaskState::running &&
                                    task.attempt.readiness.is_ready && !task.attempt.failure
@@ -34,11 +35,19 @@ void Group::index_tasks() {
   schedule.delayed.clear();
   run.counts = {};
   schedule.unfinished_work = schedule.active_work = 0;
+  schedule.has_jobs = schedule.has_empty_service = false;
+  schedule.services = 0;
+  for (const TaskSpec& task_spec : task_specs) count_stage(task_spec);
+  schedule.outgoing.clear();
+  schedule.stopping_turn.reset();
   for (TaskIndex index = 0; index < tasks.size(); ++index) {
     Task& task = tasks[index];
     task.standing = Standing::awaited;
     tally(index, 1);
     review_standing(index);
+    if (task.attempt.outgoing && is_active(task.state)) {
+      schedule.outgoing.emplace(task.attempt.outgoing->turn, index);
+    }
     if (task.attempt.restart.at) {
       schedule.delayed.insert(index);
     } else if (task.state == TaskState::pending) {
@@ -51,7 +60,7 @@ void Group::tally(TaskIndex task, int sign) {
   const TaskState state = tasks[task].state;
   const std::size_t stage = spec_index(task);
   const bool is_work = !task_specs[stage].is_service();
-  run.counts.of(state) += sign;
+  (tasks[task].has_left() ? run.counts.removed : run.counts.of(state)) += sign;
   if (is_work && !has_ended(state)) schedule.unfinished_work += sign;
   // A task that stays active is never taken out, since callers stop tasks as they walk `active`.
   if (sign > 0 && !is_active(state)) active.erase(task);
@@ -69,7 +78,7 @@ void Group::review_standing(TaskIndex task) {
   Stage& stage = schedule.stages[index];
   stage.satisfying += (now == Standing::satisfies) - (before == Standing::satisfies);
   stage.hopeless += (now == Standing::never_will) - (before == Standing::never_will);
-  if (stage.satisfying < task_specs[index].count() && stage.hopeless == 0) return;
+  if (stage.satisfying < task_specs[index].wanted() && stage.hopeless == 0) return;
   for (const std::size_t dependent : stage.needed_by) {
     const std::vector<TaskIndex> woken = std::exchange(schedule.stages[dependent].blocked, {});
     schedule.startable.insert(schedule.startable.begin(), woken.begin(), woken.end());
@@ -80,7 +89,7 @@ std::optional<std::size_t> Group::obstacle_to(TaskIndex task) const {
   std::optional<std::size_t> obstacle;
   for (const std::size_t needed : schedule.stages[spec_index(task)].needs) {
     if (schedule.stages[needed].hopeless > 0) return needed;
-    if (!obstacle && schedule.stages[needed].satisfying < task_specs[needed].count())
+    if (!obstacle && schedule.stages[needed].satisfying < task_specs[needed].wanted())
       obstacle = needed;
   }
   return obstacle;
@@ -89,6 +98,7 @@ std::optional<std::size_t> Group::obstacle_to(TaskIndex task) const {
 std::string Group::waiting_for(TaskIndex task) const {
   if (tasks[task].state != TaskState::pending || run.state == GroupState::queued) return "";
   if (attempt(task).restart.at) return "its restart";
+  if (spec_of(task).in_group.revision > run.revisions.settled) return "the outdated tasks to stop";
   const std::optional<std::size_t> obstacle = obstacle_to(task);
   if (!obstacle) return "";
   const TaskSpec& needed = task_specs[*obstacle];

@@ -1,5 +1,5 @@
-// What was asked for. It never changes once it is accepted. proto/tether/v1/spec.proto says what
-// each field means.
+// What was asked for. Once it is accepted, only a revision changes it. proto/tether/v1/spec.proto
+// says what each field means.
 #pragma once
 
 #include <cstdint>
@@ -19,6 +19,8 @@ struct ResourceLimit {
   std::uint32_t resource = 0;
   std::uint64_t soft = 0;
   std::uint64_t hard = 0;
+
+  bool operator==(const ResourceLimit&) const = default;
 };
 
 struct Surroundings {
@@ -28,6 +30,10 @@ struct Surroundings {
   std::vector<ResourceLimit> limits;
   std::optional<int> nice;
   std::vector<std::uint32_t> cpu_affinity;
+  std::vector<std::string> declared;
+  std::vector<std::string> templates;
+
+  bool operator==(const Surroundings&) const = default;
 };
 
 // Whose a group is. Account 0 is the daemon's own user, whatever uid that has; any other is a uid,
@@ -44,6 +50,8 @@ struct Account {
 struct TerminalSize {
   std::uint32_t rows = 0;
   std::uint32_t columns = 0;
+
+  bool operator==(const TerminalSize&) const = default;
 };
 
 enum class TaskKind : std::uint8_t { job = 1, service = 2, setup = 3 };
@@ -59,6 +67,7 @@ struct Readiness {
   std::vector<std::string> command;
 
   bool needs_probe() const { return !port.empty() || !log.empty() || !command.empty(); }
+  bool operator==(const Readiness&) const = default;
 };
 
 // What a cgroup holds a task to. 0: no limit.
@@ -76,6 +85,25 @@ struct ResourceSpec {
   std::string path;  // Or the name of the shared memory.
   std::vector<std::string> command;
   std::optional<Duration> timeout;
+
+  bool operator==(const ResourceSpec&) const = default;
+  // Whether the two clean up the same thing, whatever their names.
+  bool does_as(const ResourceSpec& other) const {
+    return kind == other.kind && path == other.path && command == other.command &&
+           timeout == other.timeout;
+  }
+};
+
+enum class Presence : std::uint8_t { present = 1, scaled_to_zero = 2, removed = 3 };
+
+// What a TaskSpec has become in its group.
+struct SpecInGroup {
+  // The indexes of its tasks, by replica. There are more than it wants if it was scaled down.
+  std::vector<TaskRange> places;
+  Presence presence = Presence::present;
+  std::uint32_t revision = 0;  // The latest one that has given it tasks to start.
+
+  bool operator==(const SpecInGroup&) const = default;
 };
 
 struct TaskSpec {
@@ -111,7 +139,14 @@ struct TaskSpec {
   // this place in GroupRun::gpus.
   std::uint32_t gpu_shares = 0;
   std::uint32_t first_gpu = 0;
+  std::vector<std::string> templates;
+  SpecInGroup in_group;
 
+  // `apply` restarts a task whose spec differs, so a new field counts without more ado.
+  bool operator==(const TaskSpec&) const = default;
+  bool is_removed() const { return in_group.presence == Presence::removed; }
+  // How many of its tasks are to run.
+  std::uint32_t wanted() const { return in_group.presence == Presence::present ? count() : 0; }
   bool is_service() const { return kind == TaskKind::service; }
   bool is_batch() const { return !items.empty(); }
   bool is_numbered() const { return replicas > 0 || is_batch(); }
@@ -148,6 +183,27 @@ struct Rendezvous {
   }
 };
 
+struct SourceFile {
+  std::string path;
+  std::string digest;
+  bool is_env_file = false;
+};
+
+enum class ChangeAction : std::uint8_t { start = 1, restart = 2, stop = 3, scale = 4, update = 5 };
+
+// One line of a plan.
+struct PlannedChange {
+  std::string task;
+  ChangeAction action = ChangeAction::start;
+  std::string reason;
+};
+
+// Kept for a client that asks again because it has not heard the answer.
+struct LastApply {
+  std::string request_id;
+  std::vector<PlannedChange> plan;
+};
+
 // All of a submission but its tasks.
 struct GroupSpec {
   std::string name;
@@ -172,6 +228,8 @@ struct GroupSpec {
   WhenStuck when_stuck = WhenStuck::warn;
   Duration stall_floor = std::chrono::minutes{5};
   std::string stall_match;
+  std::vector<SourceFile> files;
+  std::optional<LastApply> last_apply;
 };
 
 }  // namespace tether::core

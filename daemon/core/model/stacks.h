@@ -40,7 +40,7 @@ struct StackRequest {
   enum class Kind { by_user, warning, timeout, stall, settled, stuck };
 
   Kind kind = Kind::by_user;
-  std::optional<TaskRange> tasks;    // None: the whole group, and its members from outside.
+  std::optional<TaskSet> tasks;      // None: the whole group, and its members from outside.
   std::optional<TaskIndex> accused;  // It has failed, and is stopped once the stacks are taken.
   std::string reason;
   Time at;

@@ -109,6 +109,16 @@ struct TaskAttempt {
     std::optional<Time> warned_at;  // Of the last stall that it was allowed to survive.
   };
 
+  // A revision has changed or removed the task while this attempt ran. It is stopped as the spec
+  // that it was started with says.
+  struct Outgoing {
+    std::uint32_t turn = 0;  // It is stopped when those with a lower turn are gone.
+    Duration grace{};
+    int stop_signal = 0;
+    bool stop_main_only = false;
+    bool stop_all_at_once = false;
+  };
+
   std::uint32_t number = 1;
   std::optional<int> pid;
   ProcessId keeper;
@@ -126,6 +136,7 @@ struct TaskAttempt {
   bool gone = false;  // Its own processes have all ended. Groups that it started may not have.
   Usage usage;
   Restart restart;
+  std::optional<Outgoing> outgoing;
 
   // Whether the stop came in time to be the reason for its end.
   bool was_told() const { return stop.told_at && (!exit || *stop.told_at <= exit->at); }
@@ -143,8 +154,11 @@ struct Task {
   std::uint32_t same_failures = 0;  // How many in a row, up to its latest failure, were alike.
   std::vector<PastAttempt> earlier;
   Standing standing = Standing::awaited;  // Not stored.
+  bool is_removed = false;  // A revision has taken it out of the group. Its logs stay.
 
-  bool needs_another_try() const { return state > TaskState::succeeded; }
+  // Whether users see it no more.
+  bool has_left() const { return is_removed && has_ended(state); }
+  bool needs_another_try() const { return state > TaskState::succeeded && !is_removed; }
 };
 
 struct TaskCounts {
@@ -154,6 +168,7 @@ struct TaskCounts {
   std::uint32_t failed = 0;  // Or lost.
   std::uint32_t interrupted = 0;
   std::uint32_t skipped = 0;
+  std::uint32_t removed = 0;  // Those that have left. They are not in the total.
 
   std::uint32_t& of(TaskState state);
   std::uint32_t total() const {

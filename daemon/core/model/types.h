@@ -10,6 +10,7 @@
 #include <stdexcept>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "common/units.h"
 
@@ -52,6 +53,47 @@ struct TaskRange {
   TaskIndex end = 0;
 
   bool contains(TaskIndex index) const { return begin <= index && index < end; }
+  std::uint32_t size() const { return end - begin; }
+  bool operator==(const TaskRange&) const = default;
+};
+
+// Some tasks of one group, in rising order. The replicas of a service that was scaled up are not
+// consecutive, because a task keeps its index, which names its files.
+class TaskSet {
+ public:
+  struct Iterator {
+    const TaskRange* range;
+    TaskIndex offset = 0;
+
+    TaskIndex operator*() const { return range->begin + offset; }
+    void operator++() {
+      *this = offset + 1 < range->size() ? Iterator{range, offset + 1} : Iterator{range + 1};
+    }
+    bool operator==(const Iterator&) const = default;
+  };
+
+  TaskSet() = default;
+  // None of the ranges may be empty.
+  explicit TaskSet(std::vector<TaskRange> ranges) : ranges_(std::move(ranges)) {}
+  static TaskSet of(TaskIndex task) { return TaskSet{{TaskRange{task, task + 1}}}; }
+
+  const std::vector<TaskRange>& ranges() const { return ranges_; }
+  Iterator begin() const { return {ranges_.data()}; }
+  Iterator end() const { return {ranges_.data() + ranges_.size()}; }
+  // The lowest index, and one past the highest. Both are 0 for an empty set.
+  TaskIndex first() const { return ranges_.empty() ? 0 : ranges_.front().begin; }
+  TaskIndex limit() const { return ranges_.empty() ? 0 : ranges_.back().end; }
+  bool contains(TaskIndex task) const {
+    return std::ranges::any_of(ranges_, [&](TaskRange range) { return range.contains(task); });
+  }
+  std::uint32_t size() const {
+    std::uint32_t count = 0;
+    for (const TaskRange range : ranges_) count += range.size();
+    return count;
+  }
+
+ private:
+  std::vector<TaskRange> ranges_;
 };
 
 // A pid can be used again, but not with the same start time within one boot.

@@ -57,7 +57,7 @@ Answer Resources::add(AddResource request) {
   validate_text("request_id", request.request_id, kLongestName);
   check_room(*group, resource.name, context_.settings().limits);
   if (member != nullptr) resource.task = member->task;
-  if (!request.task.empty()) resource.task = group->select(request.task).begin;
+  if (!request.task.empty()) resource.task = group->select(request.task).first();
   resource.member = request.member;
   resource.surroundings = std::move(request.surroundings);
   resource.request_id = std::move(request.request_id);
@@ -70,8 +70,27 @@ void Resources::add_scratch_folder(const Group& group) {
   insert(group, std::move(scratch));
 }
 
-void Resources::add_declared_cleanups(const Group& group) {
+static bool is_among(const ResourceSpec& spec, const std::vector<ResourceSpec>& others) {
+  return std::ranges::any_of(others,
+                             [&](const ResourceSpec& other) { return spec.does_as(other); });
+}
+
+void Resources::revise_declared_cleanups(const Group& group,
+                                         const std::vector<ResourceSpec>& before) {
+  const auto live = group.resources->by_name;  // A copy, since `end` takes entries out.
+  for (const auto& [name, id] : live) {
+    Resource& resource = group.resources.edit().all.at(id);
+    if (resource.is_declared && resource.state == ResourceState::held &&
+        !is_among(resource, group.spec.cleanups)) {
+      end(group, resource, "", ResourceState::kept);
+    }
+  }
+  add_declared_cleanups(group, before);
+}
+
+void Resources::add_declared_cleanups(const Group& group, const std::vector<ResourceSpec>& known) {
   for (const ResourceSpec& spec : group.spec.cleanups) {
+    if (is_among(spec, known)) continue;
     Resource declared{spec};
     declared.is_declared = true;
     if (group.resources->by_name.contains(declared.name)) declared.name.clear();

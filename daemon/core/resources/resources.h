@@ -30,7 +30,10 @@ class Resources {
 
   Answer add(AddResource request);
   void add_scratch_folder(const Group& group);
-  void add_declared_cleanups(const Group& group);
+  // Those of the group's spec that are not `known`.
+  void add_declared_cleanups(const Group& group, const std::vector<ResourceSpec>& known = {});
+  // The group's spec had the clean-ups `before`. Those that it has no more are withdrawn.
+  void revise_declared_cleanups(const Group& group, const std::vector<ResourceSpec>& before);
 
   // Has a result only for a member's callback, which the member has run itself.
   std::optional<Cleaned> release(const ReleaseResource& request);

@@ -12,8 +12,8 @@ std::optional<Time> from_group_clock(const Group& group, std::optional<Time> dea
 const SignsOfLife* watched_signs(const Group& group, TaskIndex task) {
   const TaskAttempt& attempt = group.attempt(task);
   const WatchedTask* watched = group.watched(task);
-  const bool is_well =
-      group.tasks[task].state == TaskState::running && attempt.pid && !attempt.failure;
+  const bool is_well = group.tasks[task].state == TaskState::running && attempt.pid &&
+                       !attempt.failure && !attempt.outgoing;
   return has_deadlines(group) && is_well && watched != nullptr ? &watched->signs : nullptr;
 }
 
@@ -36,7 +36,7 @@ std::optional<Time> timeout_deadline(const Group& group, TaskIndex task) {
   const TaskAttempt& attempt = group.attempt(task);
   const std::optional<Duration> timeout = group.spec_of(task).timeout;
   if (!timeout || !attempt.began || group.tasks[task].state != TaskState::running ||
-      attempt.failure) {
+      attempt.failure || attempt.outgoing) {
     return std::nullopt;
   }
   return from_group_clock(group, *attempt.began + *timeout);

@@ -10,6 +10,7 @@
 #include "common/gpus/visible_gpus.h"
 #include "common/shell.h"
 #include "daemon/core/rules/deadlines.h"
+#include "daemon/core/rules/templates.h"
 
 namespace tether::core {
 namespace {
@@ -79,14 +80,44 @@ std::vector<std::string> command_for(std::vector<std::string> command, const std
   return command;
 }
 
+// Sets each of these KEY=TEMPLATE entries to its expansion.
+void put_expanded(Environment& env, const std::vector<std::string>& entries) {
+  for (std::string& entry :
+       expand_templates(entries, [&](const std::string& name) { return env.get(name); })) {
+    env.put(std::move(entry));
+  }
+}
+
+// Expands the templates of `surroundings`, but for those that `env` has got from elsewhere.
+void expand_inherited(Environment& env, const Surroundings& surroundings) {
+  std::vector<std::string> entries =
+      entries_named(surroundings.environment, surroundings.templates);
+  std::erase_if(entries, [&](const std::string& entry) {
+    const std::size_t equals = entry.find('=');
+    return env.get(entry.substr(0, equals)) != entry.substr(equals + 1);
+  });
+  put_expanded(env, entries);
+}
+
+// The task's own `env`, which wins over all else.
+void add_own_variables(Environment& env, const TaskSpec& spec) {
+  const std::vector<std::string> templates = entries_named(spec.env, spec.templates);
+  const std::set<std::string_view> is_template{templates.begin(), templates.end()};
+  for (const std::string& entry : spec.env) {
+    if (!is_template.contains(entry)) env.put(entry);
+  }
+  put_expanded(env, templates);
+}
+
 void add_group_variables(Environment& env, const Settings& settings, const Group& group) {
   env.set("TETHER_ADDRESS", settings.address);
   env.set("TETHER_GROUP", number(group.id()));
   env.set("TETHER_TMPDIR", scratch_folder(settings, group));
   const std::vector<std::string>& names = group.spec.free_ports;
   for (std::size_t i = 0; i < std::min(names.size(), group.run.ports.size()); ++i) {
-    env.set(names[i], group.run.ports[i]);
+    if (group.run.ports[i] != 0) env.set(names[i], group.run.ports[i]);
   }
+  expand_inherited(env, group.spec.surroundings);
 }
 
 void add_gpu_variables(Environment& env, const Group& group, TaskIndex task) {
@@ -102,7 +133,7 @@ void add_replica_variables(Environment& env, const Settings& settings, const Gro
   const std::size_t spec_index = group.spec_index(task);
   const TaskSpec& spec = group.task_specs[spec_index];
   for (const char* key : {"RANK", "LOCAL_RANK", "ROLE_RANK"}) {
-    env.set(key, task - group.first_tasks[spec_index]);
+    env.set(key, group.replica_of(task));
   }
   for (const char* key : {"WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"}) {
     env.set(key, spec.replicas);
@@ -192,6 +223,7 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
     if (env.has("PWD")) env.set("PWD", cwd);
   }
   add_group_variables(env, settings, group);
+  if (spec.surroundings) expand_inherited(env, *spec.surroundings);
   env.set("TETHER_TASK", name);
   env.set("TETHER_ATTEMPT", group.attempt(task).number);
   if (spec.is_batch()) env.set("TETHER_ITEM", group.item_of(task));
@@ -204,7 +236,7 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   env.set_default("PYTHONFAULTHANDLER", "1");
   if (spec.replicas > 0) add_replica_variables(env, settings, group, task);
   if (group.roster()) add_node_variables(env, group, task);
-  for (const std::string& entry : spec.env) env.put(entry);
+  add_own_variables(env, spec);
   if (spec.replicas > 0) program.error_file = env.get("TORCHELASTIC_ERROR_FILE");
   return program;
 }
@@ -255,8 +287,9 @@ std::vector<std::string> stack_targets(const Group& group,
   std::set<TaskIndex> tasks;
   bool with_outsiders = false;
   for (const StackRequest& request : requests) {
-    const TaskRange range = request.tasks.value_or(group.select(""));
-    tasks.insert(group.active.lower_bound(range.begin), group.active.lower_bound(range.end));
+    for (const TaskIndex task : group.active_among(request.tasks.value_or(group.select("")))) {
+      tasks.insert(task);
+    }
     with_outsiders = !request.tasks;
     if (with_outsiders) break;
   }

@@ -28,7 +28,7 @@ template <typename Predicate>
 std::vector<TaskIndex> tasks_where(const Group& group, Predicate holds) {
   std::vector<TaskIndex> found;
   for (TaskIndex task = 0; task < group.tasks.size(); ++task) {
-    if (holds(group.attempt(task), task)) found.push_back(task);
+    if (!group.tasks[task].is_removed && holds(group.attempt(task), task)) found.push_back(task);
   }
   return found;
 }
@@ -118,9 +118,11 @@ Cause unfinished_failure(const Group& group, TaskIndex task) {
 
 // What the counters of NCCL and gloo say, among the replicas of the task that failed first.
 std::optional<Cause> from_counters(const Group& group, bool from_silence) {
-  const TaskRange peers = group.tasks_of(group.spec_index(*group.run.attempt.deciding_task));
+  std::vector<TaskIndex> peers;
   std::vector<diagnosis::RankProgress> ranks;
-  for (TaskIndex task = peers.begin; task < peers.end; ++task) {
+  for (const TaskIndex task : group.tasks_of(group.spec_index(*group.run.attempt.deciding_task))) {
+    if (group.tasks[task].is_removed) continue;
+    peers.push_back(task);
     const TaskAttempt& attempt = group.attempt(task);
     if (from_silence && !attempt.exit) return std::nullopt;  // It may yet report a timeout.
     ranks.push_back({group.task_name(task), blamed_rank(group, task, attempt.symptom.rank),
@@ -134,7 +136,7 @@ std::optional<Cause> from_counters(const Group& group, bool from_silence) {
   if (!found->culprits.empty()) {
     cause.task = ranks[found->culprits[0]].name;
     cause.rank = ranks[found->culprits[0]].rank;
-    const Symptom& symptom = group.attempt(peers.begin + found->culprits[0]).symptom;
+    const Symptom& symptom = group.attempt(peers[found->culprits[0]]).symptom;
     if (symptom.is_explicit && symptom.victim == Victim::no)
       cause.evidence.push_back("it had printed: " + symptom.message);
     if (!symptom.place.empty()) cause.evidence.push_back("it was at " + symptom.place);
@@ -214,7 +216,7 @@ Cause rank_failures(const Group& group) {
   const std::optional<Cause> culprit = is_victim(first) ? find_culprit(group) : std::nullopt;
   Cause cause = culprit.value_or(*first.failure);
   std::vector<TaskIndex> alike = culprit ? std::vector<TaskIndex>{} : failed_like_first(group);
-  if (alike.size() == group.tasks.size()) {
+  if (alike.size() == group.tasks.size() - group.run.counts.removed) {
     cause.evidence.push_back(
         fmt::format("all {} tasks failed alike, so none of them is the culprit", alike.size()));
     return cause;
@@ -249,7 +251,7 @@ bool left_too_early(const Group& group, TaskIndex task) {
 std::vector<TaskIndex> stuck_suspects(const Group& group) {
   const TaskAttempt& first = first_of(group);
   if (!may_wait_for_peer(first.symptom.victim)) return {};
-  const TaskRange peers = group.tasks_of(group.spec_index(*group.run.attempt.deciding_task));
+  const TaskSet peers = group.tasks_of(group.spec_index(*group.run.attempt.deciding_task));
   std::vector<TaskIndex> suspects;
   for (const auto& [task, watched] : group.watch->tasks) {
     // A connection that was cut accuses only a replica: a service is quiet when all is well.

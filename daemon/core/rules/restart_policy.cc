@@ -62,8 +62,8 @@ bool asks_again(const TaskSpec& spec, std::optional<int> exit_code) {
 bool asks_again(const Group& group, const Cause& cause) {
   if (cause.kind != CauseKind::exit || cause.task.empty()) return false;
   if (group.spec.rendezvous) return asks_again(group.task_specs[0], cause.exit_code);
-  const std::optional<TaskRange> named = group.find_tasks(cause.task);
-  return named && asks_again(group.spec_of(named->begin), cause.exit_code);
+  const std::optional<TaskSet> named = group.find_tasks(cause.task);
+  return named && asks_again(group.spec_of(named->first()), cause.exit_code);
 }
 
 // Replicas work together, and so start together, unless the spec says that each can do without the
@@ -97,9 +97,9 @@ bool is_too_often(const GroupSpec& spec, std::uint32_t same_failures) {
 bool may_restart(const Group& group, const Cause& cause) {
   if (asks_again(group, cause)) return true;
   // The retries of one task may have reached the limit already.
-  const std::optional<TaskRange> blamed = group.find_tasks(cause.task);
+  const std::optional<TaskSet> blamed = group.find_tasks(cause.task);
   const bool is_hopeless = blamed && !group.spec.rendezvous &&
-                           is_too_often(group.spec, group.tasks[blamed->begin].same_failures);
+                           is_too_often(group.spec, group.tasks[blamed->first()].same_failures);
   return is_worth_a_restart(cause) && group.run.restarts.count < group.spec.max_restarts &&
          !is_hopeless && !is_too_often(group.spec, same_failures_with(group, cause));
 }

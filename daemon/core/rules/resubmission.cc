@@ -15,7 +15,7 @@ std::vector<bool> with_services(const Group& group, std::vector<bool> wanted) {
     const std::size_t index = open.back();
     open.pop_back();
     for (const std::size_t needed : group.schedule.stages[index].needs) {
-      if (seen[needed]) continue;
+      if (seen[needed] || group.task_specs[needed].is_removed()) continue;
       seen[needed] = true;
       // A setup prepares services that are now started afresh.
       wanted[needed] = group.task_specs[needed].kind != TaskKind::job;
@@ -28,13 +28,14 @@ std::vector<bool> with_services(const Group& group, std::vector<bool> wanted) {
 }  // namespace
 
 Submit resubmission(const Group& group, const std::string& task, bool failed_only) {
-  const TaskRange selected = group.select(task);
+  const TaskSet selected = group.select(task);
   Submit again{.spec = group.spec};
   again.spec.hold_output = false;
   std::vector<bool> wanted(group.task_specs.size());
   std::vector<std::vector<std::string>> items(group.task_specs.size());
-  for (TaskIndex index = selected.begin; index < selected.end; ++index) {
+  for (const TaskIndex index : selected) {
     const TaskSpec& spec = group.spec_of(index);
+    if (spec.is_removed() || (failed_only && group.tasks[index].is_removed)) continue;
     // A service that was stopped in the end did all that it could.
     const bool is_owed = spec.is_service() ? group.attempt(index).failure.has_value()
                                            : group.tasks[index].needs_another_try();

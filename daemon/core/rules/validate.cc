@@ -23,6 +23,7 @@ constexpr std::size_t kMostLimits = 64;
 constexpr std::size_t kMostCpus = 8192;
 constexpr std::size_t kMostPorts = 256;
 constexpr std::size_t kMostCleanups = 1000;
+constexpr std::size_t kMostFiles = 4096;
 constexpr std::size_t kMostNeeds = 10'000;
 constexpr std::size_t kLongestStallMatch = 4096;
 constexpr Duration kLeastStallFloor = std::chrono::seconds{1};
@@ -119,16 +120,17 @@ void validate_quota(const std::string& field, const Quota& quota, const Settings
   need(quota.processes > 0, "pids", "processes");
 }
 
-void validate_room(const TaskSpec& task, const Group& group, const Limits& limits) {
-  const std::uint64_t total = std::uint64_t{group.tasks.size()} + task.count();
+}  // namespace
+
+void validate_room(std::uint64_t more, const Group& group, const Limits& limits) {
+  const std::uint64_t total = group.tasks.size() + more;
   if (total > limits.tasks_per_group) {
     throw Refusal{Refusal::Code::over_limit,
                   fmt::format("{} tasks are more than a group may have ({}); split the work, or "
                               "raise limits.tasks_per_group in tetherd.toml",
                               total, limits.tasks_per_group)};
   }
-  std::uint64_t at_once =
-      std::uint64_t{group.run.counts.pending} + group.run.counts.running + task.count();
+  std::uint64_t at_once = std::uint64_t{group.run.counts.pending} + group.run.counts.running + more;
   if (group.spec.max_parallel > 0) {
     at_once = std::min<std::uint64_t>(at_once, group.spec.max_parallel);
   }
@@ -139,8 +141,6 @@ void validate_room(const TaskSpec& task, const Group& group, const Limits& limit
                               at_once, limits.running_tasks_per_group)};
   }
 }
-
-}  // namespace
 
 void validate_load(const Limits& limits, std::uint32_t account, const Load& present,
                    const Load& more) {
@@ -195,6 +195,8 @@ void validate_name(const std::string& field, const std::string& name) {
 void validate(const std::string& field, const Surroundings& surroundings) {
   // An inherited entry need not be KEY=VALUE; it is passed on as it is.
   validate_strings(field + ".environment", surroundings.environment);
+  validate_strings(field + ".declared", surroundings.declared);
+  validate_strings(field + ".templates", surroundings.templates);
   validate_absolute_path(field + ".cwd", surroundings.cwd);
   if (surroundings.umask > 0777) refuse(field + ".umask", "must be at most 0777");
   if (surroundings.nice < -20 && surroundings.nice) refuse(field + ".nice", "must be at least -20");
@@ -278,6 +280,11 @@ void validate(const GroupSpec& spec) {
       refuse("free_ports", in_quotes(name) + " cannot name a variable");
     }
   }
+  if (spec.files.size() > kMostFiles) refuse("files", "more than 4096 of them");
+  for (const SourceFile& file : spec.files) {
+    validate_absolute_path("files", file.path);
+    validate_text("files: a digest", file.digest, kLongestName);
+  }
   if (spec.cleanups.size() > kMostCleanups) refuse("cleanups", "more than 1000 of them");
   for (const ResourceSpec& cleanup : spec.cleanups) {
     if (cleanup.kind == ResourceKind::callback) refuse("cleanups", "only a member has callbacks");
@@ -331,13 +338,14 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
            in_quotes(task.numa_binding) + " is none of node, socket, exclusive and core-complex");
   }
   validate_variables(field + ".env", task.env);
+  validate_strings(field + ".templates", task.templates);
   validate_text(field + ".cwd", task.cwd, kLongestPath);
   validate_timeout(field + ".timeout", task.timeout);
   validate_duration(field + ".grace", task.grace);
   validate_signal(field + ".stop_signal", task.stop_signal);
   if (task.surroundings) validate(field + ".surroundings", *task.surroundings);
   validate_text("request_id", task.request_id, kLongestName);
-  validate_room(task, group, settings.limits);
+  validate_room(task.count(), group, settings.limits);
 }
 
 void validate_after(const TaskSpec& task, const Group& group) {

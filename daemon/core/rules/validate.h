@@ -19,6 +19,8 @@ void validate(const ResourceSpec& resource, const Surroundings& surroundings);
 
 // That `task` is well formed, and that `group` has room for it and for its name.
 void validate(const TaskSpec& task, const Group& group, const Settings& settings);
+// That `group` may have so many more tasks.
+void validate_room(std::uint64_t more, const Group& group, const Limits& limits);
 // That `group` has all that `task` comes after.
 void validate_after(const TaskSpec& task, const Group& group);
 void validate_acyclic(const Group& group);

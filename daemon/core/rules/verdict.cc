@@ -77,8 +77,8 @@ class CauseFinder {
 
  private:
   std::optional<TaskIndex> rank_named(const std::string& task) const {
-    const std::optional<TaskRange> found = whole_.find_tasks(task);
-    return found ? std::optional{found->begin} : std::nullopt;
+    const std::optional<TaskSet> found = whole_.find_tasks(task);
+    return found ? std::optional{found->first()} : std::nullopt;
   }
 
   Cause rank_from(TaskIndex deciding) {

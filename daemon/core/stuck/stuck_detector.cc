@@ -193,8 +193,9 @@ void StuckDetector::warn(const Group& group, const std::vector<StillRanks>& rank
                     .summary = explain_for(group, ranks, std::nullopt)->headline(),
                     .evidence = found.evidence};
   ++sampling.times_stuck;
-  const std::optional<TaskRange> task = group.find_tasks(cause.task);
-  context_.log(group, task ? std::optional{task->begin} : std::nullopt, "stuck", found.headline());
+  const std::optional<TaskSet> task = group.find_tasks(cause.task);
+  context_.log(group, task ? std::optional{task->first()} : std::nullopt, "stuck",
+               found.headline());
   context_.notice(group, fmt::format("{} looks stuck: {}", label(group), found.headline()));
   for (const std::string& sentence : found.evidence) context_.notice(group, "  " + sentence);
   context_.emit(FoundStuck{group.id()});

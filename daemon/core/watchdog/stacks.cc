@@ -88,8 +88,8 @@ Watchdog::Findings Watchdog::conclude(const Group& group, const std::string& err
     findings.evidence.push_back("no stacks could be taken: " + error);
   } else if (!lines.empty()) {
     const common::TaskAndRank named = common::split_rank_label(lines[0]);
-    if (const std::optional<TaskRange> odd = group.find_tasks(named.task))
-      findings.odd = odd->begin;
+    if (const std::optional<TaskSet> odd = group.find_tasks(named.task))
+      findings.odd = odd->first();
     findings.odd_rank = named.rank;
     for (const std::string& line : std::span{lines}.subspan(1)) {
       if (std::optional<StackSummary> summary = summary_in(line)) {

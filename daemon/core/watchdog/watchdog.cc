@@ -70,7 +70,7 @@ Failure Watchdog::accuse(const Group& group, std::optional<TaskIndex> task, Caus
   if (task) cause.task = group.task_name(*task);
   if (task) cause.rank = group.rank_of(*task);
   const bool others_go_on = group.run.is_batch || group.spec.keep_going;
-  if (task && others_go_on) request.tasks = TaskRange{*task, *task + 1};
+  if (task && others_go_on) request.tasks = TaskSet::of(*task);
   request.reason = describe(cause);
   if (request.holds_stop()) request.accused = task;
   Failure failure{group.id(), task, std::move(cause), request.at};

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/control/wait_ready.h"
 #include "client/cli/output/console.h"
+#include "client/cli/spec/changed_files.h"
 
 namespace tether::cli {
 namespace {
@@ -12,7 +14,8 @@ int restart(Invocation& invocation) {
   if (!invocation.json() && group.id() != target.group().id()) {
     print(fmt::format("{}\n", group.id()));
   }
-  return 0;
+  say_if_files_changed(invocation.client(), group);
+  return wait_if_asked(invocation, group.id() == target.group().id() ? target : group);
 }
 
 }  // namespace
@@ -25,7 +28,8 @@ Command restart_command() {
               "which fails nothing. A group that has ended is submitted again, with the\n"
               "surroundings that it had, and the new id is printed.",
           .operands = {"TARGET", 1, 1},
-          .options = {{"failed", 0, "", "Only the tasks that have ended and did not succeed"}},
+          .options = {{"failed", 0, "", "Only the tasks that have ended and did not succeed"},
+                      wait_ready_option()},
           .examples = {{"tether restart dev/web", "Restart one service of a stack"},
                        {"tether wait \"$(tether restart --failed 7)\"", "Finish a batch"}},
           .run = restart};

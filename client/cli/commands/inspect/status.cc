@@ -50,8 +50,16 @@ std::string joined(const std::vector<std::string>& devices) {
   return fmt::to_string(fmt::join(devices, ","));
 }
 
+// "1 failed task", for a group that runs on in spite of it. Else empty.
+std::string failed_so_far(const GroupStatus& group) {
+  const bool runs_on = group.state == GroupState::running || group.state == GroupState::paused;
+  if (!runs_on || group.counts.failed == 0) return "";
+  return counted(group.counts.failed, "failed task", "failed tasks");
+}
+
 std::string group_note(const GroupStatus& group) {
   if (group.stuck) return fmt::format("(stuck for {}) ", age(group.stuck->since));
+  if (const std::string failed = failed_so_far(group); !failed.empty()) return "(" + failed + ") ";
   if (!group.waiting_for.empty()) return fmt::format("(waits for {}) ", group.waiting_for);
   return group.gpus.empty() ? "" : fmt::format("(GPU {}) ", joined(group.gpus));
 }
@@ -73,6 +81,11 @@ std::string groups_table(const std::vector<GroupStatus>& groups) {
 std::string group_details(const GroupStatus& group) {
   Table table;
   table.add({"", "command", common::command_line(group.command)});
+  for (const SourceFile& file : group.files) {
+    if (!file.env_file) table.add({"", "file", file.path});
+  }
+  for (const auto& [name, port] : group.ports)
+    table.add({"", "port", fmt::format("{}={}", name, port)});
   if (group.parent) table.add({"", "run from", fmt::format("group {}", *group.parent)});
   if (!group.queue.empty()) table.add({"", "queue", group.queue});
   if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
@@ -110,7 +123,9 @@ std::string group_details(const GroupStatus& group) {
     table.add({"", "dropped",
                common::format_size(group.dropped_bytes) + " of output: the disk was full"});
   }
-  return fmt::format("{}\n{}", outcome_line(group), table.render());
+  const std::string failed = failed_so_far(group);
+  return fmt::format("{}{}\n{}", outcome_line(group), failed.empty() ? "" : ", with " + failed,
+                     table.render());
 }
 
 std::string task_note(const TaskStatus& task) {

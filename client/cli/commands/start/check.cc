@@ -9,7 +9,9 @@ namespace {
 
 int check(Invocation& invocation) {
   if (!invocation.has("file")) throw UsageError("check needs -f FILE");
-  const GroupSpec spec = as_checked(resolve_group(invocation));
+  files::GroupFile group = resolve_group(invocation);
+  for (const std::string& hint : group.hints) say(hint);
+  const GroupSpec spec = as_checked(std::move(group));
   print(invocation.json() ? spec_json(spec) : spec_text(spec));
   return 0;
 }

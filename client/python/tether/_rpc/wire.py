@@ -126,7 +126,9 @@ def read(cls: type[T], message: Message, **given: Any) -> T:
         if name in given:
             continue
         value, field = getattr(message, name), message.DESCRIPTOR.fields_by_name[name]
-        if repeated:
+        if name == "ports":
+            given[name] = {entry.name: entry.port for entry in value}
+        elif repeated:
             given[name] = tuple(_value(kind, field, item) for item in value)
         elif optional and not (message.HasField(name) if field.has_presence else value):
             given[name] = None

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "tether/revision.h"
+
+namespace tether::cli {
+
+// A line for each change.
+std::string plan_text(const Plan& plan);
+
+}  // namespace tether::cli
