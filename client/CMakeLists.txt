@@ -1,5 +1,6 @@
 add_library(tether_client STATIC
             src/client.cc src/group.cc src/stacks.cc src/status.cc src/streams.cc
+            src/exec.cc src/terminal.cc src/member/on_terminate.cc
             src/connection/connection.cc src/connection/differences.cc src/connection/endpoint.cc
             src/connection/remote.cc src/connection/surroundings.cc
             src/revision.cc

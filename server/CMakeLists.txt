@@ -18,6 +18,7 @@ add_executable(tetherd
                rpc/daemon.cc rpc/events.cc rpc/groups.cc rpc/input.cc rpc/live_figures.cc
                rpc/locks.cc rpc/logs.cc rpc/members.cc rpc/queries.cc rpc/queues.cc rpc/resources.cc
                rpc/stacks.cc rpc/submission.cc
+               rpc/interactive/attach.cc rpc/interactive/surroundings.cc
                transport/listener.cc transport/transport.cc
                nodes/answering.cc nodes/asking.cc nodes/group_view.cc nodes/log_view.cc
                nodes/own_answer.cc nodes/routing.cc nodes/sample_view.cc)

@@ -22,6 +22,10 @@ add_library(tether_cli STATIC
             output/plan_text.cc spec/changed_files.cc
             foreground/foreground.cc foreground/locked_command.cc foreground/progress_line.cc
             foreground/output_choice.cc foreground/relay.cc foreground/requeue.cc
+            commands/control/attach.cc commands/inspect/merged_logs.cc commands/start/exec.cc
+            foreground/attachment.cc foreground/input_choice.cc foreground/own_signals.cc
+            output/prompt_line.cc spec/descriptors.cc
+            screen/control_key.cc screen/escapes.cc screen/screen_modes.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
             output/last_lines.cc output/line_shaper.cc output/log_report.cc
             output/profile_page.cc output/profile_text.cc

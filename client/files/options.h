@@ -22,10 +22,16 @@ enum class Scope {
 };
 
 struct Flag {
-  std::string name;   // Without dashes.
-  char letter = 0;    // Its short form, if it has one.
-  std::string value;  // What help calls its value. Empty if it takes none.
+  std::string name;  // Without dashes.
+  char letter = 0;   // Its short form, if it has one.
+  // What help calls its value. Empty if it takes none, and "[=NAME]" if it may be left out.
+  std::string value;
   std::string help;
+
+  bool may_omit_value() const { return value.starts_with("[="); }
+  bool needs_value() const { return !value.empty() && !may_omit_value(); }
+  // "--name VALUE".
+  std::string usage() const { return "--" + name + (may_omit_value() ? "" : " ") + value; }
 };
 
 // A line of `tether check`.

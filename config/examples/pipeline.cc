@@ -76,7 +76,7 @@ void add_up(const tether::Member& member, Queue& queue, std::optional<long> last
   std::cout << "the total is in " << name << std::endl;
 
   const tether::Resource feed =
-      member.add_resource("feed", [&](const tether::Cause&) { queue.close(); });
+      member.add_resource("feed " + member.task(), [&](const tether::Cause&) { queue.close(); });
   member.spawn("source", [&queue, last](const std::stop_token&) {
     for (long item = 1; item <= last.value_or(100); ++item) {
       if (!queue.push(item)) return;

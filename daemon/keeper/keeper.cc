@@ -236,6 +236,10 @@ void Keeper::obey(const Command& command) {
       io_->add_input(command.input());
       report_due_ = true;
       return;
+    case Command::kKeys:
+      io_->add_keys(command.keys());
+      report_due_ = true;
+      return;
     case Command::kResize:
       return io_->resize(command.resize());
     case Command::kQuery:

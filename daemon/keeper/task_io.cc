@@ -19,6 +19,7 @@ namespace {
 
 // Twice what an unprivileged process can make a pipe hold.
 constexpr std::size_t kLongestDrain = 2 << 20;
+constexpr std::size_t kMostWriters = 64;
 
 void make_pipe(common::Fd& read_end, common::Fd& write_end) {
   std::array<int, 2> ends{};
@@ -71,6 +72,7 @@ void TaskIo::open_terminal(const Size& size) {
     ::tcsetattr(child_out_.get(), TCSANOW, &mode);
   }
   resize(size);
+  report_.mutable_typed();
 }
 
 void TaskIo::open_pipes(Stdin mode) {
@@ -95,7 +97,9 @@ void TaskIo::close_child_input() { child_in_.reset(); }
 
 int TaskIo::output_fd(Stream stream) const { return (stream == Stream::out ? out_ : err_).get(); }
 
-int TaskIo::input_fd() const { return unwritten_.empty() ? -1 : in_.get(); }
+int TaskIo::input_fd() const {
+  return unwritten_.empty() && unwritten_keys_.empty() ? -1 : in_.get();
+}
 
 std::size_t TaskIo::read_output(Stream stream) {
   common::Fd& source = stream == Stream::out ? out_ : err_;
@@ -136,7 +140,35 @@ void TaskIo::add_input(const Command::Input& input) {
   write_input();
 }
 
+void TaskIo::add_keys(const Command::Keys& keys) {
+  if (!is_terminal_) return;
+  Report::Typed& typed = *report_.mutable_typed();
+  if (typed.writer() != keys.writer()) {
+    earlier_writers_.push_back(typed);
+    const auto known = std::ranges::find(earlier_writers_, keys.writer(), &Report::Typed::writer);
+    typed.set_writer(keys.writer());
+    typed.set_offset(known != earlier_writers_.end() ? known->offset() : 0);
+    if (known != earlier_writers_.end()) earlier_writers_.erase(known);
+    if (earlier_writers_.size() > kMostWriters) earlier_writers_.erase(earlier_writers_.begin());
+  }
+  typed.set_offset(std::max(typed.offset(), keys.offset()));
+  const std::uint64_t repeated = typed.offset() - keys.offset();
+  unwritten_keys_.assign(keys.data(), std::min<std::uint64_t>(repeated, keys.data().size()));
+  write_keys();
+}
+
+void TaskIo::write_keys() {
+  if (unwritten_keys_.empty()) return;
+  const ssize_t written = ::write(in_.get(), unwritten_keys_.data(), unwritten_keys_.size());
+  if (written < 0 && errno == EAGAIN) return;
+  // After any other error the terminal will never take them.
+  const std::size_t size = written < 0 ? unwritten_keys_.size() : static_cast<std::size_t>(written);
+  unwritten_keys_.erase(0, size);
+  report_.mutable_typed()->set_offset(report_.typed().offset() + size);
+}
+
 void TaskIo::write_input() {
+  write_keys();
   if (!unwritten_.empty()) {
     const ssize_t written = ::write(in_.get(), unwritten_.data(), unwritten_.size());
     if (written < 0 && errno != EAGAIN) return end_input();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "common/fd.h"
 #include "daemon/keeper/exec.h"
@@ -32,6 +33,8 @@ class TaskIo {
   void drain();
 
   void add_input(const Command::Input& input);
+  void add_keys(const Command::Keys& keys);
+  // Writes as much of both as the task takes.
   void write_input();
   void resize(const Size& size) const;
 
@@ -39,6 +42,7 @@ class TaskIo {
   void open_terminal(const Size& size);
   void open_pipes(Stdin mode);
   void end_input();
+  void write_keys();
 
   const Launch& launch_;
   LogWriter& log_;
@@ -51,6 +55,8 @@ class TaskIo {
   std::string unwritten_;
   bool close_when_written_ = false;
   bool at_line_start_ = true;
+  std::string unwritten_keys_;                  // Of the writer in Report.typed.
+  std::vector<Report::Typed> earlier_writers_;  // The latest is last.
 };
 
 }  // namespace tether::keeper

@@ -7,7 +7,8 @@ add_library(tether_runtime STATIC
             unknown_tasks.cc
             config/config.cc
             home/home_folder.cc home/home_watch.cc home/layout.cc home/log_merge.cc
-            keepers/cgroups.cc keepers/keeper_messages.cc keepers/keepers.cc keepers/spawner_link.cc
+            keepers/cgroups.cc keepers/keeper_messages.cc keepers/keepers.cc
+            keepers/key_queue.cc keepers/spawner_link.cc
             loop/log.cc loop/loop.cc loop/process_watch.cc
             members/guard_table.cc members/member_watch.cc members/owners.cc
             members/rank_search.cc)

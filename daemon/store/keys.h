@@ -102,6 +102,7 @@ void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("stop_signal", row.stop_signal);
   key("terminal", row.terminal);
   key("open_stdin", row.open_stdin);
+  key("stdin_replica", row.stdin_replica);
   key("surroundings", row.surroundings);
   key("request_id", row.request_id);
   key("kind", row.kind);

@@ -117,6 +117,7 @@ core::TaskSpec from_proto(const v1::TaskSpec& spec) {
       .cwd = spec.cwd(),
       .timeout = from_proto_if(spec.has_timeout(), spec.timeout()),
       .open_stdin = spec.open_stdin(),
+      .stdin_replica = spec.stdin_replica(),
       .kind = enum_from<core::TaskKind>("kind", spec.kind(), v1::TaskKind_MAX),
       .after = to_vector(spec.after()),
       .ready = readiness_from(spec.ready()),

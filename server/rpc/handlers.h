@@ -52,6 +52,16 @@ using ResizeTerminalCall = Unary<v1::ResizeTerminalRequest, v1::ResizeTerminalRe
 void serve(const Daemon& daemon, WriteInputCall& call);
 void serve(const Daemon& daemon, ResizeTerminalCall& call);
 
+// interactive/attach.cc
+using AttachTerminalCall = Unary<v1::AttachTerminalRequest, v1::AttachTerminalResponse>;
+using WriteKeysCall = Unary<v1::WriteKeysRequest, v1::WriteKeysResponse>;
+void serve(const Daemon& daemon, AttachTerminalCall& call);
+void serve(const Daemon& daemon, WriteKeysCall& call);
+
+// interactive/surroundings.cc
+using GetSurroundingsCall = Unary<v1::GetSurroundingsRequest, v1::GetSurroundingsResponse>;
+void serve(const Daemon& daemon, GetSurroundingsCall& call);
+
 // events.cc
 using ReadEventsCall = Streaming<v1::ReadEventsRequest, v1::ReadEventsResponse>;
 void serve(const Daemon& daemon, ReadEventsCall& call);

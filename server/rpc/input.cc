@@ -13,9 +13,10 @@ constexpr std::size_t kLargestInput = 1 << 20;
 core::TaskIndex fed_task(const core::Group& group, const std::string& name) {
   const core::TaskSet tasks = group.select(name);
   for (std::size_t spec = 0; spec < group.task_specs.size(); ++spec) {
-    if (group.task_specs[spec].open_stdin && !group.task_specs[spec].is_removed() &&
-        tasks.contains(group.first_tasks[spec])) {
-      return group.first_tasks[spec];
+    const core::TaskSpec& fed = group.task_specs[spec];
+    if (!fed.open_stdin || fed.is_removed()) continue;
+    for (const core::TaskIndex task : group.tasks_of(spec)) {
+      if (group.replica_of(task) == fed.stdin_replica && tasks.contains(task)) return task;
     }
   }
   throw Refusal{Refusal::Code::wrong_state, "no such task was submitted with open_stdin"};

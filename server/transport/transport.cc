@@ -215,6 +215,9 @@ class Transport::Impl {
     await(service_, &Methods::RequestAcknowledgeLogs);
     await(service_, &Methods::RequestWriteInput);
     await(service_, &Methods::RequestResizeTerminal);
+    await(service_, &Methods::RequestAttachTerminal);
+    await(service_, &Methods::RequestWriteKeys);
+    await(service_, &Methods::RequestGetSurroundings);
     await(service_, &Methods::RequestReadEvents);
     await(service_, &Methods::RequestRestart);
     await(service_, &Methods::RequestJoin);

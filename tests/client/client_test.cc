@@ -61,6 +61,42 @@ class Library : public testing::Test {
   const Client client;
 };
 
+TEST_F(Library, ATerminalShowsItsBacklogAndTakesKeysAcrossAKillOfTheDaemon) {
+  const Group group = client.submit(
+      {.tasks = {
+           {.command = {"sh", "-c", "stty -echo; echo old; read a; read b; stty size; echo $a$b"},
+            .terminal = TerminalSize{}}}});
+  std::stop_source printed;
+  failure_of([&] {
+    group.read_logs({.follow = true, .stop = printed.get_token()}, [&](const LogBatch& batch) {
+      for (const LogChunk& chunk : batch.chunks) {
+        if (chunk.data.ends_with('\n')) printed.request_stop();
+      }
+    });
+  });
+  const Terminal terminal = group.attach(TerminalSize{.rows = 31, .columns = 97});
+  EXPECT_EQ(terminal.task(), "main");
+  EXPECT_TRUE(terminal.type("4\n"));
+  kill_daemon();
+  terminal.type("2\n");
+  std::string seen;
+  terminal.read([&](const TerminalOutput& output) {
+    seen += output.is_backlog ? "<" + std::string{output.data} + ">" : std::string{output.data};
+  });
+  EXPECT_EQ(seen, "<old\r\n>31 97\r\n42\r\n");
+  EXPECT_FALSE(terminal.type("late"));
+  EXPECT_EQ(failure_of([&] { group.attach(); }), ErrorCode::failed_precondition);
+}
+
+TEST_F(Library, ExecHasTheGroupsVariablesAndLeavesItAlone) {
+  const Group group = client.submit(
+      {.tasks = {{.command = {"sleep", "600"}, .env = {{"WORD", "theirs"}}, .cwd = "/usr"}}});
+  const Group once = client.exec(group, {.command = {"sh", "-c", "echo $WORD $(pwd); exit 3"}});
+  EXPECT_EQ(output_of(once), "theirs /usr\n");
+  EXPECT_EQ(once.wait().exit_code, 3);
+  EXPECT_EQ(group.status().state, GroupState::running);
+}
+
 TEST_F(Library, WaitGivesTheCauseOfAFailure) {
   const GroupStatus status =
       client

@@ -45,6 +45,32 @@ TEST(LineShaper, OneTasksBytesPassUnchangedAndAtOnce) {
   EXPECT_EQ(shaping.err, "oops");
 }
 
+TEST(LineShaper, APromptShowsAtOnceAndGetsItsNameAgainAfterAnEnter) {
+  bool entered = false;
+  ShapeOptions options = on_terminal();
+  options.prompt = {.task_index = 1,
+                    .was_entered = [&] { return std::exchange(entered, false); },
+                    .screen_size = [] { return std::nullopt; }};
+  Shaping shaping{2, options};
+  shaping.write(0, "held");
+  shaping.write(1, "line\n(Pdb) ");
+  EXPECT_EQ(std::exchange(shaping.out, ""), "[t1] line\n[t1] (Pdb) ");
+  entered = true;
+  shaping.write(1, "42\n(Pdb) ");
+  EXPECT_EQ(std::exchange(shaping.out, ""), "[t1] 42\n[t1] (Pdb) ");
+  // This terminal cannot put a line above the prompt.
+  shaping.write(0, "\n");
+  EXPECT_EQ(shaping.out, "\n[t0] held\n");
+}
+
+TEST(LineShaper, InAFileEvenThePromptingTasksLinesAreWhole) {
+  Shaping shaping{2, {.prompt = PromptOptions{.was_entered = [] { return false; }}}};
+  shaping.write(0, "he");
+  shaping.write(1, "other\n");
+  shaping.write(0, "llo\n");
+  EXPECT_EQ(shaping.out, "[t1] other\n[t0] hello\n");
+}
+
 TEST(LineShaper, RawPassesSeveralTasksUnchanged) {
   Shaping shaping{2, {.raw = true}};
   shaping.write(0, "a");

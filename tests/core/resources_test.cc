@@ -88,6 +88,28 @@ TEST_F(Cleanups, ANewDaemonFindsARunningOneAndARebootRunsItAgain) {
   exits("clean-up of x").then({"group 1 succeeded"});
 }
 
+TEST_F(Cleanups, ACallbackIsReleasedOnlyIfItsMemberReportsItOrLeaves) {
+  submit({job("a"), job("b")});
+  const auto callback = [&](const std::string& owner, const std::string& name) {
+    send(AddResource{.member = member(owner),
+                     .spec = {.name = name, .kind = ResourceKind::callback}});
+    return resource(name);
+  };
+  joins("leaves", kFirst, "a");
+  joins("dies", kFirst, "a");
+  const ResourceId withdrawn = callback("leaves", "withdrawn");
+  const ResourceId reported = callback("dies", "reported");
+  const ResourceId unreported = callback("dies", "unreported");
+  send(Leave{member("leaves")});
+  send(ReleaseResource{reported});
+  exits("a");
+  const auto& all = core().find(kFirst)->resources->all;
+  EXPECT_EQ(all.at(withdrawn).state, ResourceState::released);
+  EXPECT_EQ(all.at(reported).state, ResourceState::released);
+  EXPECT_EQ(all.at(unreported).state, ResourceState::failed);
+  exits("b").then({"group 1 succeeded"});
+}
+
 TEST_F(Cleanups, NoneIsAddedToAGroupThatIsStopping) {
   submit({job("a")});
   send(Interrupt{.group = kFirst, .reason = "enough"});

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from support import gate, py, sh
+from support import gate, py, sh, wait_for
 
 
 def test_following_starts_at_the_beginning_and_ends_with_the_group(tether):
@@ -100,3 +100,21 @@ def test_the_logs_of_a_batch_too_large_for_one_turn_of_the_loop_are_whole(tether
     followed = tether("logs", "-f", group, patience=300)
     for result in (followed, tether("logs", group)):
         assert sorted((line.split()[-1] for line in result.out.splitlines()), key=int) == items
+
+
+def test_several_targets_are_merged_in_time_order_and_each_task_comes_once(tether):
+    script = f"echo a$RANK; {gate('go$RANK')}; echo b$RANK"
+    one = tether.submit("--name", "one", "-n", 3, "--", *sh(script))
+    wait_for(lambda: tether("logs", one).out.count("\n") == 3, "the first lines")
+    follower = tether.start("logs", "-f", "one/rank.2", "one/rank.0")
+    tether.open_gate("go2")
+    follower.await_output(b"[rank.2] b2")
+    tether("run", "--name", "two", "--", "echo", "between")
+    tether.open_gate("go0")
+    assert follower.finish().out.splitlines()[2:] == ["[rank.2] b2", "[rank.0] b0"]
+    merged = tether("logs", "--tail", 1, "two", "one/rank.0", "one").out.splitlines()
+    assert merged == ["[one/rank.1] a1", "[one/rank.2] b2", "[two/main] between", "[one/rank.0] b0"]
+
+    result = tether("logs", "one/nobody", "nothing", "two", code=1)
+    assert result.out == "[two/main] between\n"
+    assert "nobody" in result.err and "nothing" in result.err

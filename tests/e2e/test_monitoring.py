@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from support import announce, gate, sh, wait_for
-from support.terminal import CTRL_C, Terminal
+from support.terminal import CTRL_C, Terminal, Tmux
 
 
 def get(address, path="/metrics"):
@@ -65,21 +65,6 @@ def test_top_without_a_terminal_prints_one_view(tether):
     assert tether("top").out.splitlines()[2].endswith(r"\x1b[31m90%")
 
 
-class Tmux:
-    """A real terminal emulator, whose screen can be read."""
-
-    def __init__(self, tether, command):
-        self._tether = tether
-        self("new-session", "-d", "-x", 100, "-y", 20, command)
-
-    def __call__(self, *arguments):
-        own = ["tmux", "-u", "-f", "/dev/null", "-S", self._tether.folder / "tmux"]
-        return self._tether.spawn(*own, *arguments).finish().out
-
-    def expect(self, text):
-        return wait_for(lambda: text in (screen := self("capture-pane", "-p")) and screen, text)
-
-
 def test_top_shows_logs_and_stacks_interrupts_and_follows_the_size(tether):
     script = f"echo first of $RANK; echo last of $RANK, and then a long tail; {gate()}"
     group = tether.submit("--name", "train", "-n", 2, "--", *sh(script))
@@ -95,6 +80,12 @@ def test_top_shows_logs_and_stacks_interrupts_and_follows_the_size(tether):
     tmux("resize-window", "-x", 64, "-y", 8)
     assert "long tail" not in tmux.expect("…")
 
+    tmux("send-keys", "r", "n", "r")
+    tmux.expect("restart 1/rank.1? y/n")
+    tmux("send-keys", "y")
+    wait_for(
+        lambda: [task["attempt"] for task in tether.status(group)["tasks"]] == [1, 2], "a restart"
+    )
     tmux("send-keys", "i", "n", "Up", "i")
     tmux.expect("interrupt 1/rank.0? y/n")
     tmux("send-keys", "y")

@@ -231,3 +231,13 @@ def test_why_names_the_item_and_keeps_the_restart_that_set_the_failure_off(tethe
     causes, timeline = tether("why", group).out.split("Timeline")
     assert re.search(r"item +shard-30\n", causes)
     assert re.search(r"job\.30 +restarting: on request", timeline) and "more; see" in timeline
+
+
+def test_restart_takes_several_targets_and_goes_on_past_a_wrong_one(tether):
+    group = tether.submit("-n", 3, "--", "sleep", 600)
+    targets = [f"{group}/{task}" for task in ("rank.0", "nobody", "rank.2")]
+    assert "nobody" in tether("restart", *targets, code=1).err
+    wait_for(
+        lambda: [task["attempt"] for task in tether.status(group)["tasks"]] == [2, 1, 2],
+        "two restarts",
+    )

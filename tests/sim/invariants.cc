@@ -153,6 +153,11 @@ void Invariants::after_step(const core::Core& core, const std::vector<core::Effe
     require(launch->recovered || group.run.state != GroupState::paused,
             "nothing starts while paused", group);
     revisions_.on_launch(group, *launch);
+    if (const core::TaskSpec& spec = group.spec_of(launch->key.index); !spec.is_service()) {
+      const std::uint64_t copy = group.replica_of(launch->key.index);
+      require(launch->program->stdin_pipe == (spec.open_stdin && copy == spec.stdin_replica),
+              "only the chosen task gets stdin", group);
+    }
     if (!launch->recovered) check_start(machine_, core, group, launch->key.index);
   }
   std::size_t live = 0;

@@ -242,6 +242,10 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
   require(run.counts.pending + run.counts.running == 0, kNothingAlive, group);
   for (const auto& [id, resource] : group.resources->all) {
     require(has_ended(resource.state), "an ended group holds no resource", group);
+    if (resource.kind != core::ResourceKind::callback) continue;
+    machine.world.count("callback that never ran");
+    require(resource.state == core::ResourceState::failed, "a callback that never ran says so",
+            group);
   }
 
   if (!interrupts.is_elaborate) check_restarts(machine, group);

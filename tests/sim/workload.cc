@@ -132,6 +132,8 @@ void Workload::elaborate(core::Submit& request) {
     if (i > 0 && chance_.one_in(2)) task.after = {tasks[chance_.below(i)].name};
     if (chance_.one_in(5)) task.gpus = 1;
     if (chance_.one_in(8)) task.heartbeat = 1s;
+    task.open_stdin = chance_.one_in(4);
+    task.stdin_replica = chance_.below(task.count());
     if (chance_.one_in(4)) task.again_on = {1, 2, 3, 4, 5, 6};
     if (chance_.one_in(3)) {
       task.restart = core::RestartPolicy::on_failure;
@@ -267,9 +269,18 @@ void Workload::join(const core::Group& group) {
   const int pid = members_.emplace_back(++requests_);
   machine_.processes[pid] = [] {};
   if (chance_.one_in(3)) world_.after(chance_.up_to(10s), [this, pid] { kill(pid); });
+  world_.after(10ms, [this, id = group.id()] { add_callback(id); });
   daemon_->request(
       core::Join{.member = {.name = "member", .processes = {{pid}}},
                  .group = chance_.one_in(2) ? std::optional{group.id()} : std::nullopt});
+}
+
+// No member here ever reports on one, or leaves.
+void Workload::add_callback(core::GroupId id) {
+  const core::Group* group = is_served() ? daemon_->core().find(id) : nullptr;
+  if (group == nullptr || group->members->all.empty()) return;
+  daemon_->request(core::AddResource{.member = group->members->all.begin()->first,
+                                     .spec = {.kind = core::ResourceKind::callback}});
 }
 
 // Several members at once, or they would seldom meet.

@@ -41,6 +41,7 @@ class Workload {
   std::vector<core::TaskSpec> edited_tasks(const core::Group& group);
   void revise(core::GroupId id, core::Event request, const char* situation);
   void add_resource(const core::Group& group);
+  void add_callback(core::GroupId id);
   void set_queue(const core::Group& group);
   void join(const core::Group& group);
   void use_locks(const core::Group& group);

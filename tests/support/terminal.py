@@ -79,3 +79,21 @@ class Terminal:
             while data := self._master.read(65536):
                 self.screen += data
         return self.screen
+
+
+class Tmux:
+    """A real terminal emulator, whose screen can be read."""
+
+    def __init__(self, tether: Tether, command: str) -> None:
+        self._tether = tether
+        self("new-session", "-d", "-x", 100, "-y", 20, command)
+
+    def __call__(self, *arguments: Argument) -> str:
+        own: list[Argument] = ["tmux", "-u", "-f", "/dev/null", "-S", self._tether.folder / "tmux"]
+        return self._tether.spawn(*own, *arguments).finish().out
+
+    def expect(self, text: str) -> str:
+        """Waits for the text to be on the screen, and returns all that is."""
+        return wait_for(
+            lambda: screen if text in (screen := self("capture-pane", "-p")) else None, text
+        )

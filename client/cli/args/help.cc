@@ -15,7 +15,7 @@ void add_options(Table& table, const std::vector<Option>& options) {
   for (const Option& option : options) {
     const std::string letter =
         option.letter != 0 ? std::string{'-', option.letter, ',', ' '} : "    ";
-    table.add({"", fmt::format("{}--{} {}", letter, option.name, option.value), option.help});
+    table.add({"", letter + option.usage(), option.help});
   }
 }
 

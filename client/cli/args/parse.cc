@@ -55,8 +55,8 @@ void take_name_word(const std::vector<Command>& commands, Selection& selection,
 void declare(CLI::App& app, const Option& option) {
   const std::string names =
       (option.letter != 0 ? std::string{'-', option.letter, ','} : "") + "--" + option.name;
-  if (option.value.empty()) {
-    app.add_flag(names)->disable_flag_override();
+  if (!option.needs_value()) {
+    app.add_flag(names)->disable_flag_override(!option.may_omit_value());
   } else {
     app.add_option(names)->type_size(1)->expected(1)->allow_extra_args(false)->take_all();
   }

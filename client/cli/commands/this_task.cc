@@ -15,6 +15,11 @@ std::optional<detail::TaskIdentity> own_task(const Invocation& invocation) {
   return detail::TaskIdentity::current();
 }
 
+std::string enclosing_task(const Invocation& invocation) {
+  const std::optional<detail::TaskIdentity> task = own_task(invocation);
+  return task ? task->target() : "";
+}
+
 void confirm_task(const Invocation& invocation) {
   if (!invocation.json()) return;
   const auto task = detail::TaskIdentity::current().value_or(detail::TaskIdentity{});

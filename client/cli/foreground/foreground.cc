@@ -19,6 +19,8 @@
 #include <thread>
 
 #include "client/cli/args/command.h"
+#include "client/cli/foreground/input_choice.h"
+#include "client/cli/foreground/own_signals.h"
 #include "client/cli/foreground/relay.h"
 #include "client/cli/foreground/requeue.h"
 #include "client/cli/output/batch_summary.h"
@@ -61,36 +63,12 @@ std::shared_future<void> in_background(Work work) {
   return done;
 }
 
-bool is_ignored(int signal) {
-  struct sigaction action {};
-  return ::sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN;
-}
-
-// Blocks the signals that `run` acts on, and returns the descriptor that they arrive at.
-common::Fd take_over_signals() {
+sigset_t signals_of_run() {
   sigset_t signals = common::user_signals();
   for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGTSTP, SIGWINCH, SIGCONT}) {
     ::sigaddset(&signals, signal);
   }
-  for (int signal = 1; signal < NSIG; ++signal) {
-    if (is_ignored(signal)) ::sigdelset(&signals, signal);
-  }
-  ::sigaddset(&signals, SIGPIPE);
-  ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  common::Fd fd{::signalfd(-1, &signals, SFD_CLOEXEC)};
-  if (!fd) common::throw_errno("cannot watch for signals");
-  return fd;
-}
-
-// Raises `signal` with its default action. If that is to stop, returns once we are continued.
-void take_default_action(int signal) {
-  std::signal(signal, SIG_DFL);
-  sigset_t only;
-  ::sigemptyset(&only);
-  ::sigaddset(&only, signal);
-  ::raise(signal);
-  ::pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  ::pthread_sigmask(SIG_BLOCK, &only, nullptr);
+  return signals;
 }
 
 // `fd` if it has a reader that could leave, else -1, which poll(2) skips.
@@ -187,6 +165,7 @@ class Foreground {
       // Ends the line on which the terminal has shown "^C".
       if (signal == SIGINT && info.ssi_code == SI_KERNEL && !options_.quiet &&
           ::isatty(STDERR_FILENO) == 1) {
+        line_entered_ = true;
         in_background(begin_fresh_line);
       }
       on_stop_signal(signal);
@@ -317,13 +296,27 @@ class Foreground {
   }
 
   Group submit() {
-    Group group =
-        client_.submit(spec_, {.attached = true, .hold_output = true, .parent = options_.parent});
+    const SubmitOptions how{.attached = true, .hold_output = true, .parent = options_.parent};
+    Group group = options_.beside.empty()
+                      ? client_.submit(spec_, how)
+                      : client_.exec(client_.target(options_.beside), spec_.tasks.front(), how);
     submitted_.set_value(group);
-    if (has_task([](const TaskSpec& task) { return task.open_stdin; })) {
-      in_background([group] { relay_input(group); });
+    if (fed_) {
+      in_background([this, group] {
+        relay_input(group, [this] { line_entered_ = echoes_input_; });
+        // Other tasks may run on, and Ctrl-C must then work again.
+        terminal_.close();
+      });
     }
     return group;
+  }
+
+  std::optional<PromptOptions> prompt_options() {
+    if (!fed_) return std::nullopt;
+    return PromptOptions{.task_index = fed_->index,
+                         .through_pipe = ::isatty(STDIN_FILENO) == 1,
+                         .was_entered = [this] { return line_entered_.exchange(false); },
+                         .screen_size = addressable_terminal_size};
   }
 
   GroupStatus follow(const Group& group) {
@@ -337,7 +330,9 @@ class Foreground {
                            [this](int error) {
                              write_error_ = error;
                              wake();
-                           }}};
+                           },
+                       .prompt = prompt_options(),
+                       .on_several_tasks = [this] { terminal_.return_at_newlines(); }}};
     const std::optional<GroupStatus> ended = relay.follow(group);
     output_lost_ = relay.lost_output();
     return ended && !options_.json ? *ended : group.wait();
@@ -352,7 +347,7 @@ class Foreground {
       write_fully(STDERR_FILENO, group_json(group));
     } else if (ended_by_itself_ || !pipe_closed) {
       if (!options_.quiet) show_hidden_culprit(options_.choice, group_.get(), group);
-      say_outcome(group, options_.quiet, !options_.stop_daemon);
+      say_outcome(group, options_.quiet, !options_.stop_daemon, fed_ ? fed_->name : "");
       if (!options_.quiet) {
         say_failed_items(group, failed_items(group_.get(), group), !options_.stop_daemon);
       }
@@ -371,7 +366,10 @@ class Foreground {
   const Client& client_;
   const GroupSpec spec_;
   const ForegroundOptions options_;
-  const common::Fd signals_ = take_over_signals();
+  const std::optional<FedTask> fed_ = fed_task(spec_);
+  // Our own terminal shows what is typed, and so ends the line of a prompt.
+  const bool echoes_input_ = ::isatty(STDIN_FILENO) == 1 && !reads_keyboard();
+  const common::Fd signals_ = take_over_signals(signals_of_run());
   const common::Fd wake_{::eventfd(0, EFD_CLOEXEC)};
   RawTerminal terminal_;
   std::promise<Group> submitted_;
@@ -391,6 +389,7 @@ class Foreground {
   // Several threads use these.
   Requeuer requeuer_{options_.requeued_job, options_.quiet || options_.json};
   std::atomic<int> signals_seen_ = 0;
+  std::atomic<bool> line_entered_ = false;
   std::atomic<bool> stopped_for_pipe_ = false;
   std::atomic<int> write_error_ = 0;
   std::atomic<Clock::time_point> progress_at_ = Clock::now();

@@ -17,6 +17,7 @@ struct ForegroundOptions {
   bool json = false;
   bool stop_daemon = false;  // The daemon is private, so stop it at the end.
   std::string requeued_job;  // The Slurm job to requeue if Slurm cuts the run short.
+  std::string beside;        // A target. The spec's only task then goes to Client::exec.
 };
 
 // Submits the group and exits as it ends. The process must have no other thread yet, so `client`

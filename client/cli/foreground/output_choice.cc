@@ -18,13 +18,6 @@ namespace {
 constexpr unsigned kCulpritLines = 40;
 constexpr std::size_t kCulpritBytes = 16 << 10;
 
-// As the daemon will name it.
-std::string task_spec_name(const TaskSpec& task, const GroupSpec& spec) {
-  if (!task.name.empty()) return task.name;
-  if (!task.items.empty()) return "job";
-  return task.replicas > 0 || spec.rendezvous ? "rank" : "main";
-}
-
 // "rank" and "3" for "rank.3".
 std::pair<std::string, std::string> stem_and_number(const std::string& name) {
   const std::size_t dot = name.rfind('.');
@@ -49,6 +42,12 @@ void check_shown(const std::string& word, const GroupSpec& spec) {
 }
 
 }  // namespace
+
+std::string task_spec_name(const TaskSpec& task, const GroupSpec& spec) {
+  if (!task.name.empty()) return task.name;
+  if (!task.items.empty()) return "job";
+  return task.replicas > 0 || spec.rendezvous ? "rank" : "main";
+}
 
 OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& spec) {
   if (lists.empty()) return {};

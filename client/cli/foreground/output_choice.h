@@ -18,6 +18,9 @@ struct OutputChoice {
   std::function<void(const LogChunk&)> copy;  // Gets all output, shown or not.
 };
 
+// As the daemon will name it.
+std::string task_spec_name(const TaskSpec& task, const GroupSpec& spec);
+
 // For --show. Each of `lists` has names of tasks, or ranks, with commas between them. Throws
 // UsageError for one that `spec` does not have.
 OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& spec);

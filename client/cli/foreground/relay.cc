@@ -39,6 +39,7 @@ std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
   ShapeOptions shape = ShapeOptions::for_console();
   shape.raw = options_.raw;
   shape.prefix = options_.choice.prefix;
+  shape.prompt = options_.prompt;
   is_terminal_ = shape.is_terminal;
   LineShaper shaper{std::move(shape),
                     [this](OutputStream stream, std::string_view data) { deliver(stream, data); },
@@ -50,8 +51,10 @@ std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
   const LogOptions wanted{
       .follow = true, .acknowledge = true, .progress = options_.notices || progress_};
   std::optional<GroupStatus> ended;
+  bool has_several = false;
   try {
     ended = group.read_logs(wanted, [&](const LogBatch& batch) {
+      if (batch.task_count > 1 && !std::exchange(has_several, true)) options_.on_several_tasks();
       if (const auto& copy = options_.choice.copy) std::ranges::for_each(batch.chunks, copy);
       if (options_.choice.is_shown) {
         shaper.feed(shown_part(batch, options_.choice));
@@ -59,7 +62,9 @@ std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
         shaper.feed(batch);
       }
       for (const std::string& notice : batch.notices) {
-        if (options_.notices) tell(notice);
+        if (!options_.notices) break;
+        shaper.end_prompt();
+        tell(notice);
       }
       if (progress_) progress_->update(batch.counts);
     });
@@ -107,7 +112,7 @@ void OutputRelay::tell(const std::string& message) {
   if (progress_) progress_->allow(true);
 }
 
-void relay_input(const Group& group) {
+void relay_input(const Group& group, const std::function<void()>& on_read) {
   std::string buffer(kPieceSize, '\0');
   std::uint64_t offset = 0;
   for (;;) {
@@ -119,6 +124,7 @@ void relay_input(const Group& group) {
     if (got < 0 && (errno == EINTR || errno == EAGAIN)) continue;
     if (got < 0 && errno != EIO) say("cannot read stdin: " + common::error_text(errno));
     if (got <= 0) return group.close_input(offset);
+    on_read();
     if (!group.write_input(offset, {buffer.data(), static_cast<std::size_t>(got)})) return;
     offset += static_cast<std::uint64_t>(got);
   }

@@ -10,6 +10,7 @@
 
 #include "client/cli/foreground/output_choice.h"
 #include "client/cli/foreground/progress_line.h"
+#include "client/cli/output/prompt_line.h"
 #include "tether/group.h"
 
 namespace tether::cli {
@@ -21,6 +22,8 @@ struct RelayOptions {
   bool progress_line = false;               // Where there is a terminal for it.
   std::function<void()> on_progress;        // Some output has been written, or thrown away.
   std::function<void(int)> on_write_error;  // With errno, once for each stream.
+  std::optional<PromptOptions> prompt;
+  std::function<void()> on_several_tasks;  // Called once, before their output is written.
 };
 
 class OutputRelay {
@@ -46,7 +49,8 @@ class OutputRelay {
   bool lost_output_ = false;
 };
 
-// Returns at the end of stdin, or when the task takes no more.
-void relay_input(const Group& group);
+// Returns at the end of stdin, or when the task takes no more. `on_read` is called before each
+// piece is passed on.
+void relay_input(const Group& group, const std::function<void()>& on_read);
 
 }  // namespace tether::cli

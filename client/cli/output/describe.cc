@@ -64,6 +64,15 @@ std::string cause_line(const Cause& cause) {
          (cause.message.empty() ? std::string{to_string(cause.kind)} : cause.message);
 }
 
+std::vector<std::string> debugger_hint(const Cause& cause) {
+  if (cause.message.find("BdbQuit") == std::string::npos) return {};
+  const std::string task = cause.task.empty() ? "TASK" : cause.task;
+  return {"BdbQuit means that Python stopped at a breakpoint, and its debugger got no input.",
+          fmt::format("To answer it, use `tether run --stdin={0}`; or start it with -t, and use "
+                      "`tether attach GROUP/{0}`.",
+                      task)};
+}
+
 void add_stuck_rows(Table& table, const GroupStatus& group) {
   if (!group.stuck) return;
   table.add({"", "looks stuck", "since " + local_time(group.stuck->since)});
@@ -98,7 +107,7 @@ std::string dropped_line(const LogChunk& chunk) {
                      chunk.task, counted(chunk.dropped, "byte", "bytes"));
 }
 
-void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
+void say_outcome(const GroupStatus& group, bool quiet, bool is_kept, std::string_view fed_task) {
   const auto say_notes = [&] {
     for (const std::string& note : group.notes) {
       if (!quiet) say(note);
@@ -112,6 +121,9 @@ void say_outcome(const GroupStatus& group, bool quiet, bool is_kept) {
   say(fmt::format("{} {}: {}", group_label(group),
                   group.state == GroupState::failed ? "failed" : "was interrupted",
                   cause_line(*group.cause)));
+  if (!quiet && (fed_task.empty() || fed_task != group.cause->task)) {
+    for (const std::string& sentence : debugger_hint(*group.cause)) say("  " + sentence);
+  }
   // A single task's own output already explains its failure, unless it hung, has ranks in it, or
   // another node failed.
   if (quiet || group.state != GroupState::failed ||

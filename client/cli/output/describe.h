@@ -33,6 +33,9 @@ std::string outcome_line(const GroupStatus& group);
 // "rank.2: exited with code 1".
 std::string cause_line(const Cause& cause);
 
+// How to answer a debugger, if the cause is that one found no input. Else nothing.
+std::vector<std::string> debugger_hint(const Cause& cause);
+
 // Says since when the group looks stuck, and where. Nothing if it does not.
 void add_stuck_rows(Table& table, const GroupStatus& group);
 
@@ -48,7 +51,8 @@ std::string dropped_line(const LogChunk& chunk);
 // Says on stderr why a group that has ended did not succeed. If `quiet`, it says only what the
 // tasks' own output cannot: that one could not start, was lost, or left something behind.
 // `is_kept` means that `tether why` can show the group later; if not, all the evidence is given
-// now.
-void say_outcome(const GroupStatus& group, bool quiet, bool is_kept = true);
+// now. `fed_task` is the one that had our stdin.
+void say_outcome(const GroupStatus& group, bool quiet, bool is_kept = true,
+                 std::string_view fed_task = {});
 
 }  // namespace tether::cli

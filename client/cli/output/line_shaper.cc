@@ -45,7 +45,9 @@ ShapeOptions ShapeOptions::for_console() {
 }
 
 LineShaper::LineShaper(ShapeOptions options, Sink sink, GapHandler on_gap)
-    : options_(std::move(options)), sink_(std::move(sink)), on_gap_(std::move(on_gap)) {}
+    : options_(std::move(options)), sink_(std::move(sink)), on_gap_(std::move(on_gap)) {
+  if (options_.prompt) prompt_.emplace(*options_.prompt);
+}
 
 void LineShaper::feed(const LogBatch& batch) {
   if (batch.task_count > 1 && !several_ && !options_.raw && !options_.prefix) begin_lines();
@@ -53,17 +55,25 @@ void LineShaper::feed(const LogBatch& batch) {
   for (const LogChunk& chunk : batch.chunks) {
     if (chunk.dropped > 0) {
       end_attempt(chunk);
-      flush();
+      end_prompt();
       on_gap_(chunk);
     }
     const bool is_shaped = in_lines || (options_.prefix && options_.prefix(chunk));
-    if (!chunk.data.empty()) is_shaped ? shape(chunk) : pass(chunk);
+    if (!chunk.data.empty()) {
+      !is_shaped ? pass(chunk) : is_prompt(chunk) ? show_prompt(chunk) : shape(chunk);
+    }
     if (chunk.last) end_attempt(chunk);
   }
   flush();
 }
 
+void LineShaper::end_prompt() {
+  if (prompt_) put(prompt_stream_, prompt_->end());
+  flush();
+}
+
 void LineShaper::finish() {
+  end_prompt();
   for (auto& [key, line] : partials_) end_line(key, line);
   partials_.clear();
   flush();
@@ -119,6 +129,33 @@ void LineShaper::shape(const LogChunk& chunk) {
   if (line.text.empty() && !line.redraws) partials_.erase(key);
 }
 
+bool LineShaper::is_prompt(const LogChunk& chunk) const {
+  return options_.prompt && chunk.task_index == options_.prompt->task_index &&
+         (on_terminal(chunk.stream) ||
+          (options_.prompt->through_pipe && chunk.stream == OutputStream::out));
+}
+
+void LineShaper::show_prompt(const LogChunk& chunk) {
+  if (!is_at_prompt(chunk.stream)) end_prompt();
+  if (on_terminal(chunk.stream) && std::exchange(on_screen_, std::nullopt)) {
+    put(chunk.stream, kEraseToEnd);
+  }
+  prompt_stream_ = chunk.stream;
+  const std::string prefix = prefix_for(chunk);
+  for (std::string_view rest = chunk.data; prompt_ && !rest.empty();) {
+    const std::string_view line = rest.substr(0, std::min(rest.find('\n'), rest.size() - 1) + 1);
+    rest.remove_prefix(line.size());
+    const bool is_start = several_ && !prompt_->is_open();
+    put(chunk.stream, prompt_->show(prefix, is_start ? without_own_rank(line, chunk.task) : line));
+  }
+}
+
+// Whether what is written to `stream` would land in the line of a prompt.
+bool LineShaper::is_at_prompt(OutputStream stream) {
+  return prompt_ && prompt_->is_open() &&
+         (stream == prompt_stream_ || (on_terminal(stream) && on_terminal(prompt_stream_)));
+}
+
 void LineShaper::append(const Key& key, Partial& line, std::string_view text, Time time) {
   if (line.returned) clear(line);
   if (line.text.empty()) line.time = time;
@@ -136,7 +173,7 @@ void LineShaper::append(const Key& key, Partial& line, std::string_view text, Ti
 }
 
 void LineShaper::draw(const Key& key, Partial& line) {
-  if (line.drawn || line.text.empty()) return;
+  if (line.drawn || line.text.empty() || is_at_prompt(std::get<OutputStream>(key))) return;
   emit(key, line, "\r");
   line.drawn = true;
   on_screen_ = key;
@@ -155,6 +192,7 @@ void LineShaper::end_line(const Key& key, Partial& line) {
 }
 
 void LineShaper::end_attempt(const LogChunk& chunk) {
+  if (options_.prompt && chunk.task_index == options_.prompt->task_index) end_prompt();
   for (const OutputStream stream : kStreams) {
     if (auto node = partials_.extract({chunk.task_index, chunk.attempt, stream})) {
       end_line(node.key(), node.mapped());
@@ -167,7 +205,7 @@ void LineShaper::emit(const Key& key, const Partial& line, std::string_view endi
   if (options_.format) {
     put(OutputStream::out,
         options_.format({line.task, std::get<1>(key), stream, line.time, line.text}));
-  } else {
+  } else if (!is_at_prompt(stream) || !emit_above_prompt(stream, line)) {
     if (on_terminal(stream)) {
       if (on_screen_ && on_screen_ != key) put(stream, kEraseToEnd);
       on_screen_.reset();
@@ -178,6 +216,16 @@ void LineShaper::emit(const Key& key, const Partial& line, std::string_view endi
     put(stream, ending);
   }
   if (buffer_.size() >= kBufferSize) flush();
+}
+
+// If that cannot be done, this ends the prompt's line and returns false.
+bool LineShaper::emit_above_prompt(OutputStream stream, const Partial& line) {
+  const std::string_view text = several_ ? without_own_rank(line.text, line.task) : line.text;
+  const std::optional<std::string> inserted =
+      prompt_ && on_terminal(stream) ? prompt_->insert_above(line.prefix + std::string{text})
+                                     : std::nullopt;
+  inserted ? put(stream, *inserted) : end_prompt();
+  return inserted.has_value();
 }
 
 void LineShaper::clear(Partial& line) {

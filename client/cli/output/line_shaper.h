@@ -10,6 +10,7 @@
 #include <string_view>
 #include <tuple>
 
+#include "client/cli/output/prompt_line.h"
 #include "tether/logs.h"
 
 namespace tether::cli {
@@ -38,6 +39,7 @@ struct ShapeOptions {
   std::function<std::optional<std::string>(const LogChunk&)> prefix;
   std::size_t longest_line = 1 << 20;
   std::size_t most_held = 256 << 20;  // In all unfinished lines together.
+  std::optional<PromptOptions> prompt;
 
   // With `is_terminal` and `colour` as befits this process's stdout and stderr.
   static ShapeOptions for_console();
@@ -57,6 +59,8 @@ class LineShaper {
   void feed(const LogBatch& batch);
   // Ends those too.
   void finish();
+  // Ends the line of a prompt, so that someone else can write.
+  void end_prompt();
 
  private:
   using Key = std::tuple<unsigned, unsigned, OutputStream>;  // A task's index, attempt and stream.
@@ -77,11 +81,15 @@ class LineShaper {
   void begin_lines();
   void pass(const LogChunk& chunk);
   void shape(const LogChunk& chunk);
+  bool is_prompt(const LogChunk& chunk) const;
+  void show_prompt(const LogChunk& chunk);
+  bool is_at_prompt(OutputStream stream);
   void append(const Key& key, Partial& line, std::string_view text, Time time);
   void draw(const Key& key, Partial& line);
   void end_line(const Key& key, Partial& line);
   void end_attempt(const LogChunk& chunk);
   void emit(const Key& key, const Partial& line, std::string_view ending);
+  bool emit_above_prompt(OutputStream stream, const Partial& line);
   void clear(Partial& line);
   void put(OutputStream stream, std::string_view data);
   void flush();
@@ -94,6 +102,8 @@ class LineShaper {
   std::map<Key, Partial> partials_;
   std::size_t held_ = 0;
   std::optional<Key> on_screen_;  // Whose line the terminal's cursor is at the start of.
+  std::optional<PromptLine> prompt_;
+  OutputStream prompt_stream_ = OutputStream::out;
   std::string buffer_;
   OutputStream buffer_stream_ = OutputStream::out;
 };

@@ -53,6 +53,8 @@ std::string fitted(const std::string& cell, std::size_t width) {
   return cell.substr(0, kept.bytes) + "…" + std::string(width - 1 - kept.columns, ' ');
 }
 
+std::size_t columns_of(std::string_view text) { return measure(text).columns; }
+
 void Table::add(const std::vector<std::string>& cells) {
   std::vector<std::string>& row = rows_.emplace_back();
   for (const std::string& cell : cells) row.push_back(common::printable(cell));

@@ -4,12 +4,15 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace tether::cli {
 
 // Printable text, padded or cut to so many columns of a terminal.
 std::string fitted(const std::string& cell, std::size_t width);
+// How many columns printable text takes.
+std::size_t columns_of(std::string_view text);
 
 class Table {
  public:

@@ -7,6 +7,8 @@
 #include <atomic>
 #include <csignal>
 
+#include "common/variables.h"
+
 namespace tether::cli {
 namespace {
 
@@ -42,6 +44,13 @@ void restore_on_fatal_signals() {
   }
 }
 
+void set_raw_mode(bool returns_at_newlines) {
+  termios raw = saved_mode;
+  ::cfmakeraw(&raw);
+  if (returns_at_newlines) raw.c_oflag = saved_mode.c_oflag;
+  ::tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+}
+
 }  // namespace
 
 std::optional<TerminalSize> terminal_size() {
@@ -53,6 +62,12 @@ std::optional<TerminalSize> terminal_size() {
   return std::nullopt;
 }
 
+std::optional<TerminalSize> addressable_terminal_size() {
+  const std::optional<TerminalSize> size = terminal_size();
+  const bool is_known = size && size->rows > 0 && size->columns > 0;
+  return is_known && common::variable("TERM") != "dumb" ? size : std::nullopt;
+}
+
 void RawTerminal::enter() {
   const std::lock_guard lock{mutex_};
   // In the background, tcdrain stops us until we are in the foreground. By then the shell has
@@ -60,10 +75,14 @@ void RawTerminal::enter() {
   if (closed_ || is_raw || ::tcdrain(STDIN_FILENO) != 0) return;
   if (::tcgetattr(STDIN_FILENO, &saved_mode) != 0) return;
   restore_on_fatal_signals();
-  termios raw = saved_mode;
-  ::cfmakeraw(&raw);
   is_raw = true;
-  ::tcsetattr(STDIN_FILENO, TCSANOW, &raw);
+  set_raw_mode(returns_at_newlines_);
+}
+
+void RawTerminal::return_at_newlines() {
+  const std::lock_guard lock{mutex_};
+  returns_at_newlines_ = true;
+  if (is_raw) set_raw_mode(true);
 }
 
 void RawTerminal::leave() {

@@ -5,6 +5,7 @@
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/output/terminal.h"
+#include "client/cli/spec/descriptors.h"
 #include "client/cli/spec/rendezvous.h"
 #include "client/files/dependencies.h"
 #include "client/files/items.h"
@@ -228,6 +229,7 @@ files::GroupFile resolve_group(const Arguments& arguments) {
   }
   if (!is_remote(arguments)) check_folders(spec);
   if (spec.tasks.empty()) group.warnings.emplace_back("there are no items, so nothing runs");
+  if (auto warning = descriptor_warning(spec)) group.warnings.push_back(std::move(*warning));
   for (const std::string& warning : group.warnings) {
     if (!arguments.has("quiet")) say(warning);
   }

@@ -133,7 +133,7 @@ Arguments parse(const std::vector<std::string>& words, const std::vector<Option>
        ++word) {
     auto [option, value] = read_word(*word, others);
     if (option->value.empty() && value) throw UsageError("--" + option->name + " takes no value");
-    if (!option->value.empty() && !value) {
+    if (option->needs_value() && !value) {
       if (word + 1 == words.end() || word[1].starts_with("--")) {
         throw UsageError("--" + option->name + " needs a value");
       }

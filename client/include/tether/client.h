@@ -103,6 +103,9 @@ class Client {
 
   // Starts a group, exactly once. Returns when it is on disk.
   Group submit(const GroupSpec& spec, const SubmitOptions& options = {}) const;
+  // Starts `task` with the surroundings() of `target`, as a group of its own that never affects the
+  // target. It also gets the caller's TERM, and those of its variables that the target lacks.
+  Group exec(const Target& target, TaskSpec task, const SubmitOptions& options = {}) const;
 
   // Brings the live group of the spec's name to that spec, or starts it if there is none. Only the
   // tasks that have changed restart. Returns when that is on disk; Target::wait_ready tells when it

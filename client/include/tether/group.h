@@ -16,6 +16,7 @@
 #include "tether/spec.h"
 #include "tether/stacks.h"
 #include "tether/status.h"
+#include "tether/terminal.h"
 
 namespace tether {
 
@@ -99,6 +100,12 @@ class Target {
 
   // For tasks that run on a terminal.
   void resize_terminal(TerminalSize size) const;
+  // Joins the terminal of its one live task that has one, and gives that `size`.
+  Terminal attach(std::optional<TerminalSize> size = {}) const;
+
+  // Its variables, free ports and folder: for a group, those that its submitted tasks have in
+  // common. The group must be the caller's own, and have started but not ended.
+  Surroundings surroundings() const;
 
  private:
   friend class Group;

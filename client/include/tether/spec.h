@@ -112,7 +112,7 @@ struct TaskSpec {
   int stop_signal = 0;
   // Run on a terminal of this size. All output then counts as stdout.
   std::optional<TerminalSize> terminal{};
-  // Feed stdin from Target::write_input, not /dev/null. With replicas, only the first is fed.
+  // Feed stdin from Target::write_input, not /dev/null. Of replicas, only `stdin_replica` is fed.
   bool open_stdin = false;
   // Default: the group's, or the caller's in Group::add.
   std::optional<Surroundings> surroundings{};
@@ -149,6 +149,7 @@ struct TaskSpec {
   // Names of variables in `env` whose values are expanded at each start: ${NAME} becomes the value
   // that the task would otherwise get, such as a free port or its RANK, and $$ becomes $.
   std::vector<std::string> templates{};
+  unsigned stdin_replica = 0;  // With `open_stdin`: which replica or item on this node is fed.
 };
 
 // Makes a group one node's share of a group that spans machines. It has one job.

@@ -25,3 +25,4 @@
 #include "tether/stacks.h"
 #include "tether/stall_guard.h"
 #include "tether/status.h"
+#include "tether/terminal.h"

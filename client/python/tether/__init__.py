@@ -62,6 +62,7 @@ from .status import (
     TaskStatus,
     ThreadStack,
 )
+from .terminal import Terminal
 
 # Stubs that a user generates from the .proto files import each other as tether.v1.
 __path__ = pkgutil.extend_path(__path__, __name__)
@@ -122,6 +123,7 @@ __all__ = [
     "TaskSpec",
     "TaskState",
     "TaskStatus",
+    "Terminal",
     "TerminalSize",
     "ThreadStack",
     "Tls",

@@ -1,6 +1,7 @@
 """The way to a daemon."""
 
 import builtins
+import dataclasses
 from collections.abc import Iterator
 from typing import Literal, Self
 
@@ -9,7 +10,7 @@ from ._rpc import connection
 from ._rpc.endpoint import Endpoint
 from ._rpc.wire import invalid, read, request
 from .group import Group, Target, read_events
-from .spec import GroupSpec, Tls
+from .spec import GroupSpec, TaskSpec, Tls
 from .status import DaemonStatus, Event, GroupStatus, LockStatus, Plan, QueueStatus
 
 _LARGEST_PAGE = 500
@@ -82,6 +83,21 @@ class Client:
         if not dry_run:
             self._connection.endpoint.warn_of_differences()
         return plan
+
+    def exec(self, target: Target, task: TaskSpec, *, attached: bool = False) -> Group:
+        """Starts `task` with the `surroundings()` of `target`, as a group of its own.
+
+        It never affects the target. It also gets the caller's TERM, and those of its variables that
+        the target lacks.
+        """
+        found = target.surroundings()
+        callers = (task.surroundings or self._connection.endpoint.surroundings(False)).environment
+        terminal = {name: callers[name] for name in ("TERM", "COLORTERM") if name in callers}
+        found.environment = {**callers, **found.environment, **terminal}
+        # As an inherited variable, the new group's own would replace it.
+        env = {"TETHER_TMPDIR": found.environment["TETHER_TMPDIR"], **task.env}
+        task = dataclasses.replace(task, env=env, surroundings=None)
+        return self.submit(GroupSpec(tasks=[task], surroundings=found), attached=attached)
 
     def group(self, id_or_name: int | str) -> Group:
         """A name means the newest group that has it now. An id is checked at its first use."""

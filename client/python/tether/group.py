@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import time
 from collections.abc import Iterator
 
@@ -9,7 +10,7 @@ from . import _specs
 from ._rpc.connection import Connection, Options, Patience, request_id
 from ._rpc.wire import Message, invalid, read, request, seconds
 from .errors import Error, ErrorCode
-from .spec import Duration, TaskSpec, TerminalSize
+from .spec import Duration, ResourceLimit, Surroundings, TaskSpec, TerminalSize
 from .status import (
     Event,
     GroupStatus,
@@ -21,6 +22,7 @@ from .status import (
     Stacks,
     TaskStatus,
 )
+from .terminal import Terminal
 
 _LARGEST_INPUT = 1 << 20
 _BLOCKING = Options(patience=Patience.ONCE_SENT, blocks=True)
@@ -162,6 +164,28 @@ class Target:
 
     def resize_terminal(self, size: TerminalSize) -> None:
         self._connection.call(request("ResizeTerminal", target=self._name, size=vars(size)))
+
+    def attach(self, size: TerminalSize | None = None) -> Terminal:
+        """Joins the terminal of its one live task that has one, and gives that `size`."""
+        message = request("AttachTerminal", target=self._name, size=size and vars(size))
+        joined = self._connection.call(message)
+        return Terminal(self._connection, joined, size, self.group.task(joined.task).logs)
+
+    def surroundings(self) -> Surroundings:
+        """Its variables, free ports and folder: for a group, those that all its tasks have."""
+        found = self._connection.call(request("GetSurroundings", target=self._name)).surroundings
+        entries = (os.fsdecode(entry).partition("=") for entry in reversed(found.environment))
+        return Surroundings(
+            environment={name: value for name, _, value in entries},
+            cwd=os.fsdecode(found.cwd),
+            umask=found.umask,
+            limits=[
+                ResourceLimit(resource=limit.resource, soft=limit.soft, hard=limit.hard)
+                for limit in found.limits
+            ],
+            nice=found.nice if found.HasField("nice") else None,
+            cpu_affinity=list(found.cpu_affinity),
+        )
 
     def _with_all_tasks(self, answer: Message) -> GroupStatus:
         first, tasks = answer.group, list(answer.group.tasks)

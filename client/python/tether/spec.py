@@ -195,6 +195,7 @@ class TaskSpec:
     numa_binding: str = ""  # "node", "socket", "exclusive" or "core-complex".
     again_on: Sequence[int] = ()  # Exit codes that mean "run me again", and spend no restart.
     templates: Sequence[str] = ()  # In these values of `env`, ${NAME} and $$ expand at each start.
+    stdin_replica: int = 0  # With `open_stdin`: which replica or item on this node is fed.
 
 
 @dataclass(kw_only=True)

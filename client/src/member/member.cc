@@ -17,9 +17,8 @@ using detail::Membership;
 std::string describe(const Cause& cause) {
   const std::string kind{to_string(cause.kind)};
   if (cause.kind == CauseKind::interrupt) {
-    return cause.message.empty() || cause.message == "interrupted"
-               ? "interrupted"
-               : "interrupted: " + cause.message;
+    if (cause.message.starts_with("interrupted")) return cause.message;
+    return cause.message.empty() ? "interrupted" : "interrupted: " + cause.message;
   }
   return (cause.task.empty() ? "" : common::culprit_label(cause.task, cause.rank) + ": ") +
          (cause.message.empty() ? kind : cause.message);

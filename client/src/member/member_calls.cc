@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 #include "client/src/connection/connection.h"
 #include "client/src/member/membership.h"
+#include "client/src/member/on_terminate.h"
 #include "client/src/wire/convert.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -111,6 +112,7 @@ ResourceStatus Membership::add_callback(std::string_view name, Stop::Callback ca
   spec.set_name(checked_text(name, "the resource name"));
   spec.set_callback(true);
   ResourceStatus added = add(spec);
+  finish_callbacks_on_terminate(shared_from_this());
   if (stop_->add(added.id, std::move(callback))) return added;
   report_callback(added.id, "");
   throw Stopped{*stop_->wait({})};
@@ -121,6 +123,12 @@ void Membership::withdraw_callback(std::uint64_t id) {
   const CallOptions options{.stop = gone_.get_token()};
   if (connection().call_once(&Stub::ReleaseResource, release_request(id), options).ok()) return;
   report_callback(id, "");
+}
+
+void Membership::await_callbacks() {
+  if (!stop_->cause() || CallbackScope::is_active()) return;
+  stop_->close();
+  outbox_.flush(Clock::now() + kStreamLag);
 }
 
 void Membership::report_callback(std::uint64_t id, const std::string& error) {

@@ -75,6 +75,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
 
   ResourceStatus add_callback(std::string_view name, Stop::Callback callback);
   void withdraw_callback(std::uint64_t id);
+  // Waits until those that a stop has claimed are over or overdue, and the daemon knows.
+  void await_callbacks();
   ResourceStatus add_cleanup(const Cleanup& cleanup);
   // Returns why the clean-up failed, or nothing.
   std::string release_cleanup(std::uint64_t id, bool keep);

@@ -127,6 +127,7 @@ v1::TaskSpec to_wire(const TaskSpec& task) {
   if (task.healthy_after) *wire.mutable_healthy_after() = to_wire(*task.healthy_after);
   wire.set_stop_main_only(task.stop_scope == StopScope::main);
   wire.set_stop_all_at_once(task.stop_scope == StopScope::all);
+  wire.set_stdin_replica(task.stdin_replica);
   wire.mutable_again_on()->Add(task.again_on.begin(), task.again_on.end());
   wire.set_gpus(task.gpus);
   for (const std::string& item : task.items) wire.add_items(item);

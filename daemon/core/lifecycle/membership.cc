@@ -71,8 +71,12 @@ Answer Lifecycle::join(Join request) {
 }
 
 void Lifecycle::leave(MemberId id) {
-  if (const Member* member = state_->members.find(id))
-    remove_member(*state_, *member, "member_left");
+  const Member* member = state_->members.find(id);
+  if (member == nullptr) return;
+  if (const Group* group = group_of(*state_, *member)) {
+    state_->resources.withdraw_callbacks(*group, id);
+  }
+  remove_member(*state_, *member, "member_left");
 }
 
 void Lifecycle::report_failure(const ReportFailure& request) {

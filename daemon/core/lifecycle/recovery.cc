@@ -63,7 +63,9 @@ void lose_group(Lifecycle& lifecycle, State& state, Group& group) {
   const bool had_owner =
       std::exchange(run.owner, std::nullopt).has_value() || group.members->has_opener;
   for (const auto& [id, member] : std::map{group.members->all}) {
-    if (!state.members.get(id).lease) lifecycle.leave(id);
+    if (state.members.get(id).lease) continue;
+    state.resources.abandon_callbacks(group, id);
+    lifecycle.leave(id);
   }
   if (run.state == GroupState::queued) {
     if (had_owner) interrupt_group(state, group, "the machine restarted", {});

@@ -202,7 +202,7 @@ void stop_children(State& state, Group& group, TaskIndex task) {
 }
 
 void detach_member(State& state, Group& group, const Member& member) {
-  state.resources.drop_callbacks(group, member.id);
+  state.resources.abandon_callbacks(group, member.id);
   state.watchdog.forget_guards(group, member.id);
   state.members.detach(member.id);
   if (!member.task || group.members->by_task.contains(member.task)) return;

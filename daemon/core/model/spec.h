@@ -117,6 +117,7 @@ struct TaskSpec {
   int stop_signal = kSigTerm;
   std::optional<TerminalSize> terminal;
   bool open_stdin = false;
+  std::uint32_t stdin_replica = 0;
   std::optional<Surroundings> surroundings;
   std::string request_id;  // Of the request that added it, if it was added later.
   TaskKind kind = TaskKind::job;

@@ -12,11 +12,18 @@ namespace {
 // A group that goes through a great many resources keeps only so many that have ended.
 constexpr std::size_t kMostEndedKept = 100;
 
+// A callback that has returned is reported. Of any other, only its process knew whether it began.
+constexpr const char* kUnfinished = "cut short or never ran: its process went without reporting it";
+
 void check_room(const Group& group, const std::string& name, const Limits& limits) {
   const auto& live = group.resources->by_name;
   if (live.contains(name)) {
-    throw Refusal{Refusal::Code::exists,
-                  label(group) + " already has a resource " + common::in_quotes(name)};
+    throw Refusal{
+        Refusal::Code::exists,
+        fmt::format("{} already has a resource {}{}", label(group), common::in_quotes(name),
+                    group.tasks.size() > 1
+                        ? "; all its tasks share the names, so add the task's name to it"
+                        : "")};
   }
   if (live.size() >= limits.resources_per_group) {
     throw Refusal{Refusal::Code::over_limit,
@@ -168,11 +175,19 @@ bool Resources::release_all_of(const Group& group, TaskIndex task) {
   }
 }
 
-void Resources::drop_callbacks(const Group& group, MemberId member) {
+void Resources::withdraw_callbacks(const Group& group, MemberId member) {
+  end_callbacks(group, member, "");
+}
+
+void Resources::abandon_callbacks(const Group& group, MemberId member) {
+  end_callbacks(group, member, kUnfinished);
+}
+
+void Resources::end_callbacks(const Group& group, MemberId member, const std::string& error) {
   for (;;) {
     const auto callback = callbacks_.lower_bound({member, ResourceId{}});
     if (callback == callbacks_.end() || callback->first != member) return;
-    end(group, group.resources.edit().all.at(callback->second), "");
+    end(group, group.resources.edit().all.at(callback->second), error);
   }
 }
 
@@ -192,7 +207,7 @@ bool Resources::clean_up(const Group& group, Resource& resource) {
     return has_ended(resource.state);
   }
   if (resource.kind == ResourceKind::callback) {
-    end(group, resource, "");
+    end(group, resource, kUnfinished);
     return true;
   }
   resource.state = ResourceState::releasing;

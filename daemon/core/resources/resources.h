@@ -41,8 +41,10 @@ class Resources {
   // all of the group's, or with `for_restart` those of its attempt. The second is for one task's.
   bool release_all(const Group& group, bool for_restart);
   bool release_all_of(const Group& group, TaskIndex task);
-  // For a member that leaves its group: nobody is left to run its callbacks.
-  void drop_callbacks(const Group& group, MemberId member);
+  // For a member that leaves its group, which withdraws the callbacks that it has not reported on.
+  void withdraw_callbacks(const Group& group, MemberId member);
+  // For one that goes in any other way. Its callbacks have failed, but that fails no group.
+  void abandon_callbacks(const Group& group, MemberId member);
 
   std::optional<Cleaned> on_cleanup_report(const Group& group, const AttemptReport& report);
   std::optional<Cleaned> on_cleanup_overdue(const Group& group, ResourceId id);
@@ -62,6 +64,7 @@ class Resources {
   void index(const Group& group, const Resource& resource);
   ResourceId insert(const Group& group, Resource resource);
   bool clean_up(const Group& group, Resource& resource);
+  void end_callbacks(const Group& group, MemberId member, const std::string& error);
   Cleaned end(const Group& group, Resource& resource, const std::string& error,
               ResourceState if_well = ResourceState::released);
 

@@ -109,6 +109,11 @@ void add_own_variables(Environment& env, const TaskSpec& spec) {
   put_expanded(env, templates);
 }
 
+void enter_folder(const std::string& folder, std::string& cwd, Environment& env) {
+  cwd = folder.starts_with('/') ? folder : cwd + (cwd.ends_with('/') ? "" : "/") + folder;
+  if (env.has("PWD")) env.set("PWD", cwd);
+}
+
 void add_group_variables(Environment& env, const Settings& settings, const Group& group) {
   env.set("TETHER_ADDRESS", settings.address);
   env.set("TETHER_GROUP", number(group.id()));
@@ -196,7 +201,8 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   Program program{
       .argv = spec.is_batch() ? command_for(spec.command, group.item_of(task)) : spec.command,
       .surroundings = spec.surroundings ? *spec.surroundings : group.spec.surroundings,
-      .stdin_pipe = spec.is_service() || (spec.open_stdin && task == group.first_tasks[spec_index]),
+      .stdin_pipe =
+          spec.is_service() || (spec.open_stdin && group.replica_of(task) == spec.stdin_replica),
       .terminal = spec.terminal,
       .stop_signal = spec.stop_signal,
       .grace = spec.grace,
@@ -218,10 +224,7 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
                          std::to_string(std::max(spec.gpus, 1U))});
   }
   Environment env{program.surroundings.environment};
-  if (std::string& cwd = program.surroundings.cwd; !spec.cwd.empty()) {
-    cwd = spec.cwd.starts_with('/') ? spec.cwd : cwd + (cwd.ends_with('/') ? "" : "/") + spec.cwd;
-    if (env.has("PWD")) env.set("PWD", cwd);
-  }
+  if (!spec.cwd.empty()) enter_folder(spec.cwd, program.surroundings.cwd, env);
   add_group_variables(env, settings, group);
   if (spec.surroundings) expand_inherited(env, *spec.surroundings);
   env.set("TETHER_TASK", name);
@@ -239,6 +242,29 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   add_own_variables(env, spec);
   if (spec.replicas > 0) program.error_file = env.get("TORCHELASTIC_ERROR_FILE");
   return program;
+}
+
+Surroundings common_surroundings(const Settings& settings, const Group& group,
+                                 const std::vector<const TaskSpec*>& specs) {
+  Surroundings surroundings = specs.size() == 1 && specs[0]->surroundings ? *specs[0]->surroundings
+                                                                          : group.spec.surroundings;
+  Environment env{surroundings.environment};
+  add_group_variables(env, settings, group);
+  if (specs.size() == 1 && specs[0]->surroundings) expand_inherited(env, *specs[0]->surroundings);
+  surroundings.templates.clear();
+  if (specs.empty()) return surroundings;
+  const auto all_have = [&](auto test) { return std::ranges::all_of(specs, test); };
+  if (const std::string& own = specs[0]->cwd;
+      !own.empty() && all_have([&](const TaskSpec* spec) { return spec->cwd == own; })) {
+    enter_folder(own, surroundings.cwd, env);
+  }
+  TaskSpec shared{.templates = specs[0]->templates};
+  for (const std::string& entry : specs[0]->env) {
+    if (all_have([&](const TaskSpec* spec) { return std::ranges::count(spec->env, entry) > 0; }))
+      shared.env.push_back(entry);
+  }
+  add_own_variables(env, shared);
+  return surroundings;
 }
 
 Program cleanup_program(const Settings& settings, const Group& group, const Resource& resource) {

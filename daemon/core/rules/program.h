@@ -10,6 +10,9 @@
 namespace tether::core {
 
 Program task_program(const Settings& settings, const Group& group, TaskIndex task);
+// The group's surroundings and ports, with the folder and the variables that all of `specs` have.
+Surroundings common_surroundings(const Settings& settings, const Group& group,
+                                 const std::vector<const TaskSpec*>& specs);
 Program cleanup_program(const Settings& settings, const Group& group, const Resource& resource);
 Program report_program(const Settings& settings, const Group& group);
 Program probe_program(const Settings& settings, const Group& group, TaskIndex task);

@@ -321,6 +321,9 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
       validate_text(fmt::format("{}.items: item {}", field, i + 1), item, kLongestItem);
     }
   }
+  if (task.open_stdin && task.stdin_replica >= task.count()) {
+    refuse(field + ".stdin_replica", fmt::format("the highest is {}", task.count() - 1));
+  }
   validate_expansion(field + ".command", task);
   validate_readiness(field + ".ready", task.ready);
   validate_timeout(field + ".ready_timeout", task.ready_timeout);

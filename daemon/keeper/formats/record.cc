@@ -28,6 +28,7 @@ std::string encode_record(const Report& report) {
   kept.clear_output_tail();
   kept.clear_error_file();
   kept.clear_survivors();
+  kept.clear_typed();
   if (kept.has_notices()) kept.mutable_notices()->clear_standstill();
   const std::string payload = kept.SerializeAsString();
   std::string bytes{kMagic};

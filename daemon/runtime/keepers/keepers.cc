@@ -41,6 +41,7 @@ struct Keepers::Link {
   }
 
   void on_report(const keeper::Report& report) {
+    keys.on_report(report, !heard);
     if (!std::exchange(heard, true)) {
       launch.program.reset();
       launch.recovered = true;
@@ -48,6 +49,7 @@ struct Keepers::Link {
       for (const Command& signal : std::exchange(signals, {})) line->channel.send(signal);
       for (const auto& [kind, command] : orders) line->channel.send(command);
     }
+    send_keys();
     output_bytes = report.output_bytes();
     if (const auto watched = orders.find(Command::kWatchOutput);
         watched != orders.end() && watched->second.watch_output() < output_bytes) {
@@ -58,6 +60,11 @@ struct Keepers::Link {
       const bool taken = report.input_offset() >= input.offset() + input.data().size();
       if (report.input_closed() || (taken && !input.close())) end_input(report.input_closed());
     }
+  }
+
+  void send_keys() {
+    if (!heard) return;
+    if (const std::optional<Command> command = keys.take_command()) line->channel.send(*command);
   }
 
   void end_input(bool closed) {
@@ -80,6 +87,7 @@ struct Keepers::Link {
   std::vector<Command> signals;  // Not yet sent. Unlike the orders, each is sent only once.
   std::uint64_t output_bytes = 0;
   std::function<void(bool)> input_done;
+  KeyQueue keys;
   std::map<std::uint64_t, Hold> queries;
 };
 
@@ -198,6 +206,18 @@ void Keepers::write_input(const core::AttemptKey& key, std::uint64_t offset, std
   order(key, command);
 }
 
+Hold Keepers::write_keys(const core::AttemptKey& key, Keys keys) {
+  Link* link = find(key);
+  if (link == nullptr) {
+    keys.done(Keys::Outcome::not_running);
+    return {};
+  }
+  Hold waiting = link->keys.add(std::move(keys));
+  link->send_keys();
+  flush(*link);
+  return waiting;
+}
+
 void Keepers::catch_up(core::GroupId group, std::optional<core::TaskIndex> task, Action done) {
   auto once = std::make_shared<Action>(std::move(done));
   const Action finish = [once] {
@@ -291,6 +311,7 @@ void Keepers::receive(const core::AttemptKey& key) {
     if (link->unknown) return;
     on_report_(to_event(key, *latest, diagnoser_));
     gone_.tell({}, key, latest->disk_bytes());
+    link->keys.end_all(Keys::Outcome::not_running);
     return link->end_input(true);
   }
   const bool passes_on = latest && !link->unknown;
@@ -336,6 +357,7 @@ void Keepers::end(const core::AttemptKey& key, core::AttemptReport report) {
   loop_.post([this, report = std::move(report),
               link = std::shared_ptr{std::move(links_.extract(key).mapped())}] {
     on_report_(report);
+    link->keys.end_all(Keys::Outcome::not_running);
     link->end_input(true);
   });
 }

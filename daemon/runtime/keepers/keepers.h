@@ -12,6 +12,7 @@
 #include "daemon/core/model/effects.h"
 #include "daemon/core/model/events.h"
 #include "daemon/runtime/home/layout.h"
+#include "daemon/runtime/keepers/key_queue.h"
 #include "daemon/runtime/keepers/spawner_link.h"
 #include "daemon/runtime/loop/call.h"
 #include "daemon/runtime/loop/watchers.h"
@@ -61,6 +62,8 @@ class Keepers {
   // `done` is told whether the task's input is closed. An earlier write is given up for this one.
   void write_input(const core::AttemptKey& key, std::uint64_t offset, std::string data, bool close,
                    std::function<void(bool closed)> done);
+  // The keys wait their turn for as long as the result is held.
+  Hold write_keys(const core::AttemptKey& key, Keys keys);
 
   // Calls `done` when the keepers of the group's tasks, or of one, have done all that they were
   // asked and have reported, or after three seconds.

@@ -47,4 +47,12 @@ Command interrupt_command() {
           .run = interrupt};
 }
 
+Command stop_command() {
+  Command command = interrupt_command();
+  command.name = "stop";
+  command.summary = "Another name for interrupt";
+  command.examples = {{"tether stop dev", "Take a stack down"}};
+  return command;
+}
+
 }  // namespace tether::cli

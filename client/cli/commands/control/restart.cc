@@ -7,15 +7,27 @@
 namespace tether::cli {
 namespace {
 
-int restart(Invocation& invocation) {
-  const Target target = invocation.client().target(invocation.operands[0]);
+// Returns what now runs in its place.
+Target restart_one(Invocation& invocation, const std::string& operand) {
+  const Target target = invocation.client().target(operand);
   const Group group = target.restart({.failed_only = invocation.has("failed")});
   invocation.confirm(group);
   if (!invocation.json() && group.id() != target.group().id()) {
     print(fmt::format("{}\n", group.id()));
   }
   say_if_files_changed(invocation.client(), group);
-  return wait_if_asked(invocation, group.id() == target.group().id() ? target : group);
+  return group.id() == target.group().id() ? target : group;
+}
+
+int restart(Invocation& invocation) {
+  std::vector<Target> restarted;
+  int exit_code = invocation.for_each_operand(
+      [&](const std::string& operand) { restarted.push_back(restart_one(invocation, operand)); });
+  for (const Target& target : restarted) {
+    const int outcome = wait_if_asked(invocation, target);
+    if (exit_code == 0) exit_code = outcome;
+  }
+  return exit_code;
 }
 
 }  // namespace
@@ -27,7 +39,7 @@ Command restart_command() {
               "TARGET is GROUP or GROUP/TASK. In a live group it is stopped and started again,\n"
               "which fails nothing. A group that has ended is submitted again, with the\n"
               "surroundings that it had, and the new id is printed.",
-          .operands = {"TARGET", 1, 1},
+          .operands = {"TARGET...", 1, Operands::kMany},
           .options = {{"failed", 0, "", "Only the tasks that have ended and did not succeed"},
                       wait_ready_option()},
           .examples = {{"tether restart dev/web", "Restart one service of a stack"},

@@ -54,7 +54,8 @@ class Top {
         message_ = error.what();
       }
       refresh();
-      draw(message_.empty() ? "↑↓ choose   l logs   s stacks   i interrupt   q quit" : message_);
+      draw(message_.empty() ? "↑↓ choose   l logs   s stacks   r restart   i interrupt   q quit"
+                            : message_);
     }
   }
 
@@ -72,12 +73,22 @@ class Top {
           "stacks of " + chosen_,
           [text = stacks_in_full(client_.target(chosen_).stacks(), false)] { return text; }, false);
     }
-    if (key == 'i') {
-      draw("interrupt " + chosen_ + "? y/n");
-      if (screen_.read_key(std::chrono::minutes{1}) != 'y') return;
+    if (key == 'r' && confirms("restart")) {
+      const Target target = client_.target(chosen_);
+      const GroupId id = target.restart().id();
+      message_ =
+          chosen_ + (id == target.group().id() ? " is restarting"
+                                               : " runs again as group " + std::to_string(id));
+    }
+    if (key == 'i' && confirms("interrupt")) {
       client_.target(chosen_).interrupt("interrupted from tether top");
       message_ = chosen_ + " is interrupted";
     }
+  }
+
+  bool confirms(const std::string& action) {
+    draw(action + " " + chosen_ + "? y/n");
+    return screen_.read_key(std::chrono::minutes{1}) == 'y';
   }
 
   void refresh() {
@@ -171,7 +182,8 @@ Command top_command() {
           .details =
               "Shows each task's CPU, memory, time since its last sign of life, and last line.\n"
               "Keys: arrows or j and k choose a row, l opens its logs, s takes its stacks,\n"
-              "i interrupts it, q goes back or quits. Without a terminal it prints one view.",
+              "r restarts it, i interrupts it, q goes back or quits. Without a terminal it prints\n"
+              "one view.",
           .examples = {{"tether top", "See what runs, and what has gone quiet"}},
           .run = top};
 }

@@ -72,6 +72,7 @@ std::string cause_table(const GroupStatus& group) {
     for (const std::string& sentence : group.cause->evidence) {
       table.add({"", &sentence == group.cause->evidence.data() ? "evidence" : "", sentence});
     }
+    add_rows(table, "hint", debugger_hint(*group.cause));
     if (!group.first_failure.empty() && group.first_failure != group.cause->task)
       table.add({"", "failed first", group.first_failure});
   } else {

@@ -81,7 +81,7 @@ Candidates after_name(Invocation& invocation, const Command& command,
   const std::string before = typed.size() > 1 ? typed[typed.size() - 2] : "";
   Candidates found;
   for (const Option& option : options) {
-    if (!option.value.empty() &&
+    if (option.needs_value() &&
         (before == "--" + option.name || before == std::string{'-', option.letter})) {
       return option.value == "GROUP" ? targets_like(invocation, typed.back()) : Candidates{};
     }

@@ -56,8 +56,7 @@ std::string roff(const std::vector<Option>& options) {
   std::string text;
   for (const Option& option : options) {
     const std::string letter = option.letter != 0 ? std::string{'-', option.letter, ',', ' '} : "";
-    text += ".TP\n.B " + roff(fmt::format("{}--{} {}", letter, option.name, option.value)) +
-            roff(option.help);
+    text += ".TP\n.B " + roff(letter + option.usage()) + roff(option.help);
   }
   return text;
 }

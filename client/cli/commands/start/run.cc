@@ -3,13 +3,14 @@
 #include <fmt/format.h>
 #include <sys/prctl.h>
 
-#include <algorithm>
 #include <csignal>
 #include <cstdlib>
 #include <future>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/this_task.h"
 #include "client/cli/foreground/foreground.h"
+#include "client/cli/foreground/input_choice.h"
 #include "client/cli/foreground/requeue.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
@@ -20,18 +21,6 @@
 
 namespace tether::cli {
 namespace {
-
-// The task that this process belongs to, if the group is going to that task's daemon.
-std::string enclosing_task(const Invocation& invocation) {
-  const char* address = std::getenv("TETHER_ADDRESS");
-  const char* group = std::getenv("TETHER_GROUP");
-  const char* task = std::getenv("TETHER_TASK");
-  for (const char* variable : {address, group, task}) {
-    if (variable == nullptr || *variable == '\0') return "";
-  }
-  if (invocation.text("address").value_or(address) != address) return "";
-  return std::string{group} + "/" + task;
-}
 
 // Each Slurm step has a home of its own, but steps that are given one TETHER_HOME come to the same
 // daemon, and Slurm kills that with the step that started it.
@@ -72,10 +61,11 @@ void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice) {
   if (invocation.has("private") && invocation.has("address")) {
     throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
   }
-  if (invocation.has("stdin") &&
-      std::none_of(spec.tasks.begin(), spec.tasks.end(),
-                   [](const TaskSpec& task) { return task.open_stdin; })) {
-    spec.tasks.front().open_stdin = true;
+  if (const std::optional<std::string> word = invocation.text("stdin")) {
+    give_stdin(*word == "true" ? "" : *word, spec);  // That is the value of a bare flag.
+  } else if (!fed_task(spec) && !invocation.has("quiet") && !invocation.json() &&
+             has_unread_input()) {
+    say("stdin is a pipe or a file, but no task gets it; --stdin passes it on");
   }
   const bool is_slurm_node = spec.rendezvous && is_in_slurm_step() && !invocation.has("address");
   const bool is_private =
@@ -111,7 +101,7 @@ Command run_command() {
           .takes_program = true,
           .passes_exit_code = true,
           .options = with_group_options(
-              {{"stdin", 'i', "", "Pass stdin to the first task"},
+              {{"stdin", 'i', "[=TASK]", "Pass stdin to the first task, or to this one"},
                {"raw", 0, "", "Pass output unchanged, without task names"},
                {"show", 0, "TASKS", "Show only the output of these tasks or ranks, such as 0,3"},
                {"quiet", 'q', "", "Print none of tether's own words but errors"},
