@@ -8,7 +8,7 @@ option(TETHER_STATIC "Link all libraries in, so that the programs run on any Lin
 option(TETHER_PIE "Make the tether command position-independent too, which slows its start" OFF)
 
 set(tether_programs tether tetherd tether-keeper tether-bind tether-chore tether-etcd
-                    tether-probe tether-profile tether-sampler tether-stacks)
+                    tether-probe tether-profile tether-sampler tether-stacks tether-watch)
 
 include(GNUInstallDirs)
 include(cmake/Settings.cmake)

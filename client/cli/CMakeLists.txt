@@ -7,7 +7,7 @@ add_library(tether_cli STATIC
             commands/commands.cc commands/tell_end.cc commands/this_task.cc commands/write_report.cc
             commands/control/interrupt.cc commands/control/pause.cc commands/control/restart.cc
             commands/control/resume.cc commands/control/rm.cc commands/control/signal.cc
-            commands/control/outcomes.cc commands/control/wait.cc
+            commands/control/outcomes.cc commands/control/resubmitted.cc commands/control/wait.cc
             commands/in_task/beat.cc commands/in_task/fail.cc commands/in_task/ready.cc
             commands/in_task/resource.cc
             commands/inspect/events.cc commands/inspect/logs.cc commands/inspect/stacks.cc

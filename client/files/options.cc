@@ -43,6 +43,18 @@ struct PortVariables : Names {
   }
 };
 
+struct Patterns : Names {
+  static std::vector<std::string> read(const FlagValue& value) { return value.names(); }
+  static std::vector<std::string> read(const Value& value) {
+    for (const Value* element : value.elements()) {
+      if (!element->is_string()) element->expected(R"(a pattern, such as "src/**/*.py")");
+      if (element->string().starts_with("~/"))
+        element->fail("~ is not expanded; write the whole path");
+    }
+    return value.names();
+  }
+};
+
 struct ExitCodes {
   static std::vector<unsigned> read(const Value& value) {
     std::vector<unsigned> codes;
@@ -164,6 +176,23 @@ Field readiness() {
               }};
 }
 
+Field liveness() {
+  return {.read_key = [](const Value& table, GroupSpec&,
+                         TaskSpec& task) { task.live = read_liveness(table); },
+          .show =
+              [](const std::string&, const GroupSpec&, const TaskSpec& task) {
+                const Liveness live = task.live.value_or(Liveness{});
+                std::vector<Shown> lines{
+                    {"live.port", live.port},
+                    {"live.http", live.http},
+                    {"live.command", Argv::show(live.command)},
+                    {"live.every", live.every ? Delay::show(*live.every) : ""},
+                    {"live.failures", live.failures > 0 ? Count::show(live.failures) : ""}};
+                std::erase_if(lines, [](const Shown& line) { return line.text.empty(); });
+                return lines;
+              }};
+}
+
 Field variables() {
   return {.read_key =
               [](const Value& table, GroupSpec&, TaskSpec& task) {
@@ -253,6 +282,9 @@ std::vector<SpecOption> make_table() {
       {any_task, "cwd", field(&TaskSpec::cwd, Path{}),
        {"cwd", 0, "DIR", "Run in this folder"}},
       {task, "ready", readiness()},
+      {task, "live", liveness()},
+      {any_task, "watch", field(&TaskSpec::watch, Patterns{}),
+       {"watch", 0, "PATTERN", "Restart a task when such a file changes; may be repeated"}},
       {.scope = any_task, .key = "timeout", .field = field(&TaskSpec::timeout, TimeLimit{}),
        .flag = {"task-timeout", 0, "D", "Fail a task that has run this long"},
        .top_key = "task_timeout"},

@@ -40,7 +40,7 @@ TaskSpec entry(const Source& file, std::size_t number, std::string_view line) {
     file.fail(number, name + ": there is no command after the colon");
   }
   TaskSpec task{.name = name,
-                .command = common::shell_command(script),
+                .command = common::shell_command(script, common::find_bash()),
                 .kind = name == kRelease ? TaskKind::setup : TaskKind::service};
   // The shell may get a few bytes more than were written.
   const std::size_t limit = kLongestArgument + script.size() - task.command.back().size();

@@ -47,4 +47,19 @@ Readiness read_readiness(const Value& table) {
   return ready;
 }
 
+Liveness read_liveness(const Value& table) {
+  Liveness live;
+  table.read({{"port", [&](const Value& v) { live.port = port(v); }},
+              {"http", [&](const Value& v) { live.http = http_path(v); }},
+              {"command", [&](const Value& v) { live.command = v.command(); }},
+              {"every", [&](const Value& v) { live.every = v.duration(); }},
+              {"failures", [&](const Value& v) { live.failures = v.integer(1, 1000); }}});
+  if (!live.http.empty() && live.port.empty()) table.fail("http needs a port beside it");
+  if (live.port.empty() && live.command.empty()) table.fail("it needs a port or a command");
+  if (live.every && *live.every < std::chrono::milliseconds{10}) {
+    table.find("every")->expected("at least 10ms");
+  }
+  return live;
+}
+
 }  // namespace tether::files

@@ -1,4 +1,4 @@
-// A task's `ready` table.
+// A task's `ready` and `live` tables.
 #pragma once
 
 #include "client/files/value.h"
@@ -6,7 +6,8 @@
 
 namespace tether::files {
 
-// Throws FileError.
+// Both throw FileError.
 Readiness read_readiness(const Value& table);
+Liveness read_liveness(const Value& table);
 
 }  // namespace tether::files

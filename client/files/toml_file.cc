@@ -138,13 +138,15 @@ class Reader {
       table.fail("it has no command");
     }
     check_combinations(table, made);
-    check_port(table, made, environment);
+    check_port(table.find("ready"), made.ready.port, made, environment);
+    if (made.live) check_port(table.find("live"), made.live->port, made, environment);
     return made;
   }
 
   void read_batch(const Value& table, TaskSpec& task) {
     has_batch_ = true;
     if (task.replicas > 0) table.fail("replicas and each exclude each other");
+    if (!task.watch.empty()) table.fail("watch and each exclude each other");
     if (const Value* script = table.find("command"); script != nullptr && script->is_string()) {
       if (script->string().find("{}") != std::string::npos) {
         script->fail(R"(the shell would take the item in {} for code; write "$1", or an array)");
@@ -188,8 +190,9 @@ class Reader {
     }
   }
 
-  void check_port(const Value& table, const TaskSpec& task, const Environment& environment) const {
-    const std::string& name = task.ready.port;
+  // `name` is the port in the table `tests`.
+  void check_port(const Value* tests, const std::string& name, const TaskSpec& task,
+                  const Environment& environment) const {
     std::vector<std::string> known = group_.spec.free_ports;
     if (task.replicas > 0) known.emplace_back("MASTER_PORT");
     for (const auto& [variable, value] : task.env) known.push_back(variable);
@@ -199,7 +202,7 @@ class Reader {
     }
     for (const auto& [variable, value] : environment.given()) known.push_back(variable);
     const std::string guess = common::did_you_mean(name, known);
-    table.find("ready")->find("port")->fail(
+    tests->find("port")->fail(
         "no variable " + in_quotes(name) +
         (guess.empty() ? "; write a number, or a name from free_ports or env" : guess));
   }

@@ -287,7 +287,7 @@ std::vector<std::string> Value::command() const {
   std::vector<std::string> argv;
   if (is_string()) {
     if (string().find_first_not_of(" \t\n") == std::string::npos) fail("it is blank");
-    argv = common::shell_command(text_);
+    argv = common::shell_command(text_, common::find_bash());
     // The shell may get a few bytes more than were written.
     const std::size_t limit = kLongestArgument + text_.size() - argv.back().size();
     if (text_.size() > limit) fail(too_long("such a command", text_.size(), limit));

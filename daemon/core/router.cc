@@ -36,7 +36,8 @@ AttemptReport start_of(const AttemptReport& report) {
           .survivors = report.survivors,
           .keeper = report.keeper,
           .signs = report.signs,
-          .notified_ready = report.notified_ready};
+          .notified_ready = report.notified_ready,
+          .file_change = report.file_change};
 }
 
 }  // namespace
@@ -60,12 +61,19 @@ void Router::advance_groups() {
         nodes_.note_change(group.id());
       }
       stuck_detector_.review(group);
+      review_files(group);
       lifecycle_.advance(group.id());
     }
     auto decisions = context_.is_recovering() ? std::nullopt : admission_.decide();
     if (!decisions) return;
     for (const GroupId id : decisions->admitted) lifecycle_.start(id);
     for (Failure& failure : decisions->failed) lifecycle_.fail(std::move(failure));
+  }
+}
+
+void Router::review_files(const Group& group) {
+  for (const FileWatch::Found& found : file_watch_.review(group)) {
+    lifecycle_.on_files_changed(group.id(), found.spec_index, found.change);
   }
 }
 
@@ -114,6 +122,8 @@ void Router::route(const AttemptReport& report) {
       return;
     case Role::sampler:
       return stuck_detector_.on_sampler_report(*group, report);
+    case Role::watcher:
+      return file_watch_.on_report(*group, report);
     case Role::hook:
     case Role::stuck_hook:
     case Role::profile:
@@ -130,6 +140,7 @@ void Router::route(const SubmissionFailed& event) {
   if (group == nullptr) return;
   lifecycle_.on_submission_failed(event.group);
   private_etcd_.call_off(*group);
+  file_watch_.call_off(*group);
   if (group->spec.rendezvous) nodes_.note_change(event.group);
   forget(event.group);
   context_.changes_.forget(event.group);
@@ -154,6 +165,7 @@ void Router::route(Restored& event) {
   lifecycle_.restore(std::move(event));
   for (const auto& [id, group] : groups_.all()) private_etcd_.restore(group, rebooted);
   for (const auto& [id, group] : groups_.all()) stuck_detector_.restore(group, rebooted);
+  for (const auto& [id, group] : groups_.all()) file_watch_.restore(group, rebooted);
   advance_groups();
   // If the last daemon never got to start a task, it must not start in a group that is to stop.
   for (Effect& effect : context_.effects_) {
@@ -171,6 +183,9 @@ void Router::route(Recovered& event) {
   for (const AttemptReport& report : event.reports) {
     if (report.pid) route(start_of(report));
   }
+  // Then the restarts for changed files, since the last daemon may have begun one and not stored
+  // it.
+  for (const auto& [id, group] : groups_.all()) review_files(group);
   std::ranges::stable_sort(event.reports, {},
                            [&](const auto& report) { return time_of(report, now); });
   for (const AttemptReport& report : event.reports) {
@@ -231,6 +246,9 @@ void Router::fire(const Timers::Due& due) {
       return pass_on(resources_.on_cleanup_overdue(*group, ResourceId{index}));
     case TimerKind::meeting:
       return nodes_.on_meeting_overdue(*group);
+    case TimerKind::watcher:
+      return file_watch_.on_overdue(*group, index);
+    case TimerKind::watcher_retry:
     case TimerKind::more_nodes:
       return context_.revisit(*group);
     case TimerKind::etcd:

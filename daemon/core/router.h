@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "daemon/core/core.h"
+#include "daemon/core/file_watch/file_watch.h"
 #include "daemon/core/nodes/nodes.h"
 #include "daemon/core/nodes/private_etcd.h"
 #include "daemon/core/stuck/stuck_detector.h"
@@ -70,6 +71,7 @@ class Router {
   void fire(const Timers::Due& due);
   // Advances each group that has changed, and starts those that may, until nothing is left to do.
   void advance_groups();
+  void review_files(const Group& group);
   void forget(GroupId id);
   Counters counters() const;
 
@@ -81,6 +83,7 @@ class Router {
   Resources resources_{context_, groups_, members_};
   Watchdog watchdog_{context_, groups_, members_};
   StuckDetector stuck_detector_{context_, watchdog_};
+  FileWatch file_watch_{context_};
   Lifecycle lifecycle_{context_, groups_, admission_, members_, resources_, watchdog_};
   PrivateEtcd private_etcd_{context_};
   Nodes nodes_{context_, groups_, lifecycle_, watchdog_};

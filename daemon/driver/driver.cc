@@ -49,12 +49,13 @@ void Driver::launch(core::Launch launch) {
   const bool waits_for_nothing = launch.recovered || key.role == core::Role::stacks ||
                                  (launch.may_run_ahead && !journal_.error());
   const std::string folder = launch.program ? launch.program->shortcut_rmdir : "";
+  const bool is_lasting = launch.program && launch.program->is_lasting;
   if (launch.recovered && recovery_) recovery_->unheard.insert(key);
   host_.prepare(std::move(launch));
   const Action go_ahead = [this, key] { host_.go_ahead(key); };
   if (waits_for_nothing) {
     go_ahead();
-  } else if (key.role == core::Role::task) {
+  } else if (key.role == core::Role::task || is_lasting) {
     journal_.when_stored(go_ahead);
   } else if (folder.empty()) {
     journal_.when_tried(go_ahead);

@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/keeper/formats/file_notice.h"
 
 namespace tether::keeper {
 namespace {
@@ -59,6 +60,10 @@ bool take_notice(std::string_view datagram, std::chrono::nanoseconds now,
   constexpr std::string_view kFail = "TETHER_FAIL=";
   if (datagram.starts_with(kStandstillKey)) {
     notices.set_standstill(std::string{datagram.substr(kStandstillKey.size())});
+    return true;
+  }
+  if (datagram.starts_with(kFilesKey)) {
+    notices.set_files(std::string{datagram.substr(kFilesKey.size())});
     return true;
   }
   bool is_urgent = false;

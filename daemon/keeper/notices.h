@@ -1,6 +1,7 @@
 // What a task sends to its keeper's socket: the protocol of sd_notify(3), and keys of our own.
 // TETHER_FAIL= takes the rest of the datagram as the message of a failure, and TETHER_OOM=1 before
-// it says that memory ran out. A datagram that starts with kStandstillKey is tether-sampler's.
+// it says that memory ran out. A datagram that starts with kStandstillKey is tether-sampler's,
+// and one with kFilesKey is tether-watch's.
 #pragma once
 
 #include <chrono>

@@ -11,6 +11,7 @@
 
 #include "common/gpus/devices.h"
 #include "common/os/clock.h"
+#include "common/shell.h"
 #include "daemon/runtime/loop/log.h"
 #include "daemon/runtime/ports.h"
 
@@ -79,6 +80,7 @@ Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
                       .address = layout.home.address(),
                       .scratch_root = layout.scratch_root(),
                       .program_folder = common::program_folder(),
+                      .bash = common::find_bash(),
                       .gpus = config.gpus ? *config.gpus : common::find_gpus(),
                       .no_quotas = cgroups_.no_limits(),
                       .controllers = cgroups_.controllers()}),
@@ -225,7 +227,7 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
     return with_group(call, *stored, [this, &call, submission, stored](const core::Group& group) {
       *stored = {.id = group.id()};
       if (has_ended(group.run.state)) {
-        submission->request.after.push_back({group.id(), group.run.state});
+        submission->request.after.push_back({group.id(), group.run.state, group.run.name});
         submission->after.erase(stored);
       }
       admit(call, submission);
@@ -233,7 +235,7 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
   }
   for (const core::Target& target : after) {
     const core::GroupRun& run = checked(*core().find(target), call.caller).run;
-    submission->request.after.push_back({run.id, run.state});
+    submission->request.after.push_back({run.id, run.state, run.name});
   }
   const core::GroupId id = step(std::move(submission->request)).group;
   call.keep(submissions_.add(id, call.guard([](const core::Refusal& error) {

@@ -72,6 +72,19 @@ void keys_of(Is<core::Readiness> auto& row, auto key) {
   key("command", row.command);
 }
 
+void keys_of(Is<core::Liveness> auto& row, auto key) {
+  key("port", row.port);
+  key("http", row.http);
+  key("command", row.command);
+  key("every", row.every);
+  key("failures", row.failures);
+}
+
+void keys_of(Is<core::Predecessor> auto& row, auto key) {
+  key("id", row.id);
+  key("name", row.name);
+}
+
 void keys_of(Is<core::Quota> auto& row, auto key) {
   key("memory", row.memory);
   key("cpus", row.cpus);
@@ -121,6 +134,9 @@ void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("items", row.items);
   key("quota", row.quota);
   key("numa_binding", row.numa_binding);
+  key("watch", row.watch);
+  key("live", row.live);
+  key("is_extra", row.is_extra);
   key("gpu_shares", row.gpu_shares);
   key("first_gpu", row.first_gpu);
   key("templates", row.templates);
@@ -191,6 +207,7 @@ void keys_of(Is<core::GroupSpec> auto& row, auto key) {
   key("stall_match", row.stall_match);
   key("files", row.files);
   key("last_apply", row.last_apply);
+  key("after", row.after);
 }
 
 // Tasks and resources.
@@ -293,6 +310,9 @@ void keys_of(Is<core::Task> auto& row, auto key) {
   key("notified", attempt.readiness.notified);
   key("probe_passed", attempt.readiness.probe_passed);
   key("probe", attempt.readiness.probe);
+  key("live_failed", attempt.liveness.has_failed);
+  key("live_over", attempt.liveness.is_over);
+  key("launched_at", attempt.launched_at);
   key("told_at", attempt.stop.told_at);
   key("kill_at", attempt.stop.kill_at);
   key("signal_at", attempt.stop.signal_at);
@@ -305,6 +325,7 @@ void keys_of(Is<core::Task> auto& row, auto key) {
   key("retried", attempt.restart.retried);
   key("restart_asked", attempt.restart.asked);
   key("interrupted", attempt.restart.interrupted);
+  key("restart_reason", attempt.restart.reason);
   key("restart_at", attempt.restart.at);
   key("outgoing", attempt.outgoing);
   key("removed", row.is_removed);
@@ -327,6 +348,23 @@ void keys_of(Is<core::Resource> auto& row, auto key) {
   key("state", row.state);
   key("error", row.error);
   key("chore", row.cleanup);
+}
+
+// Watched files.
+
+void keys_of(Is<core::FileChange> auto& row, auto key) {
+  key("at", row.at);
+  key("path", row.path);
+}
+
+void keys_of(Is<core::FileWatcher> auto& row, auto key) {
+  key("task", row.task);
+  key("job", row.job);
+  key("arguments", row.arguments);
+  key("failures", row.failures);
+  key("retry_at", row.retry_at);
+  key("change", row.change);
+  key("is_change_due", row.is_change_due);
 }
 
 // Samples.
@@ -570,6 +608,7 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
     key("stored_stacks", stacks.stored);
   });
   open(row.etcd, [&](auto& etcd) { key("etcd", etcd.job); });
+  open(row.watchers, [&](auto& watchers) { key("watchers", watchers); });
   open(row.sampling, [&](auto& sampling) {
     key("sampler", sampling.job);
     key("sampler_failures", sampling.failures);

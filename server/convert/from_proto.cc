@@ -42,6 +42,13 @@ core::Readiness readiness_from(const v1::Readiness& ready) {
   return {ready.notify(), ready.port(), ready.http(), ready.log(), to_vector(ready.command())};
 }
 
+core::Liveness liveness_from(const v1::Liveness& message) {
+  core::Liveness live{message.port(), message.http(), to_vector(message.command())};
+  if (message.has_every()) live.every = from_proto(message.every());
+  if (message.failures() != 0) live.failures = message.failures();
+  return live;
+}
+
 core::Rendezvous rendezvous_from(const v1::Rendezvous& message) {
   core::Rendezvous rendezvous{.nodes = message.nodes(),
                               .host = message.host(),
@@ -135,6 +142,8 @@ core::TaskSpec from_proto(const v1::TaskSpec& spec) {
   if (spec.has_healthy_after()) task.healthy_after = from_proto(spec.healthy_after());
   task.numa_binding = spec.numa_binding();
   task.templates = to_vector(spec.templates());
+  task.watch = to_vector(spec.watch());
+  if (spec.has_live()) task.live = liveness_from(spec.live());
   if (spec.has_grace()) task.grace = from_proto(spec.grace());
   if (spec.stop_signal() != 0) task.stop_signal = spec.stop_signal();
   if (spec.has_terminal()) task.terminal = {spec.terminal().rows(), spec.terminal().columns()};

@@ -119,7 +119,7 @@ void serve(const Daemon& daemon, RestartCall& call) {
     again.spec.request_id = own_request_id(call, request.request_id());
     // Its owner's groups may have changed since.
     if (call.caller.account.id == group.run.account) again.spec.account = call.caller.account;
-    daemon.supervisor.submit(call, std::move(again), {}, [&call](core::GroupId id) {
+    submit_again(daemon.supervisor, call, group, std::move(again), [&call](core::GroupId id) {
       call.response.set_id(number(id));
       call.response.set_submitted(true);
       call.finish();

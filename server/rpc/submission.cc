@@ -1,6 +1,7 @@
 #include "server/rpc/submission.h"
 
 #include <fmt/format.h>
+#include "daemon/core/rules/resubmission.h"
 #include "daemon/core/rules/validate.h"
 #include "server/convert/from_proto.h"
 
@@ -37,6 +38,33 @@ std::vector<core::Target> after_of(const v1::GroupSpec& spec) {
   std::vector<core::Target> groups;
   for (const std::string& group : spec.after()) groups.push_back(core::Target::parse_group(group));
   return groups;
+}
+
+void submit_again(runtime::Supervisor& supervisor, runtime::Call& call, const core::Group& ended,
+                  core::Submit again, const runtime::Supervisor::OnSubmitted& done) {
+  using Runs = std::vector<std::optional<core::GroupRun>>;
+  const std::vector<core::Predecessor> wanted = core::predecessors_of(ended);
+  const auto look_up = [wanted, account = ended.run.account](store::Store& store) {
+    Runs newest;
+    for (const core::Predecessor& other : wanted) {
+      const auto id =
+          other.name.empty() ? other.id : store.find({.name = other.name, .account = account});
+      const auto stored = id ? store.load(*id) : std::nullopt;
+      newest.push_back(stored ? std::optional{stored->run} : std::nullopt);
+    }
+    return newest;
+  };
+  supervisor.store().use(call, look_up,
+                         [&supervisor, &call, wanted, run = ended.run, again = std::move(again),
+                          done](const Runs& newest) {
+                           std::vector<core::Target> after;
+                           for (std::size_t i = 0; i < wanted.size(); ++i) {
+                             core::check_predecessor(run, wanted[i],
+                                                     newest[i] ? &*newest[i] : nullptr);
+                             if (newest[i]) after.push_back({.id = newest[i]->id});
+                           }
+                           supervisor.submit(call, again, std::move(after), done);
+                         });
 }
 
 }  // namespace tether::server

@@ -260,5 +260,17 @@ TEST_F(Library, AppliesScalesAndWaitsForReadiness) {
   EXPECT_EQ(failed.group.ports.at("P"), port);
 }
 
+TEST_F(Library, AWatchedTaskThatStopsAnsweringWaitsForAChange) {
+  const Group group = client.submit(
+      {.tasks = {{.command = {"sleep", "600"},
+                  .ready = {.command = {"true"}},
+                  .watch = {"no such file"},
+                  .live = Liveness{.command = {"false"}, .every = 10ms, .failures = 2}}}});
+  while (group.status().tasks[0].waiting_for != "a change to its files")
+    ASSERT_FALSE(group.wait_for(20ms));
+  EXPECT_EQ(group.status().tasks[0].failure->message,
+            "not alive, 2 times in a row: the command exited with 1");
+}
+
 }  // namespace
 }  // namespace tether

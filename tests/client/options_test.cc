@@ -63,6 +63,8 @@ class OptionTable : public testing::Test {
         {"env", {"{ A = 'b' }", "A=b"}},
         {"env_file", {"'lines'", file, "env +B=2"}},
         {"ready", {"{ port = 80 }", "", "ready.port +80"}},
+        {"live", {"{ port = 80, every = 2 }", "", "live.port +80\n +live.every +2s"}},
+        {"PATTERN", {"'src/app.py'", "src/app.py"}},
         {"retries", {"3", "3", "restart +on-failure\n +max_restarts +3"}},
         {"restart", {"'always'", "always"}},
         {"restart_delay", {"'7s'", "7s"}},

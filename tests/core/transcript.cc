@@ -304,6 +304,7 @@ std::string Machine::name_of(const AttemptKey& key) const {
   if (key.role == Role::report) return "report";
   if (key.role == Role::etcd) return key.attempt == 1 ? "etcd" : "removal of etcd";
   if (key.role == Role::sampler) return "sampler";
+  if (key.role == Role::watcher) return "watcher of " + group.run.watchers->at(key.index).task;
   if (key.role == Role::cleanup) {
     return "clean-up of " + group.resources->all.at(ResourceId{key.index}).name;
   }

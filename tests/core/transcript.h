@@ -78,7 +78,7 @@ class Machine {
                const std::vector<int>& after = {});
 
   // What keepers report. Each is about the latest attempt of that name. A helper job is called
-  // "stacks", "probe of TASK" or "clean-up of RESOURCE".
+  // "stacks", "probe of TASK", "watcher of TASK" or "clean-up of RESOURCE".
   Lines exits(const std::string& name, int code = 0, std::string last_line = "");
   // It ends by the signal that it was sent.
   Lines stops(const std::string& name);

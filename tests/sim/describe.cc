@@ -41,6 +41,7 @@ std::string details(const core::Submit& submit) {
             (task.is_batch() ? " batch" : "") + (task.is_service() ? " service" : "") +
             (task.kind == core::TaskKind::setup ? " setup" : "") +
             (task.max_restarts ? " retries" : "") + (task.again_on.empty() ? "" : " again-on") +
+            (task.is_watched() ? " watch" : "") + (task.live ? " live" : "") +
             (task.after.empty() ? "" : " after " + task.after[0]) + "]";
   }
   return text;
@@ -76,6 +77,8 @@ std::string details(const core::AttemptReport& report) {
   if (report.exit && report.exit->code) text += " code " + std::to_string(*report.exit->code);
   if (report.exit && report.exit->signal) text += " signal " + std::to_string(*report.exit->signal);
   if (report.lost) text += " lost";
+  if (report.file_change)
+    text += " change at " + seconds(report.file_change->at.time_since_epoch());
   if (report.gone) text += " gone";
   return text;
 }

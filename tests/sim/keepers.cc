@@ -83,6 +83,7 @@ void Keepers::claim(Attempt& attempt, const core::Launch& launch) {
     throw Violation{"an attempt runs at most once", describe(launch.key)};
   }
   start(attempt, *launch.program);
+  if (launch.key.role == core::Role::watcher) change_files(attempt, world_.chance.below(4));
   if (launch.key.role == core::Role::sampler) sample(attempt, world_.chance.below(4));
 }
 
@@ -104,6 +105,10 @@ void Keepers::start(Attempt& attempt, const core::Program& program) {
   if (chance.one_in(world_.faults.task_failure)) {
     exit = chance.one_in(3) ? core::Exit{.signal = 11} : core::Exit{.code = 1 + chance.below(9)};
   }
+  const core::Role role = attempt.record.key.role;
+  // The model's probes all test liveness. That is what one exits with when the task fails the test.
+  if (role == core::Role::probe && exit.code == 0 && !chance.one_in(4)) exit.code = 3;
+  if (role == core::Role::watcher && (exit.code == 0 || chance.one_in(2))) return;
   const Duration life = chance.up_to(chance.pick<Duration>({2ms, 50ms, 2s, 20s, 20s, 30min}));
   later(life, [this, &attempt, exit] {
     const Action end = [this, &attempt, exit] { end_first(attempt, exit); };
@@ -125,6 +130,17 @@ void Keepers::sample(Attempt& attempt, int rounds) {
     report(attempt);
     sample(attempt, rounds - 1);
   });
+}
+
+void Keepers::change_files(Attempt& attempt, int bursts) {
+  if (bursts == 0) return;
+  later(world_.chance.up_to(world_.chance.pick<Duration>({50ms, 5s, 20s})),
+        [this, &attempt, bursts] {
+          if (!attempt.first_alive) return;
+          attempt.record.file_change = {world_.now().time, "file"};
+          report(attempt);
+          change_files(attempt, bursts - 1);
+        });
 }
 
 void Keepers::obey(Attempt& attempt, const core::Stop& stop) {

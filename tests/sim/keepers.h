@@ -65,6 +65,7 @@ class Keepers {
   void claim(Attempt& attempt, const core::Launch& launch);
   void start(Attempt& attempt, const core::Program& program);
   void sample(Attempt& attempt, int rounds);
+  void change_files(Attempt& attempt, int bursts);
   void obey(Attempt& attempt, const core::Stop& stop);
   void obey(Attempt& attempt, const core::KillUnlessRenewed& renewal);
   void obey(Attempt& attempt, const core::SetPaused& pause);

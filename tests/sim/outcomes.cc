@@ -46,6 +46,70 @@ bool is_true(const core::Cause& failure, const core::TaskSpec& spec, const Attem
          failure.signal == truth.exit->signal;
 }
 
+// Whether a probe of the task has ended as this failure says.
+bool is_probes_finding(const core::Cause& failure, Machine& machine, const core::Group& group,
+                       core::TaskIndex task) {
+  if (!group.spec_of(task).live) return false;
+  const core::AttemptReport& probe = machine.keepers
+                                         .attempt({group.id(), core::Role::probe, task,
+                                                   group.attempt(task).readiness.probe.attempt})
+                                         .record;
+  const int code = probe.exit ? probe.exit->code.value_or(0) : 0;
+  if (failure.kind == CauseKind::stall && code == 3) {
+    machine.world.count("task that was not alive");
+    return true;
+  }
+  return failure.kind == CauseKind::spawn && (probe.spawn_failure || (code != 0 && code != 3));
+}
+
+// For a group that runs, and whose daemon has had time to hear all keepers.
+void check_watchers(Machine& machine, const core::Group& group) {
+  constexpr const char* kName = "a change restarts what began before it";
+  const std::vector<core::FileWatcher>& watchers = *group.run.watchers;
+  for (const std::size_t spec : group.watched_specs) {
+    require(
+        std::ranges::count(watchers, group.task_specs[spec].name, &core::FileWatcher::task) == 1,
+        kName, group);
+  }
+  for (std::size_t index = 0; index < watchers.size(); ++index) {
+    const core::FileWatcher& watcher = watchers[index];
+    if (!group.watched_specs.contains(group.spec_by_name.at(watcher.task))) {
+      require(!watcher.job.is_running() || watcher.job.overdue, kName, group);
+      continue;
+    }
+    if (watcher.failures > 0) machine.world.count("failed watcher");
+    require(watcher.job.is_running() || watcher.retry_at >= machine.world.now().time, kName, group);
+    const auto& change =
+        machine.keepers.attempt({group.id(), core::Role::watcher, index, watcher.job.attempt})
+            .record.file_change;
+    for (const core::TaskIndex task : group.select(watcher.task)) {
+      if (group.tasks[task].is_removed || group.attempt(task).outgoing) continue;
+      const core::TaskAttempt::Restart& restart = group.attempt(task).restart;
+      if (restart.awaits_change()) machine.world.count("task that awaits a change");
+      if (restart.reason != "on request") machine.world.count("restart for a change");
+      if (!change || watcher.job.overdue || machine.world.now().time < change->at + kSlack)
+        continue;
+      const core::AttemptReport& truth = machine.keepers.attempt(group.key_of(task)).record;
+      const bool is_stale = truth.pid && truth.started_at < change->at;
+      require(
+          !is_stale || (group.tasks[task].state != TaskState::running && !restart.awaits_change()),
+          kName, group);
+    }
+  }
+}
+
+// The failure of a watched task, or of an extra one, is never that of a group that could go on.
+void check_spared(const core::Group& group) {
+  const std::optional<core::Cause>& cause = group.run.attempt.cause;
+  if (!cause || cause->task.empty() || cause->kind == CauseKind::cleanup) return;
+  const core::TaskIndex task = group.select(cause->task).first();
+  const core::TaskAttempt& attempt = group.attempt(task);
+  const bool is_waiting = group.is_going() && group.spec_of(task).is_watched() &&
+                          group.run.attempt.decided_at && !attempt.restart.interrupted;
+  require(!is_waiting && !(group.spec_of(task).is_extra && attempt.failure),
+          "a watched or extra task spares its group", group);
+}
+
 // Whether a helper job of the group went wrong, or one of its processes would not die.
 bool had_cleanup_trouble(const Machine& machine, const core::Group& group) {
   return std::ranges::any_of(machine.keepers.attempts(), [&](const auto& entry) {
@@ -98,7 +162,8 @@ bool is_plain(const core::Group& group, const Interrupts& interrupts) {
          group.run.attempt.cause->kind != CauseKind::dependency &&
          std::ranges::all_of(group.task_specs, [](const core::TaskSpec& spec) {
            return spec.restart == core::RestartPolicy::never && !spec.is_service() &&
-                  !spec.heartbeat && spec.after.empty() && spec.again_on.empty();
+                  !spec.heartbeat && !spec.live && !spec.is_watched() && !spec.is_extra &&
+                  spec.after.empty() && spec.again_on.empty();
          });
 }
 
@@ -175,6 +240,7 @@ void check_live_group(Machine& machine, const core::Group& group, core::WallTime
   if (machine.world.now().wall - recovered_at > kSlack) check_stops(machine, group);
   require(!run.sampling->stuck || (group.is_going() && run.state == GroupState::running),
           "only a running group is stuck", group);
+  if (!group.spec.rendezvous && !group.spec.stall) check_spared(group);
   if (!group.is_going()) return;
   require(group.spec.keep_going || std::ranges::none_of(group.tasks,
                                                         [](const core::Task& task) {
@@ -187,6 +253,7 @@ void check_live_group(Machine& machine, const core::Group& group, core::WallTime
   if (run.state != GroupState::running || now - recovered_at < kSlack ||
       machine.world.now().time - group.watch->watched_from < kSlack)
     return;
+  check_watchers(machine, group);
   const auto is_overdue = [&](core::WallTime start, std::optional<Duration> timeout) {
     return timeout && now - start - run.clock.paused_for > *timeout + kSlack;
   };
@@ -196,6 +263,10 @@ void check_live_group(Machine& machine, const core::Group& group, core::WallTime
     if (group.tasks[task].state != TaskState::running || group.attempt(task).failure ||
         !attempt.first_alive)
       continue;
+    const core::TaskAttempt& account = group.attempt(task);
+    require(!group.spec_of(task).live || !account.readiness.is_ready ||
+                account.readiness.probe.is_running() || account.liveness.is_over,
+            "a task with `live` is tested", group);
     require(!is_overdue(attempt.record.started_wall, group.spec_of(task).timeout), kOnTime, group);
   }
 }
@@ -223,9 +294,11 @@ void check_ended_task(Machine& machine, const core::Core& core, const core::Grou
   } else if (group.tasks[task].state == TaskState::interrupted) {
     require(truth.stopped_at.has_value(), kTrueOutcome, group);
   } else {
-    require(
-        is_true(account.failure.value(), group.spec_of(task), attempt, machine.world.now().wall),
-        kTrueOutcome, group);
+    require(is_probes_finding(account.failure.value(), machine, group, task) ||
+                is_true(account.failure.value(), group.spec_of(task), attempt,
+                        machine.world.now().wall),
+            kTrueOutcome, group);
+    if (group.spec_of(task).is_extra) machine.world.count("extra task that failed");
   }
 }
 
@@ -256,7 +329,7 @@ void check_ended_group(Machine& machine, const core::Group& group, const Interru
   const bool was_spare = group.spec.rendezvous && !group.roster();
   for (core::TaskIndex task = 0; succeeded && !was_spare && task < group.tasks.size(); ++task) {
     require(group.spec_of(task).kind != core::TaskKind::job || group.tasks[task].is_removed ||
-                group.tasks[task].state == TaskState::succeeded,
+                group.spec_of(task).is_extra || group.tasks[task].state == TaskState::succeeded,
             kRightCause, group);
   }
   if (succeeded) return;

@@ -4,6 +4,8 @@
 #include <array>
 #include <span>
 
+#include "daemon/core/rules/added_task.h"
+
 namespace tether::sim {
 
 void Workload::move() {
@@ -44,6 +46,9 @@ void Workload::let_all_end() {
   for (const int pid : members_) kill(pid);
   if (is_elaborate_) daemon_->request(core::SetQueue{.name = "queue", .paused = false});
   for (const auto& [id, group] : daemon_->core().groups()) {
+    if (!group.watched_specs.empty() || core::runs_until_stopped(group)) {
+      daemon_->request(core::Interrupt{.group = id});
+    }
     if (group.run.state == core::GroupState::paused) daemon_->request(core::Pause{id, false});
   }
 }
@@ -126,7 +131,7 @@ void Workload::elaborate(core::Submit& request) {
   }
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     core::TaskSpec& task = tasks[i];
-    if (i + 1 < tasks.size())
+    if (i + 1 < tasks.size() || (!task.is_batch() && chance_.one_in(4)))
       task.kind = chance_.pick<core::TaskKind>(
           {core::TaskKind::job, core::TaskKind::service, core::TaskKind::setup});
     if (i > 0 && chance_.one_in(2)) task.after = {tasks[chance_.below(i)].name};
@@ -134,6 +139,8 @@ void Workload::elaborate(core::Submit& request) {
     if (chance_.one_in(8)) task.heartbeat = 1s;
     task.open_stdin = chance_.one_in(4);
     task.stdin_replica = chance_.below(task.count());
+    if (chance_.one_in(6)) task.live = {.command = {"test"}};
+    if (!task.is_batch() && chance_.one_in(5)) task.watch = {"file"};
     if (chance_.one_in(4)) task.again_on = {1, 2, 3, 4, 5, 6};
     if (chance_.one_in(3)) {
       task.restart = core::RestartPolicy::on_failure;

@@ -11,6 +11,7 @@
 #include "common/shell.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "tether/status.h"
 
 namespace tether::cli {
 namespace {

@@ -80,6 +80,19 @@ struct Readiness {
   std::vector<std::string> command{};  // This exits with 0, in the task's surroundings.
 };
 
+// How to tell that a task still answers, once it is ready. The tests are those of Readiness. After
+// `failures` tries in a row that fail, the task has its stacks taken and fails.
+struct Liveness {
+  std::string port{};
+  std::string http{};
+  std::vector<std::string> command{};
+  // The time between tries. A try may take as long, or 2 seconds if that is more. Default: 10 s.
+  std::optional<Duration> every{};
+  unsigned failures = 0;  // 0: 3.
+
+  bool operator==(const Liveness&) const = default;
+};
+
 // Something to clean up when a group ends. Exactly one of `path`, `shm` and `command` is set.
 struct Cleanup {
   std::string name{};  // Unique among the group's live resources. Default: made from what it is.
@@ -150,6 +163,11 @@ struct TaskSpec {
   // that the task would otherwise get, such as a free port or its RANK, and $$ becomes $.
   std::vector<std::string> templates{};
   unsigned stdin_replica = 0;  // With `open_stdin`: which replica or item on this node is fed.
+  // Patterns of paths, such as "src/**/*.py", which start at the folder of the surroundings. One
+  // that begins with "!" leaves files out. The task is restarted when such a file changes. If it
+  // fails, and `restart` does not start it again, it is pending until the next change.
+  std::vector<std::string> watch{};
+  std::optional<Liveness> live{};
 };
 
 // Makes a group one node's share of a group that spans machines. It has one job.

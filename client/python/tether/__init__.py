@@ -12,6 +12,7 @@ from .resources import Resource
 from .spec import (
     Cleanup,
     GroupSpec,
+    Liveness,
     OnStall,
     Readiness,
     Rendezvous,
@@ -84,6 +85,7 @@ __all__ = [
     "GroupSpec",
     "GroupState",
     "GroupStatus",
+    "Liveness",
     "Lock",
     "LockMode",
     "LockStatus",

@@ -89,6 +89,7 @@ def task(value: TaskSpec) -> Fields:
         "terminal": value.terminal and vars(value.terminal),
         "surroundings": value.surroundings and surroundings(value.surroundings),
         "ready": value.ready and vars(value.ready) | {"port": str(value.ready.port)},
+        "live": value.live and vars(value.live) | {"port": str(value.live.port)},
     }
 
 

@@ -152,6 +152,17 @@ class Readiness:
 
 
 @dataclass(kw_only=True)
+class Liveness:
+    """How to tell that a task still answers, once it is ready. The tests are those of Readiness."""
+
+    port: int | str = ""
+    http: str = ""
+    command: Sequence[Word] = ()
+    every: Duration | None = None  # The time between tries. Default: 10 s.
+    failures: int = 0  # After so many in a row, it has its stacks taken and fails. 0: 3.
+
+
+@dataclass(kw_only=True)
 class Cleanup:
     """Something to clean up when a group ends. Exactly one of `path`, `shm` and `command`."""
 
@@ -196,6 +207,8 @@ class TaskSpec:
     again_on: Sequence[int] = ()  # Exit codes that mean "run me again", and spend no restart.
     templates: Sequence[str] = ()  # In these values of `env`, ${NAME} and $$ expand at each start.
     stdin_replica: int = 0  # With `open_stdin`: which replica or item on this node is fed.
+    watch: Sequence[Word] = ()  # It is restarted when a file changes that such a pattern matches.
+    live: Liveness | None = None
 
 
 @dataclass(kw_only=True)

@@ -40,6 +40,14 @@ void set_readiness(const Readiness& ready, v1::Readiness& wire) {
   for (const std::string& argument : ready.command) wire.add_command(argument);
 }
 
+void set_liveness(const Liveness& live, v1::Liveness& wire) {
+  wire.set_port(checked_text(live.port, "the port"));
+  wire.set_http(checked_text(live.http, "the HTTP path"));
+  for (const std::string& argument : live.command) wire.add_command(argument);
+  if (live.every) *wire.mutable_every() = to_wire(*live.every);
+  wire.set_failures(live.failures);
+}
+
 }  // namespace
 
 std::string checked_text(std::string_view text, std::string_view what) {
@@ -120,6 +128,8 @@ v1::TaskSpec to_wire(const TaskSpec& task) {
   wire.set_restart(static_cast<v1::RestartPolicy>(static_cast<int>(task.restart) + 1));
   for (const std::string& name : task.after) wire.add_after(checked_text(name, "the task name"));
   set_readiness(task.ready, *wire.mutable_ready());
+  if (task.live) set_liveness(*task.live, *wire.mutable_live());
+  for (const std::string& pattern : task.watch) wire.add_watch(pattern);
   if (task.ready_timeout) *wire.mutable_ready_timeout() = to_wire(*task.ready_timeout);
   if (task.heartbeat) *wire.mutable_heartbeat() = to_wire(*task.heartbeat);
   if (task.max_restarts) wire.set_max_restarts(*task.max_restarts);

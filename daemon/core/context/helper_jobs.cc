@@ -72,6 +72,8 @@ void JobRunner::save() {
   } else if (role_ == Role::probe) {
     unsaved.tasks.insert(static_cast<TaskIndex>(index_));
     timer = TimerKind::probe;
+  } else if (role_ == Role::watcher) {
+    timer = TimerKind::watcher;
   } else if (role_ == Role::etcd) {
     timer = TimerKind::etcd;
   }

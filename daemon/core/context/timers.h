@@ -36,6 +36,8 @@ enum class TimerKind : std::uint8_t {
   stacks,
   etcd,
   sampler,
+  watcher,
+  watcher_retry,
 };
 
 struct TimerKey {

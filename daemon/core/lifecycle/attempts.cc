@@ -7,6 +7,7 @@
 
 #include "common/units.h"
 #include "daemon/core/lifecycle/failures.h"
+#include "daemon/core/lifecycle/liveness.h"
 #include "daemon/core/lifecycle/notes.h"
 #include "daemon/core/lifecycle/readiness.h"
 #include "daemon/core/lifecycle/restarts.h"
@@ -163,6 +164,7 @@ void start_tasks(State& state, Group& group) {
     }
     if (group.attempt(task).gone) next_attempt(group.tasks[task], state.context.wall());
     group.attempt(task).gpu_share = gpu_share;
+    if (group.spec_of(task).is_watched()) group.attempt(task).launched_at = state.now();
     state.set_state(group, task, TaskState::running);
     state.watchdog.note_life(group, state.now());
     state.context.emit(Launch{.key = group.key_of(task),
@@ -195,6 +197,7 @@ void on_task_report(State& state, Group& group, const AttemptReport& report) {
   }
   if (report.exit && !attempt.exit) note_exit(state, group, task, report);
   if (report.gone) note_gone(state, group, task, report);
+  review_liveness(state, group, task);
   finish_task(state, group, task);
 }
 
@@ -249,6 +252,9 @@ void finish_task(State& state, Group& group, TaskIndex task) {
                     attempt.failure ? attempt.failure->message
                     : attempt.exit  ? describe(*attempt.exit)
                                     : "");
+  if (group.spec_of(task).is_extra && attempt.failure && group.is_going()) {
+    state.context.notice(group, describe(*attempt.failure) + "; the other tasks run on");
+  }
   if (!group.spec_of(task).is_service()) {
     group.run.attempt.work_ended_at =
         std::max(group.run.attempt.work_ended_at, {attempt.exit ? attempt.exit->at : state.now()});

@@ -87,7 +87,8 @@ void fail_task(State& state, Group& group, TaskIndex task, Cause cause, Time at)
   if (!had_failed) {
     attempt.failed_at = at;
     group.tasks[task].same_failures = same_failures(group, task, at);
-    attempt.restart.retried = attempt.restart.asked || may_restart(group, task, at);
+    attempt.restart.retried =
+        attempt.restart.asked || may_restart(group, task, at) || spares_group(group, task);
   }
   state.touch(group, task);
   if (had_failed || attempt.restart.retried) return;

@@ -63,6 +63,8 @@ class Lifecycle {
   void fail(Failure failure);
   void on_cleaned(const Resources::Cleaned& cleaned);
   void on_stacks(GroupId id, const Watchdog::Findings& findings);
+  // Restarts those tasks of the TaskSpec that were launched before the change.
+  void on_files_changed(GroupId id, std::size_t spec_index, const FileChange& change);
   // No culprit is waited for any longer.
   void end_settling(GroupId id);
   void rule_out_restart(GroupId id);

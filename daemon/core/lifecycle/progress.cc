@@ -12,6 +12,7 @@
 #include "daemon/core/rules/ranking.h"
 #include "daemon/core/rules/restart_policy.h"
 #include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/watching.h"
 
 namespace tether::core {
 namespace {
@@ -33,9 +34,12 @@ bool may_start_tasks(State& state, const Group& group) {
 
 bool work_is_done(const Group& group) {
   if (group.members->has_opener || group.spec.rendezvous) return false;
-  if (group.schedule.has_jobs) return group.schedule.unfinished_work == 0;
-  if (group.schedule.has_empty_service) return false;
-  return group.run.counts.pending == 0 && group.active.empty() && group.members->all.empty();
+  const bool has_jobs = group.schedule.has_jobs;
+  const bool is_idle = has_jobs
+                           ? group.schedule.unfinished_work == 0
+                           : !group.schedule.has_empty_service && group.run.counts.pending == 0 &&
+                                 group.active.empty() && group.members->all.empty();
+  return is_idle && !awaits_another_run(group, has_jobs);
 }
 
 GroupState outcome_of(const GroupAttempt& attempt) {
@@ -94,6 +98,7 @@ void close_group(State& state, Group& group) {
   GroupRun& run = group.run;
   if (run.stacks->job.is_running() || run.sampling->job.is_running() || awaits_verdict(group))
     return;
+  if (std::ranges::any_of(*run.watchers, &HelperJob::is_running, &FileWatcher::job)) return;
   if (run.attempt.deciding_task) rank_for_good(state, group);
   if (!group.members->all.empty()) return;
   const bool restarts = will_restart(group);

@@ -1,6 +1,7 @@
 #include "daemon/core/lifecycle/readiness.h"
 
 #include "daemon/core/lifecycle/failures.h"
+#include "daemon/core/lifecycle/liveness.h"
 #include "daemon/core/lifecycle/stopping.h"
 #include "daemon/core/rules/program.h"
 
@@ -40,6 +41,7 @@ void review_readiness(State& state, Group& group, TaskIndex task) {
 void on_probe_end(State& state, Group& group, TaskIndex task, const std::string& error,
                   const AttemptReport& report) {
   TaskAttempt& attempt = group.attempt(task);
+  if (attempt.readiness.is_ready) return on_liveness_probe_end(state, group, task, error, report);
   attempt.readiness.probe_passed = error.empty();
   const bool gave_up = report.spawn_failure || (report.exit && report.exit->code);
   if (attempt.readiness.probe.overdue) {
@@ -53,6 +55,7 @@ void on_probe_end(State& state, Group& group, TaskIndex task, const std::string&
     if (group.run.state != GroupState::stopping) stop_task(state, group, task, {});
   }
   review_readiness(state, group, task);
+  review_liveness(state, group, task);
 }
 
 }  // namespace tether::core

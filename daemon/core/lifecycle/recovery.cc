@@ -1,6 +1,7 @@
 // Taking over the groups of the last daemon. See Restored and Recovered.
 
 #include "daemon/core/lifecycle/attempts.h"
+#include "daemon/core/lifecycle/liveness.h"
 #include "daemon/core/lifecycle/readiness.h"
 #include "daemon/core/lifecycle/stopping.h"
 #include "daemon/core/rules/program.h"
@@ -127,6 +128,7 @@ void Lifecycle::finish_recovery() {
     for (const TaskIndex task : group.active) {
       state.arm(group, task);
       review_readiness(state, group, task);
+      review_liveness(state, group, task);
       // It has failed, and the last daemon was taking its stacks before stopping it.
       if (group.attempt(task).failure && group.is_going()) stop_task(state, group, task, {});
     }

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/signals.h"
+#include "daemon/core/lifecycle/liveness.h"
 #include "daemon/core/lifecycle/stopping.h"
 #include "daemon/core/rules/validate.h"
 
@@ -15,6 +16,7 @@ void set_paused(State& state, Group& group, bool paused) {
   if (group.run.state != (paused ? GroupState::running : GroupState::paused)) return;
   state.set_state(group, paused ? GroupState::paused : GroupState::running);
   state.context.log(group, paused ? "group_paused" : "group_resumed");
+  for (const TaskIndex task : group.active) review_liveness(state, group, task);
   for (const auto& [task, children] : group.children) {
     for (const GroupId child : children) set_paused(state, state.groups.get(child), paused);
   }

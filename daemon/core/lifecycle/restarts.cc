@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "common/units.h"
 #include "daemon/core/lifecycle/stopping.h"
 #include "daemon/core/rules/restart_policy.h"
@@ -25,6 +26,30 @@ void make_startable(State& state, Group& group, TaskIndex task) {
   group.schedule.delayed.erase(task);
   group.schedule.startable.push_front(task);
   state.set_state(group, task, TaskState::pending);
+}
+
+// Whether a change at that time came too late for the task's last attempt, and it is to have
+// another.
+bool has_missed_change(const Group& group, TaskIndex task, Time changed_at) {
+  const TaskAttempt& attempt = group.attempt(task);
+  const TaskState now = group.tasks[task].state;
+  const bool starts_anyway =
+      now == TaskState::pending ? !attempt.restart.at : attempt.restart.asked;
+  return attempt.launched_at && *attempt.launched_at < changed_at && !starts_anyway &&
+         !attempt.restart.interrupted && !group.tasks[task].needs_another_try() &&
+         !group.tasks[task].is_removed;
+}
+
+// Makes a task whose attempt is over pending until then.
+void delay_restart(State& state, Group& group, TaskIndex task, Time at, const std::string& plan) {
+  TaskAttempt& attempt = group.attempt(task);
+  attempt.restart.at = at;
+  group.schedule.delayed.insert(task);
+  state.set_state(group, task, TaskState::pending);
+  const std::string message =
+      (attempt.failure ? attempt.failure->message : "succeeded") + "; " + plan;
+  state.context.log(group, task, "task_restarting", message);
+  state.context.notice(group, group.task_name(task) + ": " + message);
 }
 
 }  // namespace
@@ -49,7 +74,7 @@ void choose_cause_anew(Group& group) {
       run.attempt.decided_at = run.attempt.first_failure_at = task.failed_at;
       run.attempt.first_failure = task.failure->task;
     } else if (!run.attempt.cause && group.tasks[index].needs_another_try() &&
-               group.spec_of(index).kind == TaskKind::job) {
+               group.spec_of(index).kind == TaskKind::job && !group.spec_of(index).is_extra) {
       run.attempt.cause = {.kind = CauseKind::interrupt,
                            .task = group.task_name(index),
                            .message = "it did not run to its end"};
@@ -57,7 +82,7 @@ void choose_cause_anew(Group& group) {
   }
 }
 
-void restart_task(State& state, Group& group, TaskIndex task) {
+void restart_task(State& state, Group& group, TaskIndex task, const std::string& reason) {
   TaskAttempt& attempt = group.attempt(task);
   if (group.tasks[task].is_removed) return;
   if (group.tasks[task].state == TaskState::pending && !attempt.restart.at) return;
@@ -66,9 +91,10 @@ void restart_task(State& state, Group& group, TaskIndex task) {
   attempt.restart.retried = attempt.failure.has_value();
   if (!is_active(group.tasks[task].state)) {
     make_startable(state, group, task);
-    return state.context.log(group, task, "task_restarting", "on request");
+    return state.context.log(group, task, "task_restarting", reason);
   }
   attempt.restart.asked = true;
+  attempt.restart.reason = reason;
   state.touch(group, task);
   // An outgoing attempt is stopped when its turn comes.
   if (!attempt.outgoing) stop_task(state, group, task, {});
@@ -125,7 +151,7 @@ bool schedule_restart(State& state, Group& group, TaskIndex task) {
     return false;
   if (std::exchange(attempt.restart.asked, false)) {
     make_startable(state, group, task);
-    state.context.log(group, task, "task_restarting", "on request");
+    state.context.log(group, task, "task_restarting", attempt.restart.reason);
     return true;
   }
   const Time ended_at = attempt.exit ? attempt.exit->at : state.now();
@@ -133,19 +159,34 @@ bool schedule_restart(State& state, Group& group, TaskIndex task) {
                           attempt.outcome() == TaskState::succeeded &&
                           may_restart(group, task, ended_at);
   if (!attempt.restart.retried && !runs_again) return false;
+  if (attempt.failure && spares_group(group, task) &&
+      !may_restart(group, task, attempt.failed_at)) {
+    if (spec.is_watched())
+      delay_restart(state, group, task, Time::max(), "waiting for a change to its files");
+    return spec.is_watched();
+  }
   Duration delay = spec.restart_delay;
   if (!attempt.failure || !asks_again(group, *attempt.failure)) {
     group.tasks[task].restarts = restarts_in_a_row(group, task, ended_at);
     delay = restart_delay(spec, group.tasks[task].restarts++);
   }
-  attempt.restart.at = group.run.clock.at(state.now()) + delay;
-  group.schedule.delayed.insert(task);
-  state.set_state(group, task, TaskState::pending);
-  const std::string message = (attempt.failure ? attempt.failure->message : "succeeded") +
-                              "; restarting in " + common::format_duration(delay);
-  state.context.log(group, task, "task_restarting", message);
-  state.context.notice(group, group.task_name(task) + ": " + message);
+  delay_restart(state, group, task, group.run.clock.at(state.now()) + delay,
+                "restarting in " + common::format_duration(delay));
   return true;
+}
+
+void Lifecycle::on_files_changed(GroupId id, std::size_t spec_index, const FileChange& change) {
+  State& state = *state_;
+  Group& group = state.groups.get(id);
+  const std::string reason = "as " + common::printable(change.path) + " has changed";
+  std::vector<TaskIndex> tasks;
+  for (const TaskIndex task : group.tasks_of(spec_index)) {
+    if (has_missed_change(group, task, change.at)) tasks.push_back(task);
+  }
+  if (tasks.empty()) return;
+  state.context.notice(group, group.task_specs[spec_index].name + ": restarting, " + reason);
+  std::for_each(tasks.rbegin(), tasks.rend(),
+                [&](TaskIndex task) { restart_task(state, group, task, reason); });
 }
 
 void Lifecycle::on_restart_due(GroupId id, TaskIndex task) {

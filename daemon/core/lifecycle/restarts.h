@@ -5,8 +5,9 @@
 
 namespace tether::core {
 
-// Starts the task again on request, after stopping it if it is active.
-void restart_task(State& state, Group& group, TaskIndex task);
+// Starts the task again, after stopping it if it is active.
+void restart_task(State& state, Group& group, TaskIndex task,
+                  const std::string& reason = "on request");
 
 // The task that the group's cause names, if any.
 std::optional<TaskIndex> blamed_task(const Group& group);

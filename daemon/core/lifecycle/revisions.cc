@@ -245,6 +245,7 @@ void take_settings(State& state, Group& group, Group& draft) {
   spec.request_id = group.spec.request_id;
   spec.hold_output = group.spec.hold_output;
   spec.account = group.spec.account;
+  spec.after = group.spec.after;
   state.weigh(group, -1);
   keep_ports(state, group, spec.free_ports);
   move_deadline(state, group, spec.timeout);

@@ -56,6 +56,8 @@ bool set_cause(State& state, Group& group, Cause cause, Time at) {
 }
 
 void set_fallback_cause(State& state, Group& group, Cause cause) {
+  const std::optional<TaskSet> named = group.find_tasks(cause.task);
+  if (named && group.spec_of(named->first()).is_extra && cause.kind != CauseKind::cleanup) return;
   std::optional<Cause>& known = group.run.attempt.cause;
   if (!known) {
     known = std::move(cause);
@@ -87,6 +89,10 @@ void interrupt_task(State& state, Group& group, TaskIndex task, const std::strin
                     StopDeadline deadline) {
   const TaskState before = group.tasks[task].state;
   TaskAttempt::Restart& restart = group.attempt(task).restart;
+  if (before == TaskState::succeeded && group.spec_of(task).is_watched() && group.is_going()) {
+    restart.interrupted = true;  // No change runs it again.
+    state.touch(group, task);
+  }
   if (has_ended(before)) return;
   const bool cuts_short =
       before != TaskState::stopping || restart.retried || std::exchange(restart.asked, false);
@@ -173,7 +179,7 @@ void stop_task(State& state, Group& group, TaskIndex task, StopDeadline deadline
       stop.told_at = least(stop.told_at, {now});
       state.context.log(group, task, "task_stopping",
                         group.tasks[task].is_removed ? "it is removed"
-                        : attempt.restart.asked      ? kForRestart
+                        : attempt.restart.asked      ? "for a restart, " + attempt.restart.reason
                                                      : "");
     }
   }

@@ -9,6 +9,7 @@
 
 #include "common/text.h"
 #include "daemon/core/lifecycle/membership.h"
+#include "daemon/core/rules/added_task.h"
 #include "daemon/core/rules/validate.h"
 
 namespace tether::core {
@@ -117,7 +118,9 @@ void place_draft(const State& state, Group& draft, Placement placement,
                  const std::vector<Prerequisite>& after) {
   if (!is_inside_slot(state, draft.run, draft.spec.queue)) placement.queue = draft.spec.queue;
   placement.priority = draft.spec.priority;
+  draft.spec.after.clear();
   for (const Prerequisite& other : after) {
+    draft.spec.after.push_back({other.id, other.name});
     if (!has_ended(other.state) && std::ranges::count(placement.awaited, other.id) == 0) {
       placement.awaited.push_back(other.id);
     }
@@ -222,6 +225,8 @@ Answer Lifecycle::add_task(AddTask request) {
   if (const TaskSpec* known = group.added_by(task.request_id)) return {group.id(), known->name};
   refuse_if_shared(group, "add a task to");
   if (task.name.empty()) name_after_program(task, group);
+  task.is_extra = runs_until_stopped(group);
+  inherit_variables(task, group);
   const std::uint32_t gpus =
       state.admission.plan_gpus(group, task, group.run.placement->wanted_gpus);
   validate(task, group, state.context.settings());

@@ -35,6 +35,9 @@ struct Program {
   std::uint64_t failure_tail = 0;  // So many bytes of its output are read if it fails.
   std::string life_pattern;        // If set, only lines of output that match it are signs of life.
   std::optional<Time> kill_at;     // As in KillUnlessRenewed.
+  // A helper job that may run for hours. It waits for the commit as a task does, or a daemon that
+  // followed a crash would not know to end it.
+  bool is_lasting = false;
 };
 
 // Starts an attempt, or finds it if it was started before. AttemptReports follow, the last of them

@@ -34,6 +34,7 @@ struct Join {
 struct Prerequisite {
   GroupId id{};
   GroupState state{};  // As it is now.
+  std::string name{};
 };
 
 struct Submit {
@@ -196,6 +197,7 @@ struct AttemptReport {
   std::vector<std::string> error_lines;  // What tether-stacks has written to stderr.
   std::optional<Standstill> standstill;  // What tether-sampler has last said.
   SharedMemoryKills shared_kills;
+  std::optional<FileChange> file_change;  // What tether-watch has last said.
 };
 
 // The keepers have said all that they knew at `asked_at`, or will not answer.

@@ -77,7 +77,7 @@ TaskRange Group::add_tasks(TaskSpec task_spec) {
   if (task_spec.replicas > 0) {
     port_of.emplace(task_specs.size(), spec.free_ports.size() + port_of.size());
   }
-  count_stage(task_spec);
+  count_stage(task_spec, task_specs.size());
   schedule.stages.emplace_back();
   return task_specs.emplace_back(std::move(task_spec)).in_group.places[0];
 }
@@ -94,9 +94,10 @@ TaskRange Group::add_replicas(std::size_t spec_index) {
   return added;
 }
 
-void Group::count_stage(const TaskSpec& task_spec) {
+void Group::count_stage(const TaskSpec& task_spec, std::size_t spec_index) {
   if (task_spec.is_removed()) return;
-  schedule.has_jobs = schedule.has_jobs || task_spec.kind == TaskKind::job;
+  schedule.has_jobs = schedule.has_jobs || (task_spec.kind == TaskKind::job && !task_spec.is_extra);
+  if (task_spec.is_watched()) watched_specs.insert(spec_index);
   if (task_spec.is_service()) schedule.services += task_spec.wanted();
   if (task_spec.wanted() == 0) schedule.has_empty_service = true;
 }

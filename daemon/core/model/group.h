@@ -153,6 +153,7 @@ struct GroupRun {
   Owned<StuckDetector, GroupSampling> sampling;
   Owned<Nodes, NodeIdentity> node;
   Owned<PrivateEtcd, EtcdJob> etcd;
+  Owned<FileWatch, std::vector<FileWatcher>> watchers;
 
   Revisions revisions;
   std::vector<std::string> port_names;  // The spec's `free_ports`.
@@ -180,7 +181,7 @@ struct Schedule {
   std::vector<Stage> stages;        // One for each TaskSpec.
   std::deque<TaskIndex> startable;  // May hold tasks that are no longer pending.
   std::set<TaskIndex> delayed;      // Those that wait for the time of their restart.
-  bool has_jobs = false;
+  bool has_jobs = false;            // Other than extra ones.
   std::size_t services = 0;
   std::uint32_t unfinished_work = 0;  // Jobs and setups that have not ended.
   std::uint32_t active_work = 0;
@@ -226,6 +227,7 @@ struct Group {
   std::map<std::string, std::size_t, std::less<>> spec_by_name;
   std::map<std::string, std::size_t> spec_by_request;
   std::map<std::size_t, std::size_t> port_of;  // For a TaskSpec, its place in GroupRun::ports.
+  std::set<std::size_t> watched_specs;         // The TaskSpecs that have `watch`.
   std::set<TaskIndex> active;                  // Running or stopping.
   Schedule schedule;
   std::map<TaskIndex, std::set<GroupId>> children;  // The live groups that each task has started.
@@ -245,7 +247,7 @@ struct Group {
   // Appends pending tasks to a TaskSpec that has too few for its replicas, and returns them.
   TaskRange add_replicas(std::size_t spec_index);
   // Notes in the schedule that the group has such a TaskSpec.
-  void count_stage(const TaskSpec& task_spec);
+  void count_stage(const TaskSpec& task_spec, std::size_t spec_index);
   // Ties a stage to those that its spec names in `after`, which must all be there.
   void link_stage(std::size_t spec_index);
   // Works out all that follows from the states of its tasks.

@@ -37,7 +37,9 @@ void Group::index_tasks() {
   schedule.unfinished_work = schedule.active_work = 0;
   schedule.has_jobs = schedule.has_empty_service = false;
   schedule.services = 0;
-  for (const TaskSpec& task_spec : task_specs) count_stage(task_spec);
+  watched_specs.clear();
+  for (std::size_t index = 0; index < task_specs.size(); ++index)
+    count_stage(task_specs[index], index);
   schedule.outgoing.clear();
   schedule.stopping_turn.reset();
   for (TaskIndex index = 0; index < tasks.size(); ++index) {
@@ -97,6 +99,7 @@ std::optional<std::size_t> Group::obstacle_to(TaskIndex task) const {
 
 std::string Group::waiting_for(TaskIndex task) const {
   if (tasks[task].state != TaskState::pending || run.state == GroupState::queued) return "";
+  if (attempt(task).restart.awaits_change()) return "a change to its files";
   if (attempt(task).restart.at) return "its restart";
   if (spec_of(task).in_group.revision > run.revisions.settled) return "the outdated tasks to stop";
   const std::optional<std::size_t> obstacle = obstacle_to(task);

@@ -38,6 +38,7 @@ struct Settings {
   std::string address;
   std::string scratch_root;
   std::string program_folder;  // Holds tether and the programs of the helper jobs.
+  std::string bash{};          // Its path. Empty if the machine has none.
   std::vector<std::string> gpus;
   // Why tasks cannot be given a Quota, and what to do about it. Empty if they can.
   std::string no_quotas = "this daemon has no cgroup";

@@ -70,6 +70,16 @@ struct Readiness {
   bool operator==(const Readiness&) const = default;
 };
 
+struct Liveness {
+  std::string port;
+  std::string http;
+  std::vector<std::string> command;
+  Duration every = std::chrono::seconds{10};
+  std::uint32_t failures = 3;
+
+  bool operator==(const Liveness&) const = default;
+};
+
 // What a cgroup holds a task to. 0: no limit.
 struct Quota {
   std::uint64_t memory = 0;
@@ -136,6 +146,11 @@ struct TaskSpec {
   std::vector<std::string> items;
   Quota quota;
   std::string numa_binding;
+  std::vector<std::string> watch;
+  std::optional<Liveness> live;
+  // It was added to a group that runs until it is stopped. Its end, good or bad, is not the
+  // group's.
+  bool is_extra = false;
   // Set when it is accepted: its tasks have so many shares of `gpus` devices each, which begin at
   // this place in GroupRun::gpus.
   std::uint32_t gpu_shares = 0;
@@ -150,6 +165,7 @@ struct TaskSpec {
   std::uint32_t wanted() const { return in_group.presence == Presence::present ? count() : 0; }
   bool is_service() const { return kind == TaskKind::service; }
   bool is_batch() const { return !items.empty(); }
+  bool is_watched() const { return !watch.empty(); }
   bool is_numbered() const { return replicas > 0 || is_batch(); }
   std::uint32_t count() const {
     return is_batch() ? static_cast<std::uint32_t>(items.size()) : std::max(replicas, 1U);
@@ -205,6 +221,12 @@ struct LastApply {
   std::vector<PlannedChange> plan;
 };
 
+// A group that another was submitted to come after.
+struct Predecessor {
+  GroupId id{};
+  std::string name;
+};
+
 // All of a submission but its tasks.
 struct GroupSpec {
   std::string name;
@@ -231,6 +253,7 @@ struct GroupSpec {
   std::string stall_match;
   std::vector<SourceFile> files;
   std::optional<LastApply> last_apply;
+  std::vector<Predecessor> after;  // Only for a later resubmission. Placement has what is awaited.
 };
 
 }  // namespace tether::core

@@ -66,14 +66,31 @@ struct SignsOfLife {
   }
 };
 
-// A program that tether runs for a group, under a keeper as it runs a task: a clean-up, a readiness
-// probe, a taking of stacks, or the writing of the report.
+// A program that tether runs for a group, under a keeper as it runs a task: a clean-up, a probe,
+// a taking of stacks, or the writing of the report.
 struct HelperJob {
   std::uint32_t attempt = 0;     // How often it has been started.
   std::optional<Time> deadline;  // Set while it runs. Time::max() if it has no time limit.
   bool overdue = false;          // It has been sent SIGKILL, since its time was up.
 
   bool is_running() const { return deadline.has_value(); }
+};
+
+// The latest change that tether-watch has found. Its first look counts the files' own times.
+struct FileChange {
+  Time at;
+  std::string path;  // Empty if no file matches.
+};
+
+// The helper job that watches files for all tasks of one TaskSpec.
+struct FileWatcher {
+  std::string task;  // The name of the TaskSpec.
+  HelperJob job;
+  std::uint64_t arguments = 0;  // A hash of those that the job was started with.
+  std::uint32_t failures = 0;   // Of the job, in a row.
+  std::optional<Time> retry_at;
+  std::optional<FileChange> change;
+  bool is_change_due = false;  // The tasks have yet to be restarted for it.
 };
 
 // An attempt of a task or a group that was followed by another.
@@ -96,14 +113,22 @@ struct TaskAttempt {
     bool is_ready = false;
     bool notified = false;  // It has sent READY=1.
     bool probe_passed = false;
-    HelperJob probe;
+    HelperJob probe;  // Once the task is ready, this tests whether it is alive.
+  };
+  struct Liveness {
+    bool has_failed = false;  // A probe found so while there was no daemon.
+    bool is_over = false;     // A probe has seen the task end.
   };
   // Whether another attempt follows this one, and when.
   struct Restart {
-    bool retried = false;      // Its failure leads to a restart, and so does not fail the group.
-    bool asked = false;        // A user has asked for one.
-    bool interrupted = false;  // A user has asked for the task to end, so there is none.
-    std::optional<Time> at;    // On the group's clock.
+    // Its failure does not fail the group: it leads to a restart, or the task is an extra one.
+    bool retried = false;
+    bool asked = false;                 // A user has asked for one, or its files have changed.
+    bool interrupted = false;           // A user has asked for the task to end, so there is none.
+    std::optional<Time> at;             // On the group's clock. Time::max(): when its files change.
+    std::string reason = "on request";  // Of `asked`.
+
+    bool awaits_change() const { return at == Time::max(); }
   };
   struct Watch {
     std::optional<Time> warned_at;  // Of the last stall that it was allowed to survive.
@@ -126,7 +151,9 @@ struct TaskAttempt {
   std::optional<Time> began;               // The same moment, on the group's clock.
   std::optional<std::uint32_t> gpu_share;  // Which of its spec's shares of GPUs it runs on.
   std::optional<std::string> status;       // What it last sent as STATUS=.
+  std::optional<Time> launched_at;         // Only of a watched task.
   Readiness readiness;
+  Liveness liveness;
   Owned<Watchdog, Watch> watch;
   Stopping stop;
   std::optional<Exit> exit;

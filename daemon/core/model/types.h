@@ -112,13 +112,14 @@ enum class Role : std::uint8_t {
   task = 0,        // `index` is the task's.
   cleanup = 1,     // `index` is the resource's id.
   report = 2,      // Writes report.json.
-  probe = 3,       // Waits for a task to be ready. `index` is the task's.
+  probe = 3,       // Tests whether a task is ready, and then alive. `index` is the task's.
   stacks = 4,      // Takes stacks.
   hook = 5,        // Tells of the end of a group, which has left the core by then.
   profile = 6,     // Samples a group for a client, and is unknown to the core.
   etcd = 7,        // Runs a private etcd, and then removes its files.
   sampler = 8,     // Tells when the ranks stand still.
   stuck_hook = 9,  // Tells of a group that is stuck, and is unknown to the core.
+  watcher = 10,    // Tells when files change. `index` is its place in GroupRun::watchers.
 };
 
 inline bool is_hook(Role role) { return role == Role::hook || role == Role::stuck_hook; }
@@ -134,6 +135,7 @@ struct AttemptKey {
 };
 
 class Admission;
+class FileWatch;
 class Members;
 class Nodes;
 class PrivateEtcd;

@@ -43,7 +43,8 @@ std::optional<Time> timeout_deadline(const Group& group, TaskIndex task) {
 }
 
 std::optional<Time> restart_deadline(const Group& group, TaskIndex task) {
-  return from_group_clock(group, group.attempt(task).restart.at);
+  const TaskAttempt::Restart& restart = group.attempt(task).restart;
+  return restart.awaits_change() ? std::nullopt : from_group_clock(group, restart.at);
 }
 
 std::optional<Time> readiness_deadline(const Group& group, TaskIndex task) {

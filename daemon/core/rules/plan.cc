@@ -68,11 +68,11 @@ TaskSpec other_settings(TaskSpec after, const TaskSpec& before) {
   const auto take = [&](auto... fields) { ((after.*fields = before.*fields), ...); };
   take(&TaskSpec::command, &TaskSpec::replicas, &TaskSpec::items, &TaskSpec::kind, &TaskSpec::env,
        &TaskSpec::templates, &TaskSpec::cwd, &TaskSpec::surroundings, &TaskSpec::after,
-       &TaskSpec::ready, &TaskSpec::request_id, &TaskSpec::gpu_shares, &TaskSpec::first_gpu,
-       &TaskSpec::in_group);
+       &TaskSpec::ready, &TaskSpec::live, &TaskSpec::watch, &TaskSpec::request_id,
+       &TaskSpec::gpu_shares, &TaskSpec::first_gpu, &TaskSpec::in_group);
   // A terminal has the size of whoever asks, and `run -i` opens stdin without the file saying so.
   if (after.terminal && before.terminal) after.terminal = before.terminal;
-  after.open_stdin = after.open_stdin || before.open_stdin;
+  if (!after.open_stdin) take(&TaskSpec::open_stdin, &TaskSpec::stdin_replica);
   return after;
 }
 
@@ -93,6 +93,8 @@ std::string differences(const SpecInPlace& before, const SpecInPlace& after) {
         {"cwd", working_folder_of(before) != working_folder_of(after)},
         {"after", as_set(was.after) != as_set(is.after)},
         {"ready", was.ready != is.ready},
+        {"live", was.live != is.live},
+        {"watch", was.watch != is.watch},
         {"settings", other_settings(is, was) != was}}) {
     if (differs) parts.emplace_back(what);
   }
@@ -217,7 +219,7 @@ std::vector<StageChange> plan_tasks(const Group& live, const Group& draft, bool 
   for (auto stage = order.rbegin(); stage != order.rend(); ++stage) {
     const TaskSpec& spec = live.task_specs[*stage];
     if (spec.is_removed() || draft.spec_by_name.contains(spec.name)) continue;
-    const bool was_added = !spec.request_id.empty();
+    const bool was_added = !spec.request_id.empty() || spec.is_extra;
     stays[*stage] = keep_others || was_added;
     if (stays[*stage]) continue;
     changes.push_back({ChangeKind::remove, *stage, {}, {spec.name, ChangeAction::stop, "removed"}});

@@ -67,8 +67,9 @@ std::string text_of(ProcessId process) {
   return fmt::format("{}.{}", process.pid, process.start_ticks);
 }
 
-std::vector<std::string> command_for(std::vector<std::string> command, const std::string& item) {
-  if (command.empty()) return common::shell_command(item);
+std::vector<std::string> command_for(std::vector<std::string> command, const std::string& item,
+                                     const Settings& settings) {
+  if (command.empty()) return common::shell_command(item, settings.bash);
   bool is_placed = false;
   for (std::string& word : command) {
     for (std::size_t at = 0; (at = word.find("{}", at)) != std::string::npos; at += item.size()) {
@@ -176,7 +177,8 @@ void add_node_variables(Environment& env, const Group& group, TaskIndex task) {
   env.set("TORCHELASTIC_RUN_ID", group.spec.rendezvous->job);
 }
 
-// One of tether's own programs, which needs nothing from the user's surroundings.
+}  // namespace
+
 Program own_program(const Settings& settings, const Group& group, std::vector<std::string> argv) {
   argv[0].insert(0, settings.program_folder + "/");
   Program program{.argv = std::move(argv), .account = group.spec.account};
@@ -184,8 +186,6 @@ Program own_program(const Settings& settings, const Group& group, std::vector<st
   const Environment without_supervisor{program.surroundings.environment};
   return program;
 }
-
-}  // namespace
 
 std::string scratch_folder(const Settings& settings, const Group& group) {
   const Account& account = group.spec.account;
@@ -198,24 +198,24 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   const std::size_t spec_index = group.spec_index(task);
   const TaskSpec& spec = group.task_specs[spec_index];
   const std::string name = group.task_name(task);
-  Program program{
-      .argv = spec.is_batch() ? command_for(spec.command, group.item_of(task)) : spec.command,
-      .surroundings = spec.surroundings ? *spec.surroundings : group.spec.surroundings,
-      .stdin_pipe =
-          spec.is_service() || (spec.open_stdin && group.replica_of(task) == spec.stdin_replica),
-      .terminal = spec.terminal,
-      .stop_signal = spec.stop_signal,
-      .grace = spec.grace,
-      .hold_output = group.spec.hold_output,
-      .scratch_folder = scratch_folder(settings, group),
-      .notify_socket = spec.ready.notify || spec.heartbeat || group.spec.stall,
-      .quota = spec.quota,
-      .account = group.spec.account,
-      .is_item = spec.is_batch(),
-      .has_peers = group.is_linked(),
-      .failure_tail = kFailureTail / group.tasks.size(),
-      .life_pattern = group.spec.stall_match,
-      .kill_at = group.run.attempt.nodes->kill_at};
+  Program program{.argv = spec.is_batch() ? command_for(spec.command, group.item_of(task), settings)
+                                          : spec.command,
+                  .surroundings = spec.surroundings ? *spec.surroundings : group.spec.surroundings,
+                  .stdin_pipe = spec.is_service() ||
+                                (spec.open_stdin && group.replica_of(task) == spec.stdin_replica),
+                  .terminal = spec.terminal,
+                  .stop_signal = spec.stop_signal,
+                  .grace = spec.grace,
+                  .hold_output = group.spec.hold_output,
+                  .scratch_folder = scratch_folder(settings, group),
+                  .notify_socket = spec.ready.notify || spec.heartbeat || group.spec.stall,
+                  .quota = spec.quota,
+                  .account = group.spec.account,
+                  .is_item = spec.is_batch(),
+                  .has_peers = group.is_linked(),
+                  .failure_tail = kFailureTail / group.tasks.size(),
+                  .life_pattern = group.spec.stall_match,
+                  .kill_at = group.run.attempt.nodes->kill_at};
   if (!group.spec.log_dir.empty()) program.plain_log = group.spec.log_dir + "/" + name + ".log";
 
   if (!spec.numa_binding.empty()) {
@@ -287,7 +287,12 @@ Program cleanup_program(const Settings& settings, const Group& group, const Reso
 
 Program probe_program(const Settings& settings, const Group& group, TaskIndex task) {
   const TaskAttempt& current = group.attempt(task);
-  const Readiness& ready = group.spec_of(task).ready;
+  const TaskSpec& spec = group.spec_of(task);
+  const bool tests_life = current.readiness.is_ready && spec.live;
+  const Readiness ready = tests_life ? Readiness{.port = spec.live->port,
+                                                 .http = spec.live->http,
+                                                 .command = spec.live->command}
+                                     : spec.ready;
   Program program{
       .argv = {settings.program_folder + "/tether-probe", "--task",
                fmt::format("{}/{}", number(group.id()), group.task_name(task)), "--attempt",
@@ -303,6 +308,18 @@ Program probe_program(const Settings& settings, const Group& group, TaskIndex ta
   }
   if (!ready.http.empty()) argv.insert(argv.end(), {"--http", ready.http});
   if (!ready.log.empty()) argv.insert(argv.end(), {"--log", ready.log});
+  if (tests_life) {
+    program.is_lasting = true;
+    argv.insert(argv.end(), {"--every", std::to_string(spec.live->every.count()), "--failures",
+                             std::to_string(spec.live->failures)});
+    // With no test of readiness, nothing has shown yet that the task has got through its start.
+    if (!spec.ready.notify && !spec.ready.needs_probe() && !current.liveness.has_failed &&
+        current.began) {
+      const Time until = *current.began + group.run.clock.paused_for + spec.ready_timeout;
+      argv.insert(argv.end(),
+                  {"--starting-until", std::to_string(until.time_since_epoch().count())});
+    }
+  }
   if (!ready.command.empty()) argv.emplace_back("--");
   argv.insert(argv.end(), ready.command.begin(), ready.command.end());
   return program;

@@ -9,12 +9,16 @@
 
 namespace tether::core {
 
+// One of tether's own programs, which needs nothing from the user's surroundings.
+Program own_program(const Settings& settings, const Group& group, std::vector<std::string> argv);
+
 Program task_program(const Settings& settings, const Group& group, TaskIndex task);
 // The group's surroundings and ports, with the folder and the variables that all of `specs` have.
 Surroundings common_surroundings(const Settings& settings, const Group& group,
                                  const std::vector<const TaskSpec*>& specs);
 Program cleanup_program(const Settings& settings, const Group& group, const Resource& resource);
 Program report_program(const Settings& settings, const Group& group);
+// It tests whether the task is ready or, once it is, alive.
 Program probe_program(const Settings& settings, const Group& group, TaskIndex task);
 // For the group's `served_requests`.
 Program stacks_program(const Settings& settings, const Group& group);

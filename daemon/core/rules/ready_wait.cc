@@ -21,6 +21,7 @@ std::optional<Cause> ReadyWait::reason_to_give_up(const Group& group, TaskIndex 
   if (!is_awaited(group, index)) return std::nullopt;
   const Task& task = group.tasks[index];
   if (!has_ended(task.state)) {
+    if (task.attempt.restart.awaits_change()) return task.attempt.failure;
     // With no limit on its restarts, it might fail for ever.
     const bool keeps_failing =
         task.attempt.restart.at && now - began_ >= group.spec_of(index).ready_timeout;

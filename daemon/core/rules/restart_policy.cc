@@ -46,6 +46,12 @@ bool may_restart(const Group& group, TaskIndex task, Time at) {
          restarts_in_a_row(group, task, at) < spec.max_restarts.value_or(UINT32_MAX);
 }
 
+bool spares_group(const Group& group, TaskIndex task) {
+  const TaskSpec& spec = group.spec_of(task);
+  return spec.is_extra ||
+         (spec.is_watched() && group.is_going() && !group.attempt(task).restart.interrupted);
+}
+
 Duration restart_delay(const TaskSpec& spec, std::uint32_t restarts) {
   constexpr Duration kLongestDelay = std::chrono::minutes{1};
   Duration delay = spec.restart_delay;
@@ -71,7 +77,7 @@ bool asks_again(const Group& group, const Cause& cause) {
 bool runs_again_alone(const Group& group, TaskIndex task) {
   const TaskSpec& spec = group.spec_of(task);
   if (spec.restart != RestartPolicy::never || spec.is_batch() || group.spec.keep_going ||
-      group.members->has_opener) {
+      group.members->has_opener || spec.is_watched() || spec.is_extra) {
     return true;
   }
   return !group.spec.rendezvous && spec.replicas == 0 && group.tasks.size() > 1;

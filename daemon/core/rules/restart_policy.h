@@ -11,6 +11,10 @@ std::uint32_t restarts_in_a_row(const Group& group, TaskIndex task, Time at);
 // Whether the task's policy allows one more attempt after one that ends at `at`.
 bool may_restart(const Group& group, TaskIndex task, Time at);
 
+// Whether the task's failure leaves its group alone even if its policy allows no more attempts: it
+// waits for its files to change, or it is an extra one.
+bool spares_group(const Group& group, TaskIndex task);
+
 // The delay doubles with each restart in a row, up to a minute.
 Duration restart_delay(const TaskSpec& spec, std::uint32_t restarts);
 

@@ -1,7 +1,26 @@
 #include "daemon/core/rules/resubmission.h"
 
+#include <fmt/format.h>
+
+#include "common/text.h"
+
 namespace tether::core {
 namespace {
+
+// Services are of use only together, so with one of them all come back. If the group has no job, so
+// do its setups. True if they have.
+bool complete_stack(const Group& group, std::vector<bool>& wanted) {
+  bool is_stack_wanted = false;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    is_stack_wanted = is_stack_wanted || (wanted[i] && group.task_specs[i].is_service());
+  }
+  for (std::size_t i = 0; is_stack_wanted && i < wanted.size(); ++i) {
+    const TaskSpec& spec = group.task_specs[i];
+    if (spec.is_removed()) continue;
+    if (spec.is_service() || (!group.schedule.has_jobs && !spec.is_extra)) wanted[i] = true;
+  }
+  return is_stack_wanted;
+}
 
 // For each TaskSpec, whether the new group has it: those that are wanted, and the services that
 // they cannot do without.
@@ -43,13 +62,17 @@ Submit resubmission(const Group& group, const std::string& task, bool failed_onl
     wanted[group.spec_index(index)] = true;
     if (spec.is_batch()) items[group.spec_index(index)].push_back(group.item_of(index));
   }
+  const bool has_stack = complete_stack(group, wanted);
   wanted = with_services(group, std::move(wanted));
+  const bool is_whole = task.empty() && !failed_only;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (!wanted[i]) continue;
     TaskSpec& spec = again.tasks.emplace_back(group.task_specs[i]);
     if (!items[i].empty()) spec.items = std::move(items[i]);
     spec.open_stdin = false;
     spec.request_id.clear();
+    // Without the rest, it is the new group's own work.
+    if (!is_whole && !has_stack) spec.is_extra = false;
     std::erase_if(spec.after,
                   [&](const auto& name) { return !wanted[group.spec_by_name.at(name)]; });
   }
@@ -60,6 +83,36 @@ Submit resubmission(const Group& group, const std::string& task, bool failed_onl
             (group.tasks.empty() ? " had no task" : " has no such task that did not succeed")};
   }
   return again;
+}
+
+std::vector<Predecessor> predecessors_of(const Group& group) {
+  std::vector<Predecessor> after = group.spec.after;
+  // A group that an earlier version stored has only those that it was still waiting for.
+  if (after.empty()) {
+    for (const GroupId id : group.run.placement->awaited) after.push_back({id});
+  }
+  // The newest group of its own name is itself, or one that repeats it.
+  for (Predecessor& other : after) {
+    if (other.name == group.spec.name) other.name.clear();
+  }
+  return after;
+}
+
+void check_predecessor(const GroupRun& ended, const Predecessor& wanted, const GroupRun* newest) {
+  if (newest != nullptr ? newest->state <= GroupState::succeeded : ended.started_at.has_value())
+    return;
+  const std::string name = wanted.name.empty() ? fmt::format("group {}", number(wanted.id))
+                                               : common::in_quotes(wanted.name);
+  const std::string fate = newest == nullptr                     ? "is no longer in the history"
+                           : newest->state == GroupState::failed ? "failed"
+                                                                 : "was interrupted";
+  const bool can_follow = newest != nullptr && !wanted.name.empty();
+  throw Refusal{
+      Refusal::Code::wrong_state,
+      fmt::format("cannot restart group {}: it comes after {}, which {}; {}", number(ended.id),
+                  name, fate,
+                  can_follow ? fmt::format("first run `tether restart {}`", number(newest->id))
+                             : "submit it anew, with --after and the group to wait for")};
 }
 
 }  // namespace tether::core

@@ -8,6 +8,7 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/core/rules/watching.h"
 
 namespace tether::core {
 namespace {
@@ -102,6 +103,15 @@ void validate_readiness(const std::string& field, const Readiness& ready) {
   if (ready.http.empty()) return;
   if (ready.port.empty()) refuse(field + ".http", "it needs a port");
   if (!ready.http.starts_with('/')) refuse(field + ".http", "the path must begin with \"/\"");
+}
+
+void validate_liveness(const std::string& field, const Liveness& live) {
+  validate_readiness(field, {.port = live.port, .http = live.http, .command = live.command});
+  if (live.port.empty() && live.command.empty()) refuse(field, "it needs a port or a command");
+  validate_duration(field + ".every", live.every);
+  if (live.every < std::chrono::milliseconds{10}) refuse(field + ".every", "must be at least 10ms");
+  if (live.failures < 1 || live.failures > 1000)
+    refuse(field + ".failures", "must be from 1 to 1000");
 }
 
 void validate_quota(const std::string& field, const Quota& quota, const Settings& settings) {
@@ -326,6 +336,8 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
   }
   validate_expansion(field + ".command", task);
   validate_readiness(field + ".ready", task.ready);
+  if (task.live) validate_liveness(field + ".live", *task.live);
+  validate_watch(task, group);
   validate_timeout(field + ".ready_timeout", task.ready_timeout);
   validate_timeout(field + ".heartbeat", task.heartbeat);
   validate_duration(field + ".restart_delay", task.restart_delay);

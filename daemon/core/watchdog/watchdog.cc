@@ -118,6 +118,14 @@ std::optional<Failure> Watchdog::on_never_ready(const Group& group, TaskIndex ta
                 {.kind = StackRequest::Kind::timeout, .at = at});
 }
 
+Failure Watchdog::on_no_answer(const Group& group, TaskIndex task, const std::string& reason) {
+  context_.log(group, task, "stalled", reason);
+  // The test was of this task alone, so the stacks of others cannot shift the blame.
+  return accuse(
+      group, task, {.kind = CauseKind::stall, .message = reason},
+      {.kind = StackRequest::Kind::timeout, .tasks = TaskSet::of(task), .at = context_.time()});
+}
+
 void Watchdog::on_silence(const Group& group, std::optional<TaskIndex> task, Time due) {
   credit_delay(group, due);
   GroupWatch& watch = group.watch.edit();

@@ -43,6 +43,8 @@ class Watchdog {
   void arm(const Group& group, TaskIndex task);
   std::optional<Failure> on_timeout(const Group& group, std::optional<TaskIndex> task, Time at);
   std::optional<Failure> on_never_ready(const Group& group, TaskIndex task, Time at);
+  // The tests of the task's `live` have failed, for this reason.
+  Failure on_no_answer(const Group& group, TaskIndex task, const std::string& reason);
   // The deadline of the group's `stall` or of a task's heartbeat has come, for all that the core
   // knows. The keepers may know of later signs, and are asked.
   void on_silence(const Group& group, std::optional<TaskIndex> task, Time due);

@@ -1,5 +1,5 @@
-// The readiness tests: port, HTTP, command and log line. One try of a test returns why the task is
-// not ready, as one line for a person, or nothing if the test passes.
+// The tests of a task: port, HTTP, command and log line. One try of a test returns why the task is
+// not ready, or not alive, as one line for a person, or nothing if the test passes.
 #pragma once
 
 #include <sys/socket.h>
@@ -18,16 +18,22 @@ namespace tether::probe {
 using Obstacle = std::optional<std::string>;
 using Clock = std::chrono::steady_clock;
 
-// How long a try may take. It doubles when one has run out, so that a test that hangs is soon tried
-// again and one that is merely slow passes in the end.
+// How long a try may take. By default it doubles when one has run out, so that a test that hangs is
+// soon tried again and one that is merely slow passes in the end.
 class TryTimeout {
  public:
+  static constexpr std::chrono::seconds kShortest{2};
+
+  TryTimeout() = default;
+  explicit TryTimeout(Clock::duration fixed) : time_(fixed), longest_(fixed) {}
+
   Clock::time_point deadline() const { return Clock::now() + time_; }
   // Doubles the time. Returns the old time as text, such as "2s".
   std::string extend();
 
  private:
-  std::chrono::seconds time_{2};
+  Clock::duration time_ = kShortest;
+  Clock::duration longest_ = std::chrono::seconds{64};
 };
 
 // For poll(2).

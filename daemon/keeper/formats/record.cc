@@ -29,7 +29,10 @@ std::string encode_record(const Report& report) {
   kept.clear_error_file();
   kept.clear_survivors();
   kept.clear_typed();
-  if (kept.has_notices()) kept.mutable_notices()->clear_standstill();
+  if (kept.has_notices()) {
+    kept.mutable_notices()->clear_standstill();
+    kept.mutable_notices()->clear_files();
+  }
   const std::string payload = kept.SerializeAsString();
   std::string bytes{kMagic};
   append_number(bytes, kVersion);

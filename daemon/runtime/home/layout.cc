@@ -7,7 +7,7 @@
 namespace tether::runtime {
 namespace {
 
-constexpr std::string_view kRoleLetters = "tcrpshfemk";
+constexpr std::string_view kRoleLetters = "tcrpshfemkw";
 
 // A letter for the role, and the index: "t3".
 std::string series_name(const core::AttemptKey& key) {

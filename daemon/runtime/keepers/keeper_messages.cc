@@ -5,6 +5,7 @@
 #include "common/text.h"
 #include "daemon/keeper/exec.h"
 #include "daemon/keeper/formats/channel.h"
+#include "daemon/keeper/formats/file_notice.h"
 #include "daemon/store/codec.h"
 
 namespace tether::runtime {
@@ -216,6 +217,9 @@ core::AttemptReport to_event(const core::AttemptKey& key, const keeper::Report& 
   }
   if (key.role == core::Role::sampler) {
     event.standstill = store::decode<core::Standstill>(report.notices().standstill());
+  }
+  if (const auto files = keeper::FileNotice::decode(report.notices().files())) {
+    event.file_change = {core::Time{files->changed_at}, files->path};
   }
   if (key.role == core::Role::task) {
     add_what_a_task_said(report, event, diagnoser);

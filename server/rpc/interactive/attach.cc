@@ -20,11 +20,10 @@ std::string target_text(const core::Group& group, const std::string& task) {
 
 // The one task of these that has a terminal and has not ended. Nothing if all that had one have.
 std::optional<core::TaskIndex> live_terminal(const core::Group& group, const std::string& name) {
-  const core::TaskRange tasks = group.select(name);
   bool has_terminal = false;
   std::optional<core::TaskIndex> found;
   std::vector<std::string> names;
-  for (core::TaskIndex task = tasks.begin; task < tasks.end; ++task) {
+  for (const core::TaskIndex task : group.select(name)) {
     if (!group.spec_of(task).terminal) continue;
     has_terminal = true;
     if (has_ended(group.tasks[task].state)) continue;

@@ -28,10 +28,10 @@ void check_can_lend(const core::Group& group, const runtime::Caller& caller) {
 
 std::vector<const core::TaskSpec*> lending_specs(const core::Group& group,
                                                  const std::string& task) {
-  if (!task.empty()) return {&group.spec_of(group.select(task).begin)};
+  if (!task.empty()) return {&group.spec_of(group.select(task).first())};
   std::vector<const core::TaskSpec*> submitted;
   for (const core::TaskSpec& spec : group.task_specs) {
-    if (spec.request_id.empty()) submitted.push_back(&spec);
+    if (spec.request_id.empty() && !spec.is_extra && !spec.is_removed()) submitted.push_back(&spec);
   }
   return submitted;
 }

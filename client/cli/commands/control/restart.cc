@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/control/resubmitted.h"
 #include "client/cli/commands/control/wait_ready.h"
 #include "client/cli/output/console.h"
 #include "client/cli/spec/changed_files.h"
@@ -12,6 +13,7 @@ Target restart_one(Invocation& invocation, const std::string& operand) {
   const Target target = invocation.client().target(operand);
   const Group group = target.restart({.failed_only = invocation.has("failed")});
   invocation.confirm(group);
+  if (operand.find('/') != std::string::npos) tell_of_resubmission(target.group(), group);
   if (!invocation.json() && group.id() != target.group().id()) {
     print(fmt::format("{}\n", group.id()));
   }

@@ -21,7 +21,9 @@ Command add_command() {
   return {
       .name = "add",
       .summary = "Add a task to a live group, and print its name",
-      .details = "The task gets your environment and folder, not those of the group.",
+      .details =
+          "The task gets your environment and folder, and those of the group's variables that\n"
+          "you lack. In a group of services its end, even a failure, stops nothing else.",
       .operands = {"GROUP", 1, 1},
       .takes_program = true,
       .options = with_task_options({{"name", 0, "NAME", "Name the task (after its program)"}}),

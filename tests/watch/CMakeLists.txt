@@ -1,0 +1,1 @@
+tether_add_test(watch_test SOURCES patterns_test.cc LIBRARIES tether_watch_patterns)
