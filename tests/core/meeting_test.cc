@@ -1,4 +1,4 @@
-#include "daemon/core/rules/meeting.h"
+#include "daemon/core/rules/nodes/meeting.h"
 
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
@@ -7,7 +7,7 @@
 #include <set>
 #include <variant>
 
-#include "daemon/core/rules/roster.h"
+#include "daemon/core/rules/nodes/roster.h"
 
 namespace tether::core {
 namespace {

@@ -1,4 +1,4 @@
-#include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/nodes/verdict.h"
 
 #include <gtest/gtest.h>
 

@@ -8,10 +8,10 @@
 #include "daemon/core/lifecycle/revisions.h"
 #include "daemon/core/lifecycle/stopping.h"
 #include "daemon/core/rules/deadlines.h"
+#include "daemon/core/rules/nodes/verdict.h"
 #include "daemon/core/rules/program.h"
 #include "daemon/core/rules/ranking.h"
 #include "daemon/core/rules/restart_policy.h"
-#include "daemon/core/rules/verdict.h"
 #include "daemon/core/rules/watching.h"
 
 namespace tether::core {

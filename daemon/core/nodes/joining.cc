@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "daemon/core/nodes/nodes.h"
-#include "daemon/core/rules/roster.h"
+#include "daemon/core/rules/nodes/roster.h"
 
 namespace tether::core {
 namespace {

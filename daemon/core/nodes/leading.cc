@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "daemon/core/nodes/nodes.h"
-#include "daemon/core/rules/summary.h"
-#include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/nodes/summary.h"
+#include "daemon/core/rules/nodes/verdict.h"
 #include "daemon/core/stuck/explanation.h"
 
 namespace tether::core {

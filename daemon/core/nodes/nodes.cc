@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "daemon/core/nodes/report.h"
-#include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/nodes/verdict.h"
 
 namespace tether::core {
 

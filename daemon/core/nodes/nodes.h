@@ -8,7 +8,7 @@
 #include <string>
 
 #include "daemon/core/lifecycle/lifecycle.h"
-#include "daemon/core/rules/meeting.h"
+#include "daemon/core/rules/nodes/meeting.h"
 
 namespace tether::core {
 

@@ -6,8 +6,8 @@
 
 #include "common/units.h"
 #include "daemon/core/nodes/nodes.h"
-#include "daemon/core/rules/roster.h"
-#include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/nodes/roster.h"
+#include "daemon/core/rules/nodes/verdict.h"
 
 namespace tether::core {
 namespace {

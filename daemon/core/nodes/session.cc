@@ -8,7 +8,7 @@
 #include "common/version.h"
 #include "daemon/core/nodes/nodes.h"
 #include "daemon/core/nodes/report.h"
-#include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/nodes/verdict.h"
 
 namespace tether::core {
 namespace {

@@ -1,8 +1,8 @@
-#include "daemon/core/rules/summary.h"
+#include "daemon/core/rules/nodes/summary.h"
 
 #include <algorithm>
 
-#include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/nodes/verdict.h"
 
 namespace tether::core {
 namespace {

@@ -1,7 +1,7 @@
 // Who runs an attempt, and with which ranks. Pure.
 #pragma once
 
-#include "daemon/core/rules/meeting.h"
+#include "daemon/core/rules/nodes/meeting.h"
 
 namespace tether::core {
 

@@ -1,8 +1,8 @@
-#include "daemon/core/rules/roster.h"
+#include "daemon/core/rules/nodes/roster.h"
 
 #include <algorithm>
 
-#include "daemon/core/rules/verdict.h"
+#include "daemon/core/rules/nodes/verdict.h"
 
 namespace tether::core {
 namespace {

@@ -1,4 +1,4 @@
-#include "daemon/core/rules/meeting.h"
+#include "daemon/core/rules/nodes/meeting.h"
 
 #include <fmt/format.h>
 
@@ -6,7 +6,7 @@
 #include <set>
 
 #include "common/units.h"
-#include "daemon/core/rules/roster.h"
+#include "daemon/core/rules/nodes/roster.h"
 
 namespace tether::core {
 namespace {
