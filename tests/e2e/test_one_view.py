@@ -202,6 +202,21 @@ def test_a_clean_up_that_has_failed_on_another_node_is_a_note(view):
     assert note.startswith("node1 (rank 1): the clean-up of mount failed: ")
 
 
+def test_python_sees_all_nodes(view, python):
+    view.begin("--", *sh(IDLE))
+    script = """
+        group = Client().group("job")
+        assert len(group.status().tasks) == 1
+        status = group.status(all_nodes=True)
+        assert [task.host for task in status.tasks] == [node.host for node in status.nodes]
+        assert [node.state for node in status.nodes] == ["running"] * 3
+        assert sum(len(alike.tasks) for alike in group.stacks(all_nodes=True).groups) == 3
+        group.task("rank.2").signal(9, all_nodes=True)
+    """
+    python.run(script, env={"TETHER_HOME": str(view.home(0))})
+    assert view.verdict(view.runs, 137)["task"] == "rank.2"
+
+
 def test_a_clean_up_that_fails_at_the_end_fails_every_node(view):
     view.begin("--", *sh("[ $RANK != 1 ] || tether resource add --name mount -- false"), ranks=0)
     cause = view.verdict(view.runs, 1)

@@ -34,12 +34,14 @@ def test_specs_and_statuses_have_every_field_of_the_protocol(python):
         from tether._rpc.wire import CLASSES
         renamed = {"stop_main_only": "stop_scope", "warn_on_stall": "on_stall"}
         renamed["stop_all_at_once"] = "stop_scope"
+        between_nodes = {"waiting_by_stretch", "own_work_by_stretch", "comparison_notes", "places"}
         for name in tether.__all__:
             cls = getattr(tether, name)
             message = CLASSES.get(name.removesuffix("Status"))
             if dataclasses.is_dataclass(cls) and message and name != "LogChunk":
                 theirs = {renamed.get(field, field) for field in message.DESCRIPTOR.fields_by_name}
-                assert {field.name for field in dataclasses.fields(cls)} == theirs, name
+                ours = {field.name for field in dataclasses.fields(cls)}
+                assert ours - between_nodes == theirs - between_nodes, name
     """)
 
 

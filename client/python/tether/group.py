@@ -83,9 +83,15 @@ class Target:
                 raise
             raise Error(error.code, f"the time ran out before {self._name} {what}") from None
 
-    def signal(self, number: int, *, all_processes: bool = False) -> None:
+    def signal(self, number: int, *, all_processes: bool = False, all_nodes: bool = False) -> None:
         """Signals the first process of each running task. Never sent twice."""
-        message = request("Signal", target=self._name, signal=number, all_processes=all_processes)
+        message = request(
+            "Signal",
+            target=self._name,
+            signal=number,
+            all_processes=all_processes,
+            all_nodes=all_nodes,
+        )
         # A channel to a daemon that has gone is found out by a call that may be repeated.
         self._connection.call(request("GetDaemon"))
         self._connection.call(message, Options(repeatable=False))
@@ -99,13 +105,14 @@ class Target:
         self._connection.endpoint.warn_of_differences()
         return group
 
-    def stacks(self) -> Stacks:
+    def stacks(self, *, all_nodes: bool = False) -> Stacks:
         """What its processes are doing now."""
-        return read(Stacks, self._connection.call(request("TakeStacks", target=self._name)).stacks)
+        message = request("TakeStacks", target=self._name, all_nodes=all_nodes)
+        return read(Stacks, self._connection.call(message).stacks)
 
-    def profile(self, duration: Duration = 10) -> Profile:
+    def profile(self, duration: Duration = 10, *, all_nodes: bool = False) -> Profile:
         """Samples its processes for that long, and names the rank that holds the others back."""
-        message = request("TakeProfile", target=self._name, duration=duration)
+        message = request("TakeProfile", target=self._name, duration=duration, all_nodes=all_nodes)
         return read(Profile, self._connection.call(message, _BLOCKING).profile)
 
     def logs(
@@ -208,9 +215,10 @@ class Group(Target):
             raise invalid(f"the name of a task in group {self._id} is missing")
         return Target(self._connection, self._id, name)
 
-    def status(self) -> GroupStatus:
+    def status(self, *, all_nodes: bool = False) -> GroupStatus:
         """With all its tasks. Past 1,000, they are not all seen at the same moment."""
-        return self._with_all_tasks(self._connection.call(request("GetGroup", group=self._name)))
+        message = request("GetGroup", group=self._name, all_nodes=all_nodes)
+        return self._with_all_tasks(self._connection.call(message))
 
     def live_status(self, limit: int = 1000) -> GroupStatus:
         """With its first troubled or running tasks, what each uses now, and its last line."""

@@ -153,6 +153,7 @@ class TaskStatus:
     last_error: str
     rss_bytes: int | None  # These two come only from Group.live_status.
     last_line: str
+    host: str = ""  # With GroupStatus.nodes: the one that it runs on.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -205,6 +206,17 @@ class SourceFile:
 
 
 @dataclass(frozen=True, kw_only=True)
+class NodeStatus:
+    """One of the machines that a group runs on."""
+
+    host: str
+    first_rank: int
+    ranks: int
+    state: GroupState | None  # Of the group there.
+    error: str  # Why its tasks are missing. Empty if they are not.
+
+
+@dataclass(frozen=True, kw_only=True)
 class GroupStatus:
     """A group at one moment. In a summary, `tasks`, `resources` and `members` are empty."""
 
@@ -239,6 +251,7 @@ class GroupStatus:
     user: str
     restricted: bool  # It is another user's, so its name, command and cause say nothing.
     stuck: Stuck | None = None  # While it looks stuck.
+    nodes: tuple[NodeStatus, ...] = ()  # By node rank. Only with `all_nodes`.
     ports: Mapping[str, int] = field(default_factory=dict, hash=False)  # Its free ports.
     file: str = ""  # The first group file that it was made from, if any.
     files: tuple[SourceFile, ...] = ()  # As last submitted or applied. Not in Client.list.
