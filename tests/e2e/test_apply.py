@@ -235,3 +235,38 @@ def test_the_python_client_applies_scales_and_waits(tether, python):
         printed = b"".join(chunk.data for chunk in group.logs())
         assert printed == b"host:%d\\n" % ready.group.ports["P"]
     """)
+
+
+def test_apply_adds_and_removes_a_watch(tether, apply):
+    source = tether.folder / "app.py"
+    source.touch()
+    apply(service("web"))
+    assert "watch changed" in apply(service("web", watch=["*.py"])).out
+    before = pids(tether)["web"]
+    source.write_text("edited")
+    wait_for(lambda: pids(tether)["web"] not in (before, None), "the change to restart it")
+    apply(service("db"))
+    wait_for(lambda: not tether.processes("tether-watch"), "the watcher to go with its task")
+
+
+def test_wait_ready_gives_up_on_a_watched_service_that_fails(tether, apply):
+    result = apply(service("db"), service("web", run="exit 7", watch=["*.py"]), code=7)
+    assert "web" in result.err
+    assert tether.status("dev")["state"] == "running"
+
+
+def test_exec_expands_what_the_tasks_get_expanded(tether, apply):
+    (tether.folder / "s.env").write_text("URL=port:${P}\n")
+    own = "env.BOTH = { expand = '${URL}/x' }"
+    apply("free_ports = ['P']", "env_file = 's.env'", service("web") + own)
+    port = tether.status("dev")["ports"]["P"]
+    shown = tether("exec", "dev/web", "--", "printenv", "URL", "BOTH").out
+    assert shown.split() == [f"port:{port}", f"port:{port}/x"]
+
+
+def test_a_restart_of_an_ended_stack_leaves_out_what_was_removed(tether, apply):
+    apply(service("db"), service("web"), service("old"))
+    apply(service("db"), service("web"))
+    tether("interrupt", "dev")
+    tether("restart", "dev/web", "--wait-ready")
+    assert sorted(pids(tether)) == ["db", "web"]
