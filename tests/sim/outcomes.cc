@@ -261,7 +261,7 @@ void check_live_group(Machine& machine, const core::Group& group, core::WallTime
   for (const core::TaskIndex task : group.active) {
     const Attempt& attempt = machine.keepers.attempt(group.key_of(task));
     if (group.tasks[task].state != TaskState::running || group.attempt(task).failure ||
-        !attempt.first_alive)
+        !attempt.first_alive || group.attempt(task).outgoing)
       continue;
     const core::TaskAttempt& account = group.attempt(task);
     require(!group.spec_of(task).live || !account.readiness.is_ready ||

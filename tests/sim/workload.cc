@@ -220,6 +220,8 @@ std::vector<core::TaskSpec> Workload::edited_tasks(const core::Group& group) {
       task.command = {program};
       task.grace = chance_.pick<Duration>({0s, 1s, 10s});
       if (!task.is_batch() && chance_.one_in(6)) task.replicas = chance_.below(3);
+      if (!task.is_batch() && chance_.one_in(4))
+        task.watch.assign(task.is_watched() ? 0 : 1, "file");
     }
     if (task.is_service() && task.replicas > 0) task.replicas = 1 + chance_.below(3);
     tasks.push_back(std::move(task));
@@ -227,7 +229,7 @@ std::vector<core::TaskSpec> Workload::edited_tasks(const core::Group& group) {
   if (!has("new") && chance_.one_in(2)) {
     core::TaskSpec added{
         .name = "new", .command = {program}, .replicas = 2, .kind = core::TaskKind::service};
-    if (chance_.one_in(2)) added.after = {chance_.pick(tasks).name};
+    if (!tasks.empty() && chance_.one_in(2)) added.after = {chance_.pick(tasks).name};
     tasks.push_back(std::move(added));
   }
   return tasks;

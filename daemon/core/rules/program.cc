@@ -409,7 +409,9 @@ Program sampler_program(const Settings& settings, const Group& group) {
     argv.insert(argv.end(), {sampling == Sampling::always ? "--below" : "--ranks-below",
                              group.task_name(task), text_of(attempt.keeper)});
   }
-  return own_program(settings, group, std::move(argv));
+  Program program = own_program(settings, group, std::move(argv));
+  program.is_lasting = true;
+  return program;
 }
 
 Program report_program(const Settings& settings, const Group& group) {
