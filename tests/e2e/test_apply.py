@@ -5,6 +5,7 @@ import json
 import pytest
 
 from support import gate, wait_for
+from support.terminal import Terminal
 
 
 def service(name, run=":", stop=":", **keys):
@@ -270,3 +271,26 @@ def test_a_restart_of_an_ended_stack_leaves_out_what_was_removed(tether, apply):
     tether("interrupt", "dev")
     tether("restart", "dev/web", "--wait-ready")
     assert sorted(pids(tether)) == ["db", "web"]
+
+
+def test_the_plan_warns_of_a_job_that_will_end_the_stack(apply):
+    apply(service("db"))
+    seed = "[tasks.seed]\ncommand = 'true'\n"
+    assert "the group now ends" in apply(service("db"), seed, flags=["--dry-run"]).out
+    assert "ends" not in apply(service("db"), seed + "kind = 'setup'", flags=["--dry-run"]).out
+
+
+def test_run_goes_on_feeding_a_task_that_apply_restarts(tether, apply):
+    def echo(version):
+        script = f"echo begins {version}; while read -r l; do echo {version} got $l; done"
+        return f"[tasks.echo]\nkind = 'service'\ntty = true\ncommand = '{script}'\n"
+
+    (tether.folder / "s.toml").write_text(f"name = 'dev'\n{echo(1)}{service('db')}")
+    terminal = Terminal(tether, "tether", "run", "-f", "s.toml", "-i")
+    terminal.expect(b"begins 1")
+    apply(echo(2), service("db"))
+    terminal.expect(b"begins 2")
+    terminal.type(b"this\r")
+    terminal.expect(b"2 got this")
+    tether("interrupt", "dev")
+    terminal.finish(130)

@@ -303,8 +303,13 @@ class Foreground {
     submitted_.set_value(group);
     if (fed_) {
       in_background([this, group] {
-        relay_input(group, [this] { line_entered_ = echoes_input_; });
-        // Other tasks may run on, and Ctrl-C must then work again.
+        // Other tasks may run on when this one takes no more, and Ctrl-C must then work again.
+        try {
+          relay_input(group, [this] { line_entered_ = echoes_input_; });
+        } catch (const Error&) {
+          terminal_.close();
+          throw;
+        }
         terminal_.close();
       });
     }

@@ -25,7 +25,8 @@ void say_if_files_changed(const Client& client, const Group& group) {
                   changed.size() == 1 ? "it" : "them",
                   changed.size() == 1 ? "it again" : "them again"));
   if (status.name.empty() || status.file.empty()) return;
-  say("to take the change over: " + common::command_line(remedy));
+  say("to take the change over, run this with the other options that you gave then: " +
+      common::command_line(remedy));
 }
 
 }  // namespace tether::cli

@@ -166,6 +166,19 @@ std::optional<StageChange> plan_task(const Group& live, const SpecInPlace& wante
   return change;
 }
 
+// `run -i` may be feeding the task, though no file says so.
+void keep_stdin(const Group& live, TaskSpec& spec) {
+  const auto known = live.spec_by_name.find(spec.name);
+  if (spec.open_stdin || known == live.spec_by_name.end()) return;
+  spec.open_stdin = live.task_specs[known->second].open_stdin;
+  spec.stdin_replica = live.task_specs[known->second].stdin_replica;
+}
+
+// A task is a job unless it says otherwise, so one may end a stack of services by oversight.
+bool is_first_job(const Group& live, const TaskSpec& spec) {
+  return spec.kind == TaskKind::job && !spec.is_watched() && !live.schedule.has_jobs;
+}
+
 void check_gpus(const Group& live, const StageChange& change) {
   if (change.kind == ChangeKind::remove || change.spec.gpus == 0) return;
   const bool is_new = change.kind == ChangeKind::add || change.kind == ChangeKind::replace;
@@ -229,6 +242,11 @@ std::vector<StageChange> plan_tasks(const Group& live, const Group& draft, bool 
     std::optional<StageChange> change =
         plan_task(live, in_place(draft, draft.task_specs[stage]), starting);
     if (!change) continue;
+    keep_stdin(live, change->spec);
+    if (is_first_job(live, change->spec)) {
+      change->shown.reason +=
+          R"(; the group now ends when its jobs do, which kind = "setup" avoids)";
+    }
     check_gpus(live, *change);
     check_names(live, change->spec, stays);
     starting.insert(change->spec.name);

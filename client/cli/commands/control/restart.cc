@@ -1,4 +1,7 @@
 #include <fmt/format.h>
+
+#include <set>
+
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/control/resubmitted.h"
 #include "client/cli/commands/control/wait_ready.h"
@@ -17,7 +20,6 @@ Target restart_one(Invocation& invocation, const std::string& operand) {
   if (!invocation.json() && group.id() != target.group().id()) {
     print(fmt::format("{}\n", group.id()));
   }
-  say_if_files_changed(invocation.client(), group);
   return group.id() == target.group().id() ? target : group;
 }
 
@@ -25,7 +27,10 @@ int restart(Invocation& invocation) {
   std::vector<Target> restarted;
   int exit_code = invocation.for_each_operand(
       [&](const std::string& operand) { restarted.push_back(restart_one(invocation, operand)); });
+  std::set<std::uint64_t> told;
   for (const Target& target : restarted) {
+    if (told.insert(target.group().id()).second)
+      say_if_files_changed(invocation.client(), target.group());
     const int outcome = wait_if_asked(invocation, target);
     if (exit_code == 0) exit_code = outcome;
   }
