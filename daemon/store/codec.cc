@@ -83,7 +83,7 @@ void unpack(const msgpack::object& packed, T& value) {
   } else if constexpr (kIsA<T, std::chrono::duration> || kIsA<T, std::chrono::time_point>) {
     value = T{core::Duration{packed.as<std::int64_t>()}};
   } else if constexpr (kIsA<T, std::optional>) {
-    unpack(packed, value.emplace());
+    unpack(packed, value.emplace(typename T::value_type{}));
   } else if constexpr (kIsA<T, std::vector>) {
     if (packed.type != msgpack::type::ARRAY) throw msgpack::type_error{};
     for (const msgpack::object& item : std::span{packed.via.array.ptr, packed.via.array.size}) {
