@@ -69,6 +69,13 @@ RPCS = {
     "Pause": (OWNER_AND_ADMIN, {"group": "1"}),
     "Resume": (OWNER_AND_ADMIN, {"group": "1"}),
     "Restart": (OWNER_AND_ADMIN, {"target": "2"}),
+    # It finds a group by its name, and only among the caller's own.
+    "Apply": (
+        EVERYONE,
+        {"spec": {"name": "n", "tasks": [{"command": [b"true"]}]}, "dry_run": True},
+    ),
+    "Scale": (OWNER_AND_ADMIN, {"target": "1/pool", "replicas": 1}),
+    "WaitReady": (OWNER_AND_ADMIN, {"target": "1"}),
     "ReadLogs": (OWNER_AND_ADMIN, {"target": "1"}),
     "AcknowledgeLogs": (OWNER_AND_ADMIN, {"group": "1"}),
     "WriteInput": (OWNER_AND_ADMIN, {"target": "1", "data": b"x"}),
@@ -109,7 +116,8 @@ def test_every_rpc_is_allowed_to_those_it_is_for_and_to_no_others(tether, host, 
     caller = owner if user == "owner" else host.api(user)
     script = f"{announce()}; exec sleep 1000".encode()
     task = {"command": [b"sh", b"-c", script], "open_stdin": True, "terminal": {"rows": 24}}
-    owner.Submit(spec=owner.spec(tasks=[task]))
+    pool = {"name": "pool", "command": [b"cat"], "kind": "TASK_KIND_SERVICE", "replicas": 1}
+    owner.Submit(spec=owner.spec(tasks=[task | {"name": "main"}, pool]))
     tether.announced()
     owner.Wait(target=str(owner.Submit(spec=owner.spec("true")).id))
     streams = [owner.Join(outside="1", timeout=600)]

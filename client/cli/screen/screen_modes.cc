@@ -34,7 +34,7 @@ std::size_t start_of_visible(std::string_view text, std::size_t lines) {
   ScreenModes modes;
   std::size_t switched_at = 0;
   std::size_t cleared_at = 0;
-  for (std::size_t at = 0; const std::size_t size = first_piece_size(text.substr(at)); at += size) {
+  for (std::size_t at = 0, size = 0; (size = first_piece_size(text.substr(at))) > 0; at += size) {
     const std::string_view piece = text.substr(at, size);
     const bool was_alternate = modes.on_alternate_screen();
     modes.feed(piece);

@@ -24,8 +24,8 @@ class ReadyWait {
                                Time now) const;
 
  private:
-  bool is_awaited(const Group& group, TaskIndex task) const;
-  std::optional<Cause> reason_to_give_up(const Group& group, TaskIndex task, Time now) const;
+  bool is_awaited(const Group& group, TaskIndex index) const;
+  std::optional<Cause> reason_to_give_up(const Group& group, TaskIndex index, Time now) const;
 
   std::string task_;
   Time began_;
