@@ -3,8 +3,10 @@
 It runs under torchrun too. DistributedDataParallel takes twice as long to start as all_reduce.
 """
 
+import atexit
 import datetime
 import itertools
+import os
 import sys
 
 import faults
@@ -29,7 +31,15 @@ def train() -> None:
         print(f"step {step}")
 
 
+def exit_before_teardown() -> None:
+    """A thread of gloo that wants the GIL while Python is torn down aborts the process."""
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(1 if hasattr(sys, "last_value") else 0)
+
+
 def main() -> None:
+    atexit.register(exit_before_teardown)
     dist.init_process_group("gloo")
     with faults.clean_up():
         train()
