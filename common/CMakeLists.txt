@@ -1,7 +1,7 @@
 # The few conventions that the daemon and its clients must agree on. Needs only the C library.
 add_library(tether_common STATIC fd.cc home.cc paths.cc shell.cc signals.cc slurm.cc spawn.cc text.cc
                                  units.cc unix_socket.cc variables.cc version.cc
-                                 gpus/devices.cc gpus/visible_gpus.cc)
+                                 batch/item_command.cc gpus/devices.cc gpus/visible_gpus.cc)
 target_compile_definitions(tether_common PRIVATE TETHER_VERSION="${PROJECT_VERSION}")
 
 add_subdirectory(diagnosis)

@@ -14,9 +14,11 @@ add_executable(tetherd
                hooks/end_hook.cc hooks/hook_command.cc hooks/stuck_hook.cc
                metrics/metrics.cc metrics/metrics_server.cc
                profiles/profile_jobs.cc
+               restarts/chain.cc restarts/restart.cc
                revisions/handlers.cc
-               rpc/daemon.cc rpc/events.cc rpc/groups.cc rpc/input.cc rpc/live_figures.cc
-               rpc/locks.cc rpc/logs.cc rpc/members.cc rpc/queries.cc rpc/queues.cc rpc/resources.cc
+               rpc/daemon.cc rpc/events.cc rpc/groups.cc rpc/input.cc rpc/items.cc rpc/live_figures.cc
+               rpc/locks.cc rpc/members.cc rpc/queries.cc rpc/queues.cc rpc/resources.cc
+               rpc/output/hints.cc rpc/output/logs.cc
                rpc/stacks.cc rpc/submission.cc
                rpc/interactive/attach.cc rpc/interactive/surroundings.cc
                transport/listener.cc transport/transport.cc

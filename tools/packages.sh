@@ -8,7 +8,7 @@ debian_build=(g++ cmake ninja-build pkg-config ccache mold libgrpc++-dev protobu
 debian_unit_tests=(libgtest-dev libgmock-dev librapidcheck-dev)
 debian_tests=(python3-pytest python3-pytest-xdist python3-pytest-timeout python3-grpcio
   python3-protobuf faketime mount redis-server nginx systemd iproute2 openssl prometheus zsh fish
-  tmux man-db etcd-client socat python3-seccomp runsc openmpi-bin libopenmpi-dev)
+  tmux man-db etcd-client socat python3-seccomp runsc openmpi-bin libopenmpi-dev parallel)
 debian_wheel=(python3-pip python3-setuptools python3-wheel protobuf-compiler libprotobuf-dev)
 debian_lint=(git clang-format clang-tidy shellcheck mypy)
 debian_bench=(python3 parallel time task-spooler supervisor openmpi-bin

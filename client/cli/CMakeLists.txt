@@ -4,10 +4,13 @@ pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
 
 add_library(tether_cli STATIC
             args/arguments.cc args/command.cc args/help.cc args/parse.cc
+            batch/command_warnings.cc batch/dry_run.cc batch/feeder.cc
             commands/commands.cc commands/tell_end.cc commands/this_task.cc commands/write_report.cc
             commands/control/interrupt.cc commands/control/pause.cc commands/control/restart.cc
             commands/control/resume.cc commands/control/rm.cc commands/control/signal.cc
             commands/control/outcomes.cc commands/control/resubmitted.cc commands/control/wait.cc
+            commands/control/queue_tally.cc commands/control/wait_progress.cc
+            commands/sharing/known_queue.cc
             commands/in_task/beat.cc commands/in_task/fail.cc commands/in_task/ready.cc
             commands/in_task/resource.cc
             commands/inspect/events.cc commands/inspect/logs.cc commands/inspect/stacks.cc
@@ -26,6 +29,8 @@ add_library(tether_cli STATIC
             foreground/attachment.cc foreground/input_choice.cc foreground/own_signals.cc
             output/prompt_line.cc spec/descriptors.cc
             screen/control_key.cc screen/escapes.cc screen/screen_modes.cc
+            foreground/output_form.cc
+            shape/alarm.cc shape/code_filter.cc shape/stream_merger.cc shape/text_style.cc
             output/batch_summary.cc output/console.cc output/describe.cc output/json.cc
             output/last_lines.cc output/line_shaper.cc output/log_report.cc
             output/profile_page.cc output/profile_text.cc

@@ -2,21 +2,24 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "client/files/env_file.h"
+#include "client/files/item_source.h"
 #include "tether/spec.h"
 
 namespace tether::files {
 
-// What a group file is read against. The last three come from flags, and so win over the file.
+// What a group file is read against. All but the first come from flags, and so win over the file.
 struct Context {
   Surroundings surroundings;
   std::vector<Source> env_files;
   Variables variables;
   std::optional<std::vector<std::string>> items;  // For the tasks that have `each`.
+  bool items_have_columns = false;
 };
 
 struct GroupFile {
@@ -27,6 +30,7 @@ struct GroupFile {
   std::map<std::string, Variables> from_env_files;
   std::vector<std::string> warnings;
   std::vector<std::string> hints;  // What may be meant as it is, so that only `check` tells of it.
+  std::shared_ptr<ItemSource> more_items;  // Set if its only task is a batch whose input goes on.
 
   // Adds it to the spec's files, unless it is among them or came through a pipe.
   void note_file(const std::string& path, const std::string& digest, bool is_env_file);

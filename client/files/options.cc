@@ -1,12 +1,18 @@
 #include "client/files/options.h"
 
+#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <sched.h>
+
+#include <array>
 #include <cctype>
+#include <cmath>
 
 #include "client/files/option_types.h"
 #include "client/files/readiness.h"
+#include "client/files/start_time.h"
 #include "common/parse_number.h"
 
 namespace tether::files {
@@ -55,6 +61,25 @@ struct Patterns : Names {
   }
 };
 
+struct StartTime {
+  static Time read(const auto& value) {
+    const Time now = std::chrono::system_clock::now();
+    const std::optional<Time> time = parse_start_time(value.string(), now);
+    if (!time) {
+      value.fail(
+          "is not a time; write 02:00, 5:30pm, \"tomorrow 02:00\", \"friday 18:00\" or "
+          "2026-12-31T23:00, or for a duration use delay");
+    }
+    // The present minute counts as now.
+    if (*time < now - std::chrono::minutes{1}) value.fail("has passed: it is " + show(now));
+    if (*time > now + common::kLongestDuration) value.fail("is more than ten years ahead");
+    return *time;
+  }
+  static std::string show(Time time) {
+    return fmt::format("{:%F %T}", fmt::localtime(std::chrono::system_clock::to_time_t(time)));
+  }
+};
+
 struct ExitCodes {
   static std::vector<unsigned> read(const Value& value) {
     std::vector<unsigned> codes;
@@ -71,6 +96,46 @@ struct ExitCodes {
   }
   static unsigned code(const auto& value) { return static_cast<unsigned>(value.integer(1, 255)); }
 };
+
+// Nothing unless the value ends in "%". It must be above `floor`, and at most `most`.
+template <typename Given>
+std::optional<double> percentage(const Given& value, double floor, double most) {
+  constexpr bool kIsKey = std::is_same_v<Given, Value>;
+  if constexpr (kIsKey) {
+    if (!value.is_string()) return std::nullopt;
+  }
+  const std::string_view text = value.string();
+  if (!text.ends_with('%')) return std::nullopt;
+  const double number = parse_number<double>(text.substr(0, text.size() - 1)).value_or(floor);
+  if (number > floor && number <= most) return number;
+  value.fail(fmt::format("{}is not a percentage above {}% and up to {}%", kIsKey ? "it " : "",
+                         floor, most));
+}
+
+struct JobCount : Printed {
+  static unsigned read(const auto& value) {
+    const std::optional<double> percent = percentage(value, 0, 100'000);
+    if (!percent) return value.count();
+    std::array<cpu_set_t, 8> allowed{};  // Room for 8,192 CPUs.
+    ::sched_getaffinity(0, sizeof allowed, allowed.data());
+    const int cpus = std::max(1, CPU_COUNT_S(sizeof allowed, allowed.data()));
+    return static_cast<unsigned>(std::ceil(cpus * *percent / 100));
+  }
+};
+
+// A duration sets `timeout`, and a percentage `timeout_percent`.
+Field task_timeout() {
+  const Field fixed = field(&TaskSpec::timeout, TimeLimit{});
+  const auto read = [](const auto& value, GroupSpec&, TaskSpec& task) {
+    const std::optional<double> percent = percentage(value, 100, 1'000'000);
+    task.timeout_percent = percent.value_or(0);
+    task.timeout = percent ? std::nullopt : std::optional{TimeLimit::read(value)};
+  };
+  return {read, read, [=](const std::string& key, const GroupSpec& group, const TaskSpec& task) {
+            if (task.timeout_percent == 0) return fixed.show(key, group, task);
+            return std::vector<Shown>{{key, fmt::format("{}%", task.timeout_percent)}};
+          }};
+}
 
 // The key is a choice of two words, and the flag takes no value.
 Field on_failure() {
@@ -222,16 +287,18 @@ std::vector<SpecOption> make_table() {
       {task, "replicas", field(&TaskSpec::replicas, PositiveCount{}),
        {"replicas", 'n', "N", "Run N copies, or one for each gpu or cpu, with torchrun's variables"}},
       {task, "each", items(),
-       {"each", 0, "FILE|-", "A task for each line, which replaces {} or ends CMD"}},
+       {"each", 0, "FILE|-", "A task for each line, as {} or after CMD; twice: all pairs"}},
       {task, "null", {},
        {"null", '0', "", "With --each: NUL bytes separate the items"}},
       {task, "after", field(&TaskSpec::after, Names{})},
 
       {group, "name", not_shown(field(&GroupSpec::name, GroupName{})),
        {"name", 0, "NAME", "Name the group"}},
-      {.scope = group, .key = "jobs", .field = field(&GroupSpec::max_parallel, PositiveCount{}),
-       .flag = {"jobs", 'j', "N", "Run at most N jobs at once (for --each: one a CPU)"},
+      {.scope = group, .key = "jobs", .field = field(&GroupSpec::max_parallel, JobCount{}),
+       .flag = {"jobs", 'j', "N", "Run at most N jobs at once, or N% of the CPUs (--each: 100%)"},
        .shown_after = "on_failure"},
+      {group, "min_free_memory", field(&GroupSpec::min_free_memory, Size{}),
+       {"min-free-memory", 0, "SIZE", "Start a task only while this much memory is free"}},
       {group, "on_failure", on_failure(),
        {"keep-going", 'k', "", "Let the other tasks run on when one fails"}},
       {group, "timeout", field(&GroupSpec::timeout, TimeLimit{}),
@@ -257,6 +324,10 @@ std::vector<SpecOption> make_table() {
        {"priority", 0, "N", "Of the groups that wait, the highest goes first (0)"}},
       {group, "after", field(&GroupSpec::after, Names{}),
        {"after", 0, "GROUP", "Start when GROUP has succeeded; may be repeated"}},
+      {group, "at", field(&GroupSpec::start_at, StartTime{}),
+       {"at", 0, "TIME", "Start no sooner than 02:00, \"tomorrow 9am\" or 2026-12-31T23:00"}},
+      {group, "delay", field(&GroupSpec::delay, Delay{}),
+       {"delay", 0, "D", "Start no sooner than this long from now"}},
       {group, "free_ports", field(&GroupSpec::free_ports, PortVariables{})},
       {group, "log_dir", field(&GroupSpec::log_dir, Path{}),
        {"log-dir", 0, "DIR", "Put a log for each task, and report.json, here"}},
@@ -285,8 +356,8 @@ std::vector<SpecOption> make_table() {
       {task, "live", liveness()},
       {any_task, "watch", field(&TaskSpec::watch, Patterns{}),
        {"watch", 0, "PATTERN", "Restart a task when such a file changes; may be repeated"}},
-      {.scope = any_task, .key = "timeout", .field = field(&TaskSpec::timeout, TimeLimit{}),
-       .flag = {"task-timeout", 0, "D", "Fail a task that has run this long"},
+      {.scope = any_task, .key = "timeout", .field = task_timeout(),
+       .flag = {"task-timeout", 0, "D", "Fail a task that has run this long, or 300% of the median"},
        .top_key = "task_timeout"},
       {any_task, "heartbeat", field(&TaskSpec::heartbeat, TimeLimit{}),
        {"heartbeat", 0, "D", "A task has stalled when it has not beaten for this long"}},
@@ -364,6 +435,8 @@ Value::Keys task_keys(GroupSpec& group, TaskSpec& task) {
   }
   return keys;
 }
+
+unsigned job_count(const FlagValue& value) { return types::JobCount::read(value); }
 
 std::string name_of(Restart restart) { return types::restart_choice().show(restart); }
 

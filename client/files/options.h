@@ -70,6 +70,9 @@ const std::vector<SpecOption>& spec_options();
 Value::Keys top_keys(GroupSpec& group, TaskSpec& defaults);
 Value::Keys task_keys(GroupSpec& group, TaskSpec& task);
 
+// What -j has been given: a count, or a share of this process's CPUs such as 50%, rounded up.
+unsigned job_count(const FlagValue& value);
+
 // As a group file spells it.
 std::string name_of(Restart restart);
 

@@ -10,19 +10,38 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "common/fd.h"
 #include "common/text.h"
 #include "common/units.h"
 
 namespace tether::files {
 
+std::string input_name(const std::string& path) {
+  return path == "-" ? "stdin" : common::in_quotes(path);
+}
+
+common::Fd open_input(const std::string& path) {
+  const std::string name = input_name(path);
+  common::Fd file{path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                              : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)};
+  if (!file) fail_to_read(name);
+  return file;
+}
+
+void fail_to_read(const std::string& name) {
+  const int error = errno;
+  throw FileError(fmt::format("cannot read {}: {}", name, common::error_text(error)));
+}
+
+void check_size(const std::string& name, std::size_t size, std::size_t limit) {
+  if (size > limit)
+    throw FileError(name + " is larger than the limit of " + common::format_size(limit));
+}
+
 std::string read_bytes(const std::string& path, std::size_t limit) {
-  const bool is_stdin = path == "-";
-  const std::string name = is_stdin ? "stdin" : common::in_quotes(path);
-  const common::Fd file{is_stdin ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                 : ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NOCTTY)};
+  const std::string name = input_name(path);
+  const common::Fd file = open_input(path);
   std::string bytes;
-  for (std::array<char, 64 << 10> buffer; file;) {
+  for (std::array<char, 64 << 10> buffer;;) {
     const ssize_t got = ::read(file.get(), buffer.data(), buffer.size());
     if (got == 0) return bytes;
     if (got > 0) {
@@ -31,14 +50,10 @@ std::string read_bytes(const std::string& path, std::size_t limit) {
       pollfd readable{.fd = file.get(), .events = POLLIN};
       ::poll(&readable, 1, -1);
     } else if (errno != EINTR) {
-      break;
+      fail_to_read(name);
     }
-    if (bytes.size() > limit) {
-      throw FileError(name + " is larger than the limit of " + common::format_size(limit));
-    }
+    check_size(name, bytes.size(), limit);
   }
-  const int error = errno;
-  throw FileError(fmt::format("cannot read {}: {}", name, common::error_text(error)));
 }
 
 std::string_view without_bom(const std::string& path, std::string_view bytes) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "common/fd.h"
 #include "tether/error.h"
 
 namespace tether::files {
@@ -22,6 +23,13 @@ class FileError : public Error {
  public:
   explicit FileError(const std::string& message) : Error(ErrorCode::invalid_argument, message) {}
 };
+
+// What messages call the file at `path`, or for "-" stdin.
+std::string input_name(const std::string& path);
+// These three throw FileError: the second always, with errno as the reason.
+common::Fd open_input(const std::string& path);
+[[noreturn]] void fail_to_read(const std::string& name);
+void check_size(const std::string& name, std::size_t size, std::size_t limit);
 
 // All of a file, or for "-" of stdin. Throws FileError, also if it is larger than `limit`.
 std::string read_bytes(const std::string& path, std::size_t limit);

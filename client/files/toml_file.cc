@@ -10,6 +10,7 @@
 #include "client/files/env_tables.h"
 #include "client/files/items.h"
 #include "client/files/options.h"
+#include "common/batch/item_command.h"
 #include "common/text.h"
 
 namespace tether::files {
@@ -143,15 +144,25 @@ class Reader {
     return made;
   }
 
+  static void pass_item_to_script(const Value& script, TaskSpec& task) {
+    const auto places = common::placeholders_in(script.string(), task.columns);
+    for (const common::Placeholder& place : places) {
+      if (!place.is_text()) continue;
+      script.fail("the shell would take the item in " +
+                  script.string().substr(place.at, place.size) +
+                  R"( for code; write "$1", or an array)");
+    }
+    task.command.emplace_back("sh");
+    if (!places.empty()) task.command.emplace_back("{}");  // Else it is added by itself.
+  }
+
   void read_batch(const Value& table, TaskSpec& task) {
     has_batch_ = true;
     if (task.replicas > 0) table.fail("replicas and each exclude each other");
     if (!task.watch.empty()) table.fail("watch and each exclude each other");
+    task.columns = context_.items && context_.items_have_columns;
     if (const Value* script = table.find("command"); script != nullptr && script->is_string()) {
-      if (script->string().find("{}") != std::string::npos) {
-        script->fail(R"(the shell would take the item in {} for code; write "$1", or an array)");
-      }
-      task.command.emplace_back("sh");
+      pass_item_to_script(*script, task);
     }
     const Value* each = table.find("each");
     const Value* null = table.find("null");

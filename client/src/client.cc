@@ -12,6 +12,7 @@
 #include "client/src/wire/convert.h"
 #include "common/os/process_handle.h"
 #include "common/parse_number.h"
+#include "common/text.h"
 #include "tether/error.h"
 
 namespace tether {
@@ -122,10 +123,17 @@ Group Client::submit(const GroupSpec& spec, const SubmitOptions& options) const 
                              : detail::checked_text(options.request_id, "the request id"));
   request.set_attached(options.attached);
   request.set_hold_output(options.hold_output);
+  request.set_join_streams(options.join_streams);
+  request.set_keep_output(options.keep_output);
   request.set_parent(detail::checked_text(options.parent, "the parent task"));
-  const GroupId id = connection_->call(&Stub::Submit, request).id();
+  request.set_more_items(options.more_items);
+  if (spec.start_at || spec.delay) connection_->require_scheduling();
+  const v1::SubmitResponse response = connection_->call(&Stub::Submit, request);
   connection_->warn_of_differences();
-  return group(id);
+  connection_->warn(response.warning());
+  // An older daemon would take the first items for all of them. It refuses this call.
+  if (options.more_items) group(response.id()).add_items(0, {});
+  return group(response.id());
 }
 
 Group Client::group(GroupId id) const { return {connection_, id}; }
@@ -155,13 +163,32 @@ std::vector<GroupStatus> Client::list(const ListOptions& options) const {
   request.set_filter(wire_filter(options.filter));
   std::vector<GroupStatus> groups;
   while (groups.size() < limit) {
-    request.set_page_size(std::min(kLargestPage, limit - groups.size()));
+    if (options.queue.empty()) request.set_page_size(std::min(kLargestPage, limit - groups.size()));
     const v1::ListGroupsResponse page = connection_->call(&Stub::ListGroups, request);
-    for (const v1::Group& wire : page.groups()) groups.push_back(detail::summary_from_wire(wire));
+    for (const v1::Group& wire : page.groups()) {
+      const bool is_wanted = options.queue.empty() || wire.queue() == options.queue;
+      if (is_wanted && groups.size() < limit) groups.push_back(detail::summary_from_wire(wire));
+    }
     if (page.next_page_token().empty()) break;
     request.set_page_token(page.next_page_token());
   }
   return groups;
+}
+
+std::vector<ChainLink> Client::restart_chain(const std::vector<GroupId>& groups,
+                                             const RestartChainOptions& options) const {
+  v1::RestartChainRequest request;
+  for (const GroupId id : groups) request.add_groups(std::to_string(id));
+  request.set_failed_only(options.failed_only);
+  request.set_request_id(detail::random_request_id());
+  const v1::RestartChainResponse response = connection_->call(&Stub::RestartChain, request);
+  connection_->warn_of_differences();
+  for (const std::string& warning : response.warnings()) connection_->warn(warning);
+  std::vector<ChainLink> links;
+  for (const v1::ChainLink& link : response.links()) {
+    links.push_back({link.id(), link.new_id() != 0 ? std::optional{link.new_id()} : std::nullopt});
+  }
+  return links;
 }
 
 QueueStatus Client::set_queue(std::string_view name, const QueueOptions& options) const {
@@ -177,6 +204,24 @@ std::vector<QueueStatus> Client::queues() const {
   std::vector<QueueStatus> queues;
   for (const v1::Queue& queue : response.queues()) queues.push_back(queue_from_wire(queue));
   return queues;
+}
+
+InterruptedQueue Client::interrupt_queue(std::string_view name, std::string_view reason,
+                                         const InterruptQueueOptions& options) const {
+  v1::InterruptQueueRequest request;
+  request.set_name(detail::checked_text(name, "the queue name"));
+  request.set_reason(common::to_utf8(reason));
+  if (options.grace) *request.mutable_grace() = detail::to_wire(*options.grace);
+  request.set_force(options.force);
+  request.set_all_users(options.all_users);
+  const v1::InterruptQueueResponse response = connection_->call(&Stub::InterruptQueue, request);
+  return {{response.ids().begin(), response.ids().end()}, response.others()};
+}
+
+QueueStatus Client::remove_queue(std::string_view name) const {
+  v1::RemoveQueueRequest request;
+  request.set_name(detail::checked_text(name, "the queue name"));
+  return queue_from_wire(connection_->call(&Stub::RemoveQueue, request).queue());
 }
 
 void Client::read_events(const EventOptions& options, const EventHandler& handler) const {

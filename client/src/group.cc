@@ -104,12 +104,30 @@ void Target::signal(int number, const SignalOptions& options) const {
 }
 
 Group Target::restart(const RestartOptions& options) const {
+  return send_restart(options, false).value();
+}
+
+std::optional<Group> Target::restart_if_needed(const RestartOptions& options) const {
+  return send_restart(options, true);
+}
+
+std::optional<Group> Target::send_restart(const RestartOptions& options, bool allow_nothing) const {
   auto request = about_target<v1::RestartRequest>(wire_name());
   request.set_failed_only(options.failed_only);
   request.set_request_id(detail::random_request_id());
-  const GroupId id = connection_->call(&Stub::Restart, request).id();
+  request.set_allow_nothing(allow_nothing);
+  request.set_max_parallel(options.max_parallel);
+  request.set_attached(options.attached);
+  request.set_hold_output(options.hold_output);
+  request.set_join_streams(options.join_streams);
+  request.set_keep_output(options.keep_output);
+  request.set_parent(detail::checked_text(options.parent, "the parent task"));
+  if (options.max_parallel > 0 || options.attached) connection_->require_scheduling();
+  const v1::RestartResponse response = connection_->call(&Stub::Restart, request);
+  if (response.nothing_left()) return std::nullopt;
   connection_->warn_of_differences();
-  return {connection_, id};
+  connection_->warn(response.warning());
+  return Group{connection_, response.id()};
 }
 
 std::optional<GroupStatus> Target::read_logs(const LogOptions& options,
@@ -191,6 +209,20 @@ GroupStatus Group::live_status(std::size_t limit) const {
   request.set_live(true);
   request.set_page_size(std::clamp<std::size_t>(limit, 1, UINT32_MAX));
   return detail::from_wire(connection_->call(&Stub::GetGroup, request).group());
+}
+
+ItemsAdded Group::add_items(std::uint64_t offset, const std::vector<std::string>& items,
+                            const AddItemsOptions& options) const {
+  auto request = about_group<v1::AddItemsRequest>(id_);
+  request.set_offset(offset);
+  request.mutable_items()->Add(items.begin(), items.end());
+  request.set_last(options.last);
+  request.set_error(common::to_utf8(options.error));
+  request.set_detach(options.detach);
+  if (options.most_pending) request.set_most_pending(*options.most_pending);
+  const v1::AddItemsResponse response =
+      connection_->call(&Stub::AddItems, request, {.blocking = true, .stop = options.stop});
+  return {response.count(), response.ended()};
 }
 
 std::string Group::add(const TaskSpec& task) const {

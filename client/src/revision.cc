@@ -39,8 +39,10 @@ Plan Client::apply(const GroupSpec& spec, const ApplyOptions& options) const {
   request.set_request_id(detail::random_request_id());
   request.set_dry_run(options.dry_run);
   request.set_keep_others(options.keep_others);
+  if (spec.start_at || spec.delay) connection_->require_scheduling();
   const v1::ApplyResponse response = connection_->call(&detail::Stub::Apply, request);
   if (!options.dry_run) connection_->warn_of_differences();
+  connection_->warn(response.warning());
   Plan plan = plan_from_wire(response);
   plan.submitted = response.submitted();
   return plan;

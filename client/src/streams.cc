@@ -5,6 +5,7 @@
 
 #include "client/src/connection/connection.h"
 #include "client/src/wire/convert.h"
+#include "tether/error.h"
 
 namespace tether::detail {
 namespace {
@@ -49,6 +50,12 @@ class LogReader {
     }
     request_.set_attempt(options.attempt);
     request_.set_progress(options.progress);
+    request_.set_all_attempts(options.all_attempts);
+    request_.set_hints(options.hints);
+    if (is_grouped()) {
+      request_.set_grouping(options.grouping == LogGrouping::in_order ? v1::LOG_GROUPING_IN_ORDER
+                                                                      : v1::LOG_GROUPING_AS_ENDED);
+    }
   }
 
   std::optional<GroupStatus> read() {
@@ -59,6 +66,8 @@ class LogReader {
   }
 
  private:
+  bool is_grouped() const { return options_.grouping != LogGrouping::none; }
+
   grpc::Status attempt(Stub& stub, grpc::ClientContext& context) {
     copy_cursors(reached_, *request_.mutable_resume());
     // The last daemon may have died before it passed an acknowledgement on to a task that waits
@@ -69,7 +78,9 @@ class LogReader {
         read_all(*stub.ReadLogs(&context, request_), context, [&](v1::ReadLogsResponse& response) {
           connection_.note_answer();
           // `tail` applies to the first answer only. After a reconnection nothing may be skipped.
-          request_.clear_tail();
+          // With a grouping it applies to each task when that has its turn.
+          if (!is_grouped()) request_.clear_tail();
+          request_.clear_hints();
           deliver(response);
           const bool due = std::exchange(resumed, false) || response.acknowledge();
           if (due && options_.acknowledge && !ended_) acknowledge(stub);
@@ -78,9 +89,16 @@ class LogReader {
   }
 
   void deliver(v1::ReadLogsResponse& response) {
+    if (is_grouped() && !response.is_grouped()) {
+      throw Error(ErrorCode::unimplemented,
+                  "the daemon is too old to keep each task's output together; replace it with "
+                  "`tether daemon stop --keep-tasks`, and try again");
+    }
     LogBatch batch{.task_count = response.task_count(),
                    .counts = from_wire(response.counts()),
-                   .notices = {response.notices().begin(), response.notices().end()}};
+                   .notices = {response.notices().begin(), response.notices().end()},
+                   .may_grow = response.may_grow(),
+                   .hints = {response.hints().begin(), response.hints().end()}};
     for (v1::LogChunk& wire : *response.mutable_chunks()) {
       const LogChunk& chunk = batch.chunks.emplace_back(from_wire(std::move(wire)));
       const std::pair key{chunk.task_index, chunk.attempt};

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <vector>
 
@@ -30,6 +31,13 @@ std::optional<std::string> listed_folder(std::string_view label, std::string_vie
   const std::size_t path = at + label.size();
   return fmt::format("{}{}{}", kMountPoint, subfolder,
                      text.substr(path, text.find('\n', path) - path));
+}
+
+std::optional<std::uint64_t> own_limit(const Cgroup& cgroup, bool is_v1) {
+  // For no limit, version 1 has a number near 2^63, and version 2 has "max", which reads as 0.
+  constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
+  const auto bytes = cgroup.number(is_v1 ? "memory.limit_in_bytes" : "memory.max");
+  return bytes > 0U && *bytes < kNoLimit ? bytes : std::nullopt;
 }
 
 }  // namespace
@@ -70,15 +78,28 @@ std::optional<std::uint64_t> MemoryCgroup::kills() const {
 }
 
 std::optional<std::uint64_t> MemoryCgroup::limit() const {
-  // For no limit, version 1 has a number near 2^63, and version 2 has "max", which reads as 0.
-  constexpr std::uint64_t kNoLimit = std::uint64_t{1} << 62;
-  std::uint64_t lowest = kNoLimit;
+  std::optional<std::uint64_t> lowest;
+  for (std::string& folder : folders_up_from(cgroup_.folder)) {
+    const std::optional<std::uint64_t> bytes = own_limit({std::move(folder)}, is_v1_);
+    if (bytes) lowest = std::min(*bytes, lowest.value_or(*bytes));
+  }
+  return lowest;
+}
+
+std::optional<std::uint64_t> MemoryCgroup::available() const {
+  std::optional<std::uint64_t> lowest;
   for (std::string& folder : folders_up_from(cgroup_.folder)) {
     const Cgroup each{std::move(folder)};
-    const auto bytes = each.number(is_v1_ ? "memory.limit_in_bytes" : "memory.max");
-    if (bytes > 0U && *bytes < lowest) lowest = *bytes;
+    std::optional<std::uint64_t> room = own_limit(each, is_v1_);
+    if (!room) continue;
+    for (const std::string key : {"active_file", "inactive_file"}) {
+      *room += each.number("memory.stat", is_v1_ ? "total_" + key : key).value_or(0);
+    }
+    const auto used = each.number(is_v1_ ? "memory.usage_in_bytes" : "memory.current");
+    *room -= std::min(*room, used.value_or(0));
+    lowest = std::min(*room, lowest.value_or(*room));
   }
-  return lowest < kNoLimit ? std::optional{lowest} : std::nullopt;
+  return lowest;
 }
 
 }  // namespace tether::os

@@ -30,6 +30,8 @@ class MemoryCgroup {
   std::optional<std::uint64_t> kills() const;
   // The lowest limit of this cgroup and those above it, in bytes.
   std::optional<std::uint64_t> limit() const;
+  // How many more bytes fit under all those limits, once the files in memory have been dropped.
+  std::optional<std::uint64_t> available() const;
 
  private:
   MemoryCgroup(std::string folder, bool is_v1) : cgroup_{std::move(folder)}, is_v1_(is_v1) {}

@@ -12,7 +12,7 @@ std::optional<Row> row_at(const std::map<Key, Row>& rows, Key key) {
 }
 
 GroupChanges rows_of(const Group& group, const Unsaved& unsaved) {
-  GroupChanges rows{.run = group.run};
+  GroupChanges rows{.run = group.run, .items = unsaved.items};
   if (unsaved.spec) rows.spec = group.spec;
   if (unsaved.revised_spec) rows.revised_spec = group.spec;
   for (const std::size_t i : unsaved.task_specs) rows.task_specs[i] = group.task_specs[i];
@@ -75,6 +75,10 @@ void Router::review_files(const Group& group) {
   for (const FileWatch::Found& found : file_watch_.review(group)) {
     lifecycle_.on_files_changed(group.id(), found.spec_index, found.change);
   }
+}
+
+void Router::route(const InterruptAll& event) {
+  for (const Interrupt& request : event.each) lifecycle_.interrupt(request);
 }
 
 void Router::route(const Renew& event) {
@@ -222,6 +226,8 @@ void Router::fire(const Timers::Due& due) {
   const Group* group = groups_.find(id);  // Null only for a lease.
   const auto task = static_cast<TaskIndex>(index);
   switch (kind) {
+    case TimerKind::start:
+      return admission_.on_start_timer(*group);
     case TimerKind::group_timeout:
       return pass_on(watchdog_.on_timeout(*group, std::nullopt, due.at));
     case TimerKind::task_timeout:
@@ -249,6 +255,7 @@ void Router::fire(const Timers::Due& due) {
     case TimerKind::watcher:
       return file_watch_.on_overdue(*group, index);
     case TimerKind::watcher_retry:
+    case TimerKind::memory:
     case TimerKind::more_nodes:
       return context_.revisit(*group);
     case TimerKind::etcd:

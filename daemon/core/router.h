@@ -26,6 +26,9 @@ class Router {
 
   void route(Submit& event) { answer_ = lifecycle_.submit(std::move(event)); }
   void route(AddTask& event) { answer_ = lifecycle_.add_task(std::move(event)); }
+  void route(AddItems& event) { answer_ = lifecycle_.add_items(std::move(event)); }
+  void route(const ItemsStored& event) { lifecycle_.on_items_stored(event); }
+  void route(const MemoryRead& event) { pass_on(admission_.on_memory_read(event)); }
   void route(Apply& event) { answer_ = lifecycle_.apply(std::move(event)); }
   void route(const Scale& event) { answer_ = lifecycle_.scale(event); }
   void route(const RevisionStored& event) { lifecycle_.on_revision_stored(event.group); }
@@ -41,6 +44,7 @@ class Router {
   void route(const ReportFailure& event) { lifecycle_.report_failure(event); }
   void route(const MemberDied& event) { lifecycle_.on_member_died(event.member); }
   void route(const SetQueue& event) { admission_.set_queue(event); }
+  void route(const RemoveQueue& event) { admission_.remove_queue(event.name); }
   void route(AcquireLock& event) { members_.acquire_lock(std::move(event.lock)); }
   void route(const ReleaseLock& event) { members_.release_lock(event.id); }
   void route(AddResource& event) { answer_ = resources_.add(std::move(event)); }
@@ -52,6 +56,7 @@ class Router {
   void route(const PortStored& event) { nodes_.on_port_stored(event); }
   void route(const Tick& /*event*/) { fire_timers(context_.time()); }
   void route(const Archived& event) { forget(event.group); }
+  void route(const InterruptAll& event);
   void route(const Renew& event);
   void route(const RanksFound& event);
   void route(const ReleaseResource& event);

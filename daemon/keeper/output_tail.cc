@@ -53,7 +53,8 @@ void add_output_tail(const Launch& launch, Report& report) {
       reader.skip_to(frame->end());
       if (only_stderr && frame->stream != Stream::err) continue;
       Report::Output& piece = *report.add_output_tail();
-      piece.set_is_stderr(frame->stream == Stream::err);
+      // Any line of joined streams may be the complaint with which the task has failed.
+      piece.set_is_stderr(frame->stream == Stream::err || launch.join_streams());
       piece.set_wall(frame->wall.count());
       piece.set_data(frame->data.data(), frame->data.size());
     }

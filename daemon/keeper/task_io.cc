@@ -83,12 +83,12 @@ void TaskIo::open_pipes(Stdin mode) {
     if (!child_in_) fail_spawn("cannot open /dev/null");
   }
   make_pipe(out_, child_out_);
-  make_pipe(err_, child_err_);
+  if (!launch_.join_streams()) make_pipe(err_, child_err_);
 }
 
 ChildStdio TaskIo::child_ends() const {
   if (is_terminal_) return {child_out_.get(), child_out_.get(), child_out_.get()};
-  return {child_in_.get(), child_out_.get(), child_err_.get()};
+  return {child_in_.get(), child_out_.get(), (child_err_ ? child_err_ : child_out_).get()};
 }
 
 // The other ends stay open, so that a terminal never hangs up on the task, and a pipe's end does

@@ -6,7 +6,7 @@ add_library(tether_runtime STATIC
             attempt_pruner.cc history.cc store_thread.cc lifetime.cc ports.cc supervisor.cc
             unknown_tasks.cc
             config/config.cc
-            home/home_folder.cc home/home_watch.cc home/layout.cc home/log_merge.cc
+            home/home_folder.cc home/home_watch.cc home/layout.cc home/log_merge.cc home/log_turns.cc
             keepers/cgroups.cc keepers/keeper_messages.cc keepers/keepers.cc
             keepers/key_queue.cc keepers/spawner_link.cc
             loop/log.cc loop/loop.cc loop/process_watch.cc

@@ -11,6 +11,7 @@
 
 #include "common/gpus/devices.h"
 #include "common/os/clock.h"
+#include "common/os/memory.h"
 #include "common/shell.h"
 #include "daemon/runtime/loop/log.h"
 #include "daemon/runtime/ports.h"
@@ -152,6 +153,13 @@ void Supervisor::carry_out(const core::WatchOwner& watch) {
 
 void Supervisor::carry_out(const core::AllocatePorts& request) {
   loop_.post([this, request] { step(allocate_ports(request, core())); });
+}
+
+void Supervisor::carry_out(const core::ReadMemory& request) {
+  loop_.post([this, request] {
+    const os::MemoryRoom room = os::memory_room().value_or(os::MemoryRoom{});
+    step(core::MemoryRead{request.group, room.available, room.total});
+  });
 }
 
 void Supervisor::carry_out(const core::Ended& ended) {

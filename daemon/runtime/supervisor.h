@@ -146,6 +146,7 @@ class Supervisor : private driver::Host {
   void carry_out(const core::FindRanks& search) { rank_search_.start(search); }
   void carry_out(const core::WatchOwner& watch);
   void carry_out(const core::AllocatePorts& request);
+  void carry_out(const core::ReadMemory& request);
   void carry_out(const core::Poll& poll);
   void carry_out(const core::ReadGuards& read);
   void carry_out(const core::Ended& ended);

@@ -134,6 +134,7 @@ TETHER_ROW(GroupSpec);
 TETHER_ROW(TaskSpec);
 TETHER_ROW(GroupRun);
 TETHER_ROW(Task);
+TETHER_ROW(AddedItems);
 TETHER_ROW(Resource);
 TETHER_ROW(Member);
 TETHER_ROW(QueueSettings);

@@ -7,8 +7,9 @@
 
 namespace tether::store {
 
-// For GroupSpec, TaskSpec, GroupRun, Task, Resource, Member, QueueSettings and Counters; for Node,
-// Announcement and Verdict, which go to etcd; and for the Standstill that tether-sampler sends.
+// For GroupSpec, TaskSpec, GroupRun, Task, AddedItems, Resource, Member, QueueSettings and
+// Counters; for Node, Announcement and Verdict, which go to etcd; and for the Standstill that
+// tether-sampler sends.
 template <typename Row>
 std::string encode(const Row& row);
 

@@ -132,6 +132,8 @@ void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("again_on", row.again_on);
   key("gpus", row.gpus);
   key("items", row.items);
+  key("has_columns", row.has_columns);
+  key("timeout_percent", row.timeout_percent);
   key("quota", row.quota);
   key("numa_binding", row.numa_binding);
   key("watch", row.watch);
@@ -143,6 +145,7 @@ void keys_of(Is<core::TaskSpec> auto& row, auto key) {
   key("places", row.in_group.places);
   key("presence", row.in_group.presence);
   key("revision", row.in_group.revision);
+  key("item_numbers", row.item_numbers);
 }
 
 void keys_of(Is<core::Rendezvous> auto& row, auto key) {
@@ -191,6 +194,8 @@ void keys_of(Is<core::GroupSpec> auto& row, auto key) {
   key("log_dir", row.log_dir);
   key("request_id", row.request_id);
   key("hold_output", row.hold_output);
+  key("join_streams", row.join_streams);
+  key("keep_output", row.keep_output);
   key("stall", row.stall);
   key("warn_on_stall", row.warn_on_stall);
   key("settle", row.settle);
@@ -206,6 +211,7 @@ void keys_of(Is<core::GroupSpec> auto& row, auto key) {
   key("stall_floor", row.stall_floor);
   key("stall_match", row.stall_match);
   key("files", row.files);
+  key("min_free_memory", row.min_free_memory);
   key("last_apply", row.last_apply);
   key("after", row.after);
 }
@@ -305,6 +311,7 @@ void keys_of(Is<core::Task> auto& row, auto key) {
   key("started_at", attempt.started_at);
   key("began", attempt.began);
   key("gpu_share", attempt.gpu_share);
+  key("slot", attempt.slot);
   key("status", attempt.status);
   key("ready", attempt.readiness.is_ready);
   key("notified", attempt.readiness.notified);
@@ -543,7 +550,14 @@ void keys_of(Is<core::TaskCounts> auto& row, auto key) {
   key("failed", row.failed);
   key("interrupted", row.interrupted);
   key("skipped", row.skipped);
+  key("may_grow", row.may_grow);
   key("removed", row.removed);
+}
+
+void keys_of(Is<core::AddedItems> auto& row, auto key) {
+  key("first_item", row.first_item);
+  key("first_task", row.first_task);
+  key("items", row.items);
 }
 
 void keys_of(Is<core::TaskRef> auto& row, auto key) {
@@ -590,7 +604,9 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
   key("ports", row.ports);
   key("port_names", row.port_names);
   key("file", row.file);
+  key("input_error", row.input_error);
   key("revision", row.revisions.latest);
+  key("origin", row.origin);
   key("settled_revision", row.revisions.settled);
   key("outcome", row.outcome);
   key("report", row.report);
@@ -598,6 +614,7 @@ void keys_of(Is<core::GroupRun> auto& row, auto key) {
     key("queue", placement.queue);
     key("priority", placement.priority);
     key("awaited", placement.awaited);
+    key("start_at", placement.start_at);
     key("wanted_gpus", placement.wanted_gpus);
     key("gpus", placement.gpus);
     key("holds_slot", placement.holds_slot);

@@ -1,5 +1,8 @@
 #include "daemon/store/reader.h"
 
+#include <algorithm>
+#include <iterator>
+
 #include "daemon/store/rows.h"
 
 namespace tether::store {
@@ -8,6 +11,21 @@ namespace {
 std::optional<core::GroupId> first_id(Query rows) {
   if (!rows.next()) return std::nullopt;
   return core::GroupId{static_cast<std::uint64_t>(rows.integer(0))};
+}
+
+// Completes the spec of a batch with the items that its row lacks. False if the rows disagree.
+bool load_added_items(Database& database, core::GroupId id, core::TaskSpec& spec) {
+  for (Query rows = database.query("SELECT items FROM added_items"
+                                   " WHERE group_id = ? AND first_item >= ? ORDER BY first_item",
+                                   key(id), key(spec.items.size()));
+       rows.next();) {
+    auto added = decode_column<core::AddedItems>(database, rows, 0);
+    if (added.first_item != spec.items.size() || spec.in_group.places.empty()) return false;
+    const auto count = static_cast<core::TaskIndex>(added.items.size());
+    spec.in_group.add_place({added.first_task, added.first_task + count});
+    std::move(added.items.begin(), added.items.end(), std::back_inserter(spec.items));
+  }
+  return true;
 }
 
 }  // namespace
@@ -61,13 +79,16 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
   group.run = decode_column<core::GroupRun>(database_, head, 0);
   group.spec = decode_column<core::GroupSpec>(database_, head, 1);
 
-  std::uint64_t task_count = 0;
-  core::TaskIndex highest_place = 0;
   for (Query rows = database_.query("SELECT spec FROM task_specs WHERE group_id = ? ORDER BY place",
                                     key(id));
        rows.next();) {
     group.task_specs.push_back(decode_column<core::TaskSpec>(database_, rows, 0));
-    const core::TaskSpec& spec = group.task_specs.back();
+  }
+  bool consistent = group.task_specs.empty() || !group.task_specs[0].is_batch() ||
+                    load_added_items(database_, id, group.task_specs[0]);
+  std::uint64_t task_count = 0;
+  core::TaskIndex highest_place = 0;
+  for (const core::TaskSpec& spec : group.task_specs) {
     if (spec.in_group.places.empty()) task_count += spec.count();
     for (const core::TaskRange place : spec.in_group.places) {
       task_count += place.size();
@@ -75,8 +96,8 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
     }
   }
   const core::TaskCounts& counts = group.run.counts;
-  bool consistent = group.run.id == id && task_count == counts.total() + counts.removed &&
-                    highest_place <= task_count;
+  consistent = consistent && group.run.id == id && task_count == counts.total() + counts.removed &&
+               highest_place <= task_count;
   for (Query rows = database_.query("SELECT place, task FROM tasks WHERE group_id = ?", key(id));
        rows.next();) {
     consistent = consistent && static_cast<std::uint64_t>(rows.integer(0)) < task_count;
@@ -103,6 +124,18 @@ std::vector<core::GroupRun> Reader::ended_groups(core::GroupId before, std::size
     runs.push_back(decode_column<core::GroupRun>(database_, rows, 0));
   }
   return runs;
+}
+
+void Reader::for_each_group(
+    core::GroupId first,
+    const std::function<void(const core::GroupSpec&, const core::GroupRun&)>& visit) {
+  for (Query rows = database_.query("SELECT spec, run FROM groups JOIN group_specs ON group_id = id"
+                                    " WHERE id >= ? ORDER BY id",
+                                    key(first));
+       rows.next();) {
+    visit(decode_column<core::GroupSpec>(database_, rows, 0),
+          decode_column<core::GroupRun>(database_, rows, 1));
+  }
 }
 
 std::vector<core::LoggedEvent> Reader::events(std::optional<core::GroupId> group,

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -24,6 +25,11 @@ class Reader {
 
   // Newest first, from just below `before`.
   std::vector<core::GroupRun> ended_groups(core::GroupId before, std::size_t limit);
+
+  // Live and ended ones, oldest first, from `first` on.
+  void for_each_group(
+      core::GroupId first,
+      const std::function<void(const core::GroupSpec&, const core::GroupRun&)>& visit);
 
   // Oldest first, from just after `since`.
   std::vector<core::LoggedEvent> events(std::optional<core::GroupId> group, std::uint64_t since,

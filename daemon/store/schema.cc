@@ -48,6 +48,12 @@ constexpr std::array kMigrations{R"sql(
 
   -- The sum of groups.bytes.
   CREATE TABLE history_sizes (account INTEGER PRIMARY KEY, bytes INTEGER NOT NULL);
+)sql",
+                                 R"sql(
+  -- Items that a group's first task spec got after its row was written. The row has those before
+  -- `first_item`, and has these too if it was written again.
+  CREATE TABLE added_items (
+    group_id INTEGER, first_item INTEGER, items BLOB NOT NULL, PRIMARY KEY (group_id, first_item));
 )sql"};
 
 // Reading all of a larger one would slow every start. Damage in it is found when it is reached.

@@ -86,6 +86,10 @@ void Store::write_group(const core::GroupChanges& group) {
   for (const auto& [place, spec] : group.task_specs) {
     db.execute("REPLACE INTO task_specs VALUES (?, ?, ?)", id, key(place), Blob{encode(spec)});
   }
+  for (const core::AddedItems& added : group.items) {
+    db.execute("REPLACE INTO added_items VALUES (?, ?, ?)", id, key(added.first_item),
+               Blob{encode(added)});
+  }
   for (const auto& [place, task] : group.tasks) {
     db.execute("REPLACE INTO tasks VALUES (?, ?, ?)", id, key(place), Blob{encode(task)});
   }
@@ -110,7 +114,10 @@ void Store::note_end(const core::GroupRun& run, core::WallTime ended_at) {
       key(run.totals.disk_bytes) +
       kBytesPerTask * (run.counts.total() + run.counts.removed - run.counts.skipped) +
       db.integer("SELECT length(spec) FROM group_specs WHERE group_id = ?", id) +
-      db.integer("SELECT sum(length(spec)) FROM task_specs WHERE group_id = ?", id);
+      db.integer("SELECT sum(length(spec)) FROM task_specs WHERE group_id = ?", id) +
+      (run.is_batch
+           ? db.integer("SELECT sum(length(items)) FROM added_items WHERE group_id = ?", id)
+           : 0);
   db.execute("UPDATE groups SET ended_at = ?, bytes = ? WHERE id = ?", key(ended_at), bytes, id);
   db.execute(
       "INSERT INTO history_sizes VALUES (?, ?) ON CONFLICT DO UPDATE SET bytes = bytes + "
@@ -135,7 +142,8 @@ bool Store::forget(core::GroupId group) {
   for (const char* sql :
        {"DELETE FROM groups WHERE id = ?", "DELETE FROM group_specs WHERE group_id = ?",
         "DELETE FROM task_specs WHERE group_id = ?", "DELETE FROM tasks WHERE group_id = ?",
-        "DELETE FROM resources WHERE group_id = ?", "REPLACE INTO trash VALUES (?)"}) {
+        "DELETE FROM added_items WHERE group_id = ?", "DELETE FROM resources WHERE group_id = ?",
+        "REPLACE INTO trash VALUES (?)"}) {
     db.execute(sql, id);
   }
   return true;

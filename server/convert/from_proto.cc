@@ -82,6 +82,12 @@ core::Duration from_proto(const google::protobuf::Duration& duration) {
          core::Duration{duration.nanos()};
 }
 
+core::WallTime from_proto(const google::protobuf::Timestamp& time) {
+  constexpr std::int64_t kBound = 9'000'000'000;  // The year 2255. Little more would overflow.
+  return core::WallTime{std::chrono::seconds{std::clamp<std::int64_t>(time.seconds(), 0, kBound)} +
+                        core::Duration{time.nanos()}};
+}
+
 core::Surroundings from_proto(const v1::Surroundings& message) {
   core::Surroundings surroundings{.environment = to_vector(message.environment()),
                                   .cpu_affinity = to_vector(message.cpu_affinity()),
@@ -141,6 +147,8 @@ core::TaskSpec from_proto(const v1::TaskSpec& spec) {
   if (spec.has_restart_delay()) task.restart_delay = from_proto(spec.restart_delay());
   if (spec.has_healthy_after()) task.healthy_after = from_proto(spec.healthy_after());
   task.numa_binding = spec.numa_binding();
+  task.has_columns = spec.columns();
+  task.timeout_percent = spec.timeout_percent();
   task.templates = to_vector(spec.templates());
   task.watch = to_vector(spec.watch());
   if (spec.has_live()) task.live = liveness_from(spec.live());
@@ -166,6 +174,7 @@ core::GroupSpec from_proto(const v1::GroupSpec& spec) {
                         .priority = spec.priority(),
                         .free_ports = to_vector(spec.free_ports())};
   if (spec.has_rendezvous()) group.rendezvous = rendezvous_from(spec.rendezvous());
+  group.min_free_memory = spec.min_free_memory();
   if (spec.has_settle()) group.settle = from_proto(spec.settle());
   group.when_stuck = enum_from<core::WhenStuck>("when_stuck", spec.when_stuck(), v1::WhenStuck_MAX);
   if (spec.has_stall_floor()) group.stall_floor = from_proto(spec.stall_floor());

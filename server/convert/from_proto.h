@@ -7,6 +7,7 @@
 namespace tether::server {
 
 core::Duration from_proto(const google::protobuf::Duration& duration);
+core::WallTime from_proto(const google::protobuf::Timestamp& time);
 core::Surroundings from_proto(const v1::Surroundings& message);
 core::ResourceSpec from_proto(const v1::ResourceSpec& spec);
 core::TaskSpec from_proto(const v1::TaskSpec& spec);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/batch/item_command.h"
 #include "common/text.h"
 #include "daemon/runtime/loop/loop.h"
 
@@ -72,7 +73,7 @@ void set_task(const core::Group& group, core::TaskIndex index, v1::Task& message
     to_proto(runtime::now().time - watched->signs.last_sign(), *message.mutable_silent_for());
   }
   if (group.spec_of(index).is_batch())
-    message.set_item(common::shorten(group.item_of(index), 1000));
+    message.set_item(common::shorten(common::item_text(group.item_of(index)), 1000));
   message.set_waiting_for(group.waiting_for(index));
   add_attempts(group.tasks[index].earlier, *message.mutable_earlier_attempts());
   message.set_last_error(to_utf8(attempt.symptom.message));
@@ -111,6 +112,7 @@ void to_proto(const core::TaskCounts& counts, v1::TaskCounts& message) {
   message.set_failed(counts.failed);
   message.set_interrupted(counts.interrupted);
   message.set_skipped(counts.skipped);
+  message.set_more_items(counts.may_grow);
 }
 
 void to_proto(const core::Resource& resource, v1::Resource& message) {
@@ -154,6 +156,8 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
   message.set_queue(run.placement->queue);
   message.set_priority(run.placement->priority);
   message.set_waiting_for(run.waiting_for());
+  if (run.state == core::GroupState::queued && run.placement->start_at)
+    to_proto(*run.placement->start_at, *message.mutable_start_at());
   message.mutable_gpus()->Add(run.placement->gpus.begin(), run.placement->gpus.end());
   add_attempts(run.restarts.earlier, *message.mutable_earlier_attempts());
   message.set_stored_stacks(static_cast<std::uint32_t>(run.stacks->finished().size()));

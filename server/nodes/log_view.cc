@@ -19,15 +19,26 @@ using Chunks = std::deque<v1::LogChunk>;
 // The other nodes' output goes to the client in messages of about this size.
 constexpr std::size_t kMergedBatchBytes = 1 << 20;
 
-bool is_earlier(const v1::LogChunk& a, const v1::LogChunk& b) {
-  return std::pair{a.time().seconds(), a.time().nanos()} <
-         std::pair{b.time().seconds(), b.time().nanos()};
-}
+// Orders chunks by time or, if each task's output is to be in one piece, by rank.
+struct ChunkOrder {
+  bool by_rank = false;
+
+  bool is_earlier(const v1::LogChunk& a, const v1::LogChunk& b) const {
+    if (by_rank) return a.cursor().task_index() < b.cursor().task_index();
+    return std::pair{a.time().seconds(), a.time().nanos()} <
+           std::pair{b.time().seconds(), b.time().nanos()};
+  }
+  // Whether `a` begins later than `b`.
+  bool operator()(const Chunks& a, const Chunks& b) const {
+    return is_earlier(b.front(), a.front());
+  }
+};
 
 // Each node's chunks keep their order, even if its clock has been set back.
 class MergedLogs : public std::enable_shared_from_this<MergedLogs> {
  public:
-  MergedLogs(ReadLogsCall& call, core::GroupId id) : call_(call), id_(id) {}
+  MergedLogs(ReadLogsCall& call, core::GroupId id)
+      : call_(call), id_(id), order_{call.request.grouping() != v1::LOG_GROUPING_UNSPECIFIED} {}
 
   void add(NodeReply& reply) {
     task_count_ += reply.ranks;
@@ -35,10 +46,11 @@ class MergedLogs : public std::enable_shared_from_this<MergedLogs> {
     auto part = reply.read<v1::ReadLogsResponse>();
     if (!part) return;
     for (const std::string& notice : part->notices()) call_.response.add_notices(reply.say(notice));
+    call_.response.mutable_hints()->MergeFrom(part->hints());
     Chunks chunks;
     for (v1::LogChunk& chunk : *part->mutable_chunks()) chunks.push_back(std::move(chunk));
     if (!chunks.empty()) others_.push_back(std::move(chunks));
-    std::ranges::make_heap(others_, begins_later);
+    std::ranges::make_heap(others_, order_);
   }
 
   void set_task_count(std::uint32_t count) { task_count_ = count; }
@@ -47,21 +59,18 @@ class MergedLogs : public std::enable_shared_from_this<MergedLogs> {
   // that it is the last.
   void send(v1::ReadLogsResponse own, runtime::Action then) {
     for (v1::LogChunk& chunk : *own.mutable_chunks()) own_.push_back(std::move(chunk));
+    call_.response.mutable_hints()->MergeFrom(own.hints());
     then_ = std::move(then);
     send_more();
   }
 
  private:
-  static bool begins_later(const Chunks& a, const Chunks& b) {
-    return is_earlier(b.front(), a.front());
-  }
-
   bool has_more() const { return !own_.empty() || (!then_ && !others_.empty()); }
 
   v1::LogChunk take_earliest() {
     const bool is_own =
-        others_.empty() || (!own_.empty() && !is_earlier(others_[0].front(), own_.front()));
-    if (!is_own) std::ranges::pop_heap(others_, begins_later);
+        others_.empty() || (!own_.empty() && !order_.is_earlier(others_[0].front(), own_.front()));
+    if (!is_own) std::ranges::pop_heap(others_, order_);
     Chunks& from = is_own ? own_ : others_.back();
     v1::LogChunk chunk = std::move(from.front());
     from.pop_front();
@@ -69,7 +78,7 @@ class MergedLogs : public std::enable_shared_from_this<MergedLogs> {
     if (from.empty()) {
       others_.pop_back();
     } else {
-      std::ranges::push_heap(others_, begins_later);
+      std::ranges::push_heap(others_, order_);
     }
     return chunk;
   }
@@ -78,6 +87,7 @@ class MergedLogs : public std::enable_shared_from_this<MergedLogs> {
     v1::ReadLogsResponse& response = call_.response;
     response.set_id(number(id_));
     response.set_task_count(task_count_);
+    response.set_is_grouped(order_.by_rank);
     for (std::size_t size = 0; has_more() && size < kMergedBatchBytes;)
       size += (*response.add_chunks() = take_earliest()).ByteSizeLong();
     if (has_more()) return call_.write([self = shared_from_this()] { self->send_more(); });
@@ -86,6 +96,7 @@ class MergedLogs : public std::enable_shared_from_this<MergedLogs> {
 
   ReadLogsCall& call_;
   core::GroupId id_;
+  ChunkOrder order_;
   std::uint32_t task_count_ = 0;
   Chunks own_;
   std::vector<Chunks> others_;  // A heap, with the one that begins first on top. None is empty.
@@ -96,6 +107,9 @@ class MergedLogs : public std::enable_shared_from_this<MergedLogs> {
 
 void serve_all_nodes(const Daemon& daemon, ReadLogsCall& call, const core::Group& group,
                      const std::string& task) {
+  if (call.request.grouping() != v1::LOG_GROUPING_UNSPECIFIED) {
+    call.request.set_grouping(v1::LOG_GROUPING_IN_ORDER);
+  }
   const auto merged = std::make_shared<MergedLogs>(call, group.id());
   const auto own = std::make_shared<InnerCall<v1::ReadLogsRequest, v1::ReadLogsResponse>>();
   own->caller = call.caller;
@@ -122,6 +136,8 @@ void serve_all_nodes(const Daemon& daemon, ReadLogsCall& call, const core::Group
     if (std::ranges::none_of(replies, &NodeReply::is_own)) return merged->send({}, nullptr);
     call.keep(own->start(daemon));
   };
+  // The nodes restart together, so the hints of one will do.
+  if (!is_one_rank) call.request.clear_hints();
   ask_nodes(daemon, call, group,
             {.kind = nodes::Question::READ_LOGS,
              .bytes = call.request.SerializeAsString(),

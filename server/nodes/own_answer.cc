@@ -89,6 +89,7 @@ class LogEnd {
   explicit LogEnd(std::size_t largest) : largest_(largest) {}
 
   void add(v1::ReadLogsResponse response) {
+    hints_.MergeFrom(response.hints());
     for (v1::LogChunk& chunk : *response.mutable_chunks()) {
       size_ += size_of(chunks_.emplace_back(std::move(chunk)));
       while (size_ > largest_ - kRoomForNote) drop_oldest();
@@ -97,6 +98,7 @@ class LogEnd {
 
   v1::ReadLogsResponse take() {
     v1::ReadLogsResponse response;
+    response.mutable_hints()->Swap(&hints_);
     for (v1::LogChunk& chunk : chunks_) {
       if (mid_line_.contains(source_of(chunk))) skip_rest_of_line(chunk);
       *response.add_chunks() = std::move(chunk);
@@ -145,6 +147,7 @@ class LogEnd {
 
   std::size_t largest_;
   std::deque<v1::LogChunk> chunks_;
+  google::protobuf::RepeatedPtrField<std::string> hints_;
   std::size_t size_ = 0;
   std::set<Source> mid_line_;  // What has been dropped of these ends inside a line.
   bool is_cut_ = false;

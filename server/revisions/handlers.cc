@@ -42,6 +42,7 @@ void apply_after_stop(const Daemon& daemon, ApplyCall& call, core::GroupId id) {
 void start_group(const Daemon& daemon, ApplyCall& call, core::Submit submit) {
   call.response.set_submitted(true);
   if (call.request.dry_run()) return call.finish();
+  call.response.set_warning(warning_for(daemon.supervisor, submit));
   daemon.supervisor.submit(call, std::move(submit), after_of(call.request.spec()),
                            [&call](core::GroupId id) {
                              call.response.set_id(number(id));

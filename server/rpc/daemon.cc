@@ -26,6 +26,7 @@ void serve(const Daemon& daemon, GetDaemonCall& call) {
   response.set_metrics_address(daemon.metrics_address);
   response.set_caller(call.caller.account.name);
   response.set_caller_is_admin(call.caller.is_admin);
+  response.set_can_schedule(true);
   if (const auto& error = daemon.supervisor.journal().error()) {
     response.set_store_error(common::to_utf8(error->what()));
   }

@@ -16,7 +16,7 @@ class Ending {
         tasks_(group.select(task_)),
         revision_(group.run.revisions.latest) {}
 
-  // A revision may change which tasks have the name.
+  // A revision may change which tasks have the name, and a batch may get more.
   const core::TaskSet& tasks(const core::Group& group) {
     if (task_.empty()) {
       if (tasks_.limit() != group.tasks.size()) tasks_ = group.select("");
@@ -24,6 +24,8 @@ class Ending {
       revision_ = group.run.revisions.latest;
       tasks_ = group.find_tasks(task_).value_or(tasks_);
       next_ = 0;
+    } else if (is_first_batch(group) && tasks_.size() != group.task_specs[0].count()) {
+      tasks_ = group.tasks_of(0);
     }
     return tasks_;
   }
@@ -36,10 +38,15 @@ class Ending {
         if (!has_ended(group.tasks[next_].state)) return false;
       }
     }
-    return true;
+    return !is_first_batch(group) || !group.run.counts.may_grow || has_ended(group.run.state);
   }
 
  private:
+  bool is_first_batch(const core::Group& group) const {
+    const core::TaskSpec& first = group.task_specs[0];
+    return first.is_batch() && first.name == task_ && !first.is_removed();
+  }
+
   std::string task_;
   core::TaskSet tasks_;
   std::uint32_t revision_;

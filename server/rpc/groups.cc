@@ -1,7 +1,6 @@
 // RPCs that change a group.
 
 #include <fmt/format.h>
-#include "daemon/core/rules/resubmission.h"
 #include "server/convert/from_proto.h"
 #include "server/rpc/handlers.h"
 #include "server/rpc/submission.h"
@@ -31,14 +30,13 @@ void serve(const Daemon& daemon, SubmitCall& call) {
   const v1::SubmitRequest& request = call.request;
   core::Submit submit = submission_of(call.caller, request.spec());
   submit.parent = request.parent();
+  submit.more_items = request.more_items();
   submit.spec.request_id = own_request_id(call, request.request_id());
   submit.spec.hold_output = request.hold_output();
-  if (request.attached() && call.caller.is_remote) {
-    submit.owner = core::kRemoteOwner;
-  } else if (request.attached()) {
-    const os::ProcessId caller = process_of(call.caller).id;
-    submit.owner = {caller.pid, caller.start_ticks};
-  }
+  submit.spec.join_streams = request.join_streams();
+  submit.spec.keep_output = request.keep_output();
+  if (request.attached()) attach_to_caller(call.caller, submit);
+  call.response.set_warning(warning_for(daemon.supervisor, submit));
   daemon.supervisor.submit(call, std::move(submit), after_of(request.spec()),
                            [&call](core::GroupId id) {
                              call.response.set_id(number(id));
@@ -100,31 +98,6 @@ void serve(const Daemon& daemon, PauseCall& call) {
 void serve(const Daemon& daemon, ResumeCall& call) {
   command(daemon, call, Target::parse_group(call.request.group()), "resume",
           core::Pause{.paused = false});
-}
-
-void serve(const Daemon& daemon, RestartCall& call) {
-  const v1::RestartRequest& request = call.request;
-  const Target target = Target::parse(request.target());
-  daemon.supervisor.with_group(call, target, [&, target](const core::Group& group) {
-    call.response.set_id(number(group.id()));
-    const bool is_repeat =
-        !request.request_id().empty() && request.request_id() == group.run.restarts.last_request;
-    if (is_repeat) return daemon.finish_when_stored(call);
-    if (!has_ended(group.run.state)) {
-      daemon.supervisor.step(
-          core::Restart{group.id(), target.task, request.failed_only(), request.request_id()});
-      return daemon.finish_when_stored(call);
-    }
-    core::Submit again = core::resubmission(group, target.task, request.failed_only());
-    again.spec.request_id = own_request_id(call, request.request_id());
-    // Its owner's groups may have changed since.
-    if (call.caller.account.id == group.run.account) again.spec.account = call.caller.account;
-    submit_again(daemon.supervisor, call, group, std::move(again), [&call](core::GroupId id) {
-      call.response.set_id(number(id));
-      call.response.set_submitted(true);
-      call.finish();
-    });
-  });
 }
 
 void serve(const Daemon& daemon, RemoveCall& call) {

@@ -13,7 +13,6 @@ using InterruptCall = Unary<v1::InterruptRequest, v1::InterruptResponse>;
 using SignalCall = Unary<v1::SignalRequest, v1::SignalResponse>;
 using PauseCall = Unary<v1::PauseRequest, v1::PauseResponse>;
 using ResumeCall = Unary<v1::ResumeRequest, v1::ResumeResponse>;
-using RestartCall = Unary<v1::RestartRequest, v1::RestartResponse>;
 using RemoveCall = Unary<v1::RemoveRequest, v1::RemoveResponse>;
 void serve(const Daemon& daemon, SubmitCall& call);
 void serve(const Daemon& daemon, AddTaskCall& call);
@@ -21,8 +20,16 @@ void serve(const Daemon& daemon, InterruptCall& call);
 void serve(const Daemon& daemon, SignalCall& call);
 void serve(const Daemon& daemon, PauseCall& call);
 void serve(const Daemon& daemon, ResumeCall& call);
-void serve(const Daemon& daemon, RestartCall& call);
 void serve(const Daemon& daemon, RemoveCall& call);
+
+// items.cc
+using AddItemsCall = Unary<v1::AddItemsRequest, v1::AddItemsResponse>;
+void serve(const Daemon& daemon, AddItemsCall& call);
+// server/restarts/
+using RestartCall = Unary<v1::RestartRequest, v1::RestartResponse>;
+using RestartChainCall = Unary<v1::RestartChainRequest, v1::RestartChainResponse>;
+void serve(const Daemon& daemon, RestartCall& call);
+void serve(const Daemon& daemon, RestartChainCall& call);
 
 // server/revisions/handlers.cc
 using ApplyCall = Unary<v1::ApplyRequest, v1::ApplyResponse>;
@@ -40,7 +47,7 @@ void serve(const Daemon& daemon, GetGroupCall& call);
 void serve(const Daemon& daemon, ListGroupsCall& call);
 void serve(const Daemon& daemon, WaitCall& call);
 
-// logs.cc
+// output/logs.cc
 using ReadLogsCall = Streaming<v1::ReadLogsRequest, v1::ReadLogsResponse>;
 using AcknowledgeLogsCall = Unary<v1::AcknowledgeLogsRequest, v1::AcknowledgeLogsResponse>;
 void serve(const Daemon& daemon, ReadLogsCall& call);
@@ -108,8 +115,12 @@ core::Duration profile_duration(const v1::TakeProfileRequest& request);
 // queues.cc
 using SetQueueCall = Unary<v1::SetQueueRequest, v1::SetQueueResponse>;
 using ListQueuesCall = Unary<v1::ListQueuesRequest, v1::ListQueuesResponse>;
+using InterruptQueueCall = Unary<v1::InterruptQueueRequest, v1::InterruptQueueResponse>;
+using RemoveQueueCall = Unary<v1::RemoveQueueRequest, v1::RemoveQueueResponse>;
 void serve(const Daemon& daemon, SetQueueCall& call);
 void serve(const Daemon& daemon, ListQueuesCall& call);
+void serve(const Daemon& daemon, InterruptQueueCall& call);
+void serve(const Daemon& daemon, RemoveQueueCall& call);
 
 // daemon.cc
 using GetDaemonCall = Unary<v1::GetDaemonRequest, v1::GetDaemonResponse>;

@@ -25,6 +25,8 @@ std::string own_request_id(const runtime::Call& call, const std::string& request
 core::Submit submission_of(const runtime::Caller& caller, const v1::GroupSpec& spec) {
   core::Submit submit{.spec = from_proto(spec)};
   submit.spec.account = caller.account;
+  submit.start_at = from_proto_if(spec.has_start_at(), spec.start_at());
+  submit.delay = from_proto_if(spec.has_delay(), spec.delay());
   for (const v1::TaskSpec& task : spec.tasks()) submit.tasks.push_back(from_proto(task));
   return submit;
 }
@@ -40,31 +42,49 @@ std::vector<core::Target> after_of(const v1::GroupSpec& spec) {
   return groups;
 }
 
+void attach_to_caller(const runtime::Caller& caller, core::Submit& submit) {
+  if (caller.is_remote) {
+    submit.owner = core::kRemoteOwner;
+  } else {
+    const os::ProcessId process = process_of(caller).id;
+    submit.owner = {process.pid, process.start_ticks};
+  }
+}
+
+std::string warning_for(const runtime::Supervisor& supervisor, const core::Submit& submit) {
+  return core::new_queue_warning(supervisor.core().queues(), submit.spec.queue);
+}
+
+core::Submit resubmission_for(const runtime::Caller& caller, const core::Group& ended,
+                              const std::string& task, bool failed_only) {
+  core::Submit again = core::resubmission(ended, task, failed_only);
+  // Its owner's groups may have changed since.
+  if (caller.account.id == ended.run.account) again.spec.account = caller.account;
+  return again;
+}
+
+std::vector<core::Target> find_predecessors(store::Reader& reader, const core::GroupRun& ended,
+                                            const std::vector<core::Predecessor>& wanted) {
+  std::vector<core::Target> after;
+  for (const core::Predecessor& other : wanted) {
+    const auto id =
+        other.name.empty() ? other.id : reader.find({.name = other.name, .account = ended.account});
+    const auto newest = id ? reader.load(*id) : std::nullopt;
+    core::check_predecessor(ended, other, newest ? &newest->run : nullptr);
+    if (newest) after.push_back({.id = newest->run.id});
+  }
+  return after;
+}
+
 void submit_again(runtime::Supervisor& supervisor, runtime::Call& call, const core::Group& ended,
                   core::Submit again, const runtime::Supervisor::OnSubmitted& done) {
-  using Runs = std::vector<std::optional<core::GroupRun>>;
-  const std::vector<core::Predecessor> wanted = core::predecessors_of(ended);
-  const auto look_up = [wanted, account = ended.run.account](store::Store& store) {
-    Runs newest;
-    for (const core::Predecessor& other : wanted) {
-      const auto id =
-          other.name.empty() ? other.id : store.find({.name = other.name, .account = account});
-      const auto stored = id ? store.load(*id) : std::nullopt;
-      newest.push_back(stored ? std::optional{stored->run} : std::nullopt);
-    }
-    return newest;
-  };
-  supervisor.store().use(call, look_up,
-                         [&supervisor, &call, wanted, run = ended.run, again = std::move(again),
-                          done](const Runs& newest) {
-                           std::vector<core::Target> after;
-                           for (std::size_t i = 0; i < wanted.size(); ++i) {
-                             core::check_predecessor(run, wanted[i],
-                                                     newest[i] ? &*newest[i] : nullptr);
-                             if (newest[i]) after.push_back({.id = newest[i]->id});
-                           }
-                           supervisor.submit(call, again, std::move(after), done);
-                         });
+  supervisor.store().use(
+      call,
+      [run = ended.run, wanted = core::predecessors_of(ended.spec, ended.run)](
+          store::Store& store) { return find_predecessors(store, run, wanted); },
+      [&supervisor, &call, again = std::move(again), done](std::vector<core::Target> after) {
+        supervisor.submit(call, again, std::move(after), done);
+      });
 }
 
 }  // namespace tether::server

@@ -15,6 +15,21 @@ os::Process process_of(const runtime::Caller& caller);
 core::Submit submission_of(const runtime::Caller& caller, const v1::GroupSpec& spec);
 std::vector<core::Target> after_of(const v1::GroupSpec& spec);
 
+// Ties the new group to the caller's process, or for a remote caller to its calls.
+void attach_to_caller(const runtime::Caller& caller, core::Submit& submit);
+
+// To be called before the submission. As SubmitResponse.warning.
+std::string warning_for(const runtime::Supervisor& supervisor, const core::Submit& submit);
+
+// core::resubmission, as this caller asks for it.
+core::Submit resubmission_for(const runtime::Caller& caller, const core::Group& ended,
+                              const std::string& task, bool failed_only);
+
+// The groups that now stand for `wanted`, which `ended` came after. Refuses if a group that comes
+// after them could never start.
+std::vector<core::Target> find_predecessors(store::Reader& reader, const core::GroupRun& ended,
+                                            const std::vector<core::Predecessor>& wanted);
+
 // Submits `again`, which repeats `ended`, to come after the groups that now stand for those that
 // `ended` came after.
 void submit_again(runtime::Supervisor& supervisor, runtime::Call& call, const core::Group& ended,

@@ -200,6 +200,7 @@ class Transport::Impl {
     using Methods = v1::TetherService::AsyncService;
     await(service_, &Methods::RequestSubmit);
     await(service_, &Methods::RequestAddTask);
+    await(service_, &Methods::RequestAddItems);
     await(service_, &Methods::RequestApply);
     await(service_, &Methods::RequestScale);
     await(service_, &Methods::RequestWaitReady);
@@ -234,6 +235,9 @@ class Transport::Impl {
     await(service_, &Methods::RequestGetStacks);
     await(service_, &Methods::RequestTakeProfile);
     await(service_, &Methods::RequestSetQueue);
+    await(service_, &Methods::RequestInterruptQueue);
+    await(service_, &Methods::RequestRemoveQueue);
+    await(service_, &Methods::RequestRestartChain);
     await(service_, &Methods::RequestListQueues);
     await(service_, &Methods::RequestGetDaemon);
     await(service_, &Methods::RequestShutdown);

@@ -13,7 +13,7 @@ if(TARGET tetherd)
   add_dependencies(client_test tetherd)
 endif()
 
-tether_add_test(files_test SOURCES env_file_test.cc group_file_test.cc
+tether_add_test(files_test SOURCES env_file_test.cc group_file_test.cc start_time_test.cc
                 LIBRARIES tether_files tether_common)
 # The end-to-end tests run these, and build no more than `programs`.
 add_executable(scripted_member scripted_member.cc)

@@ -119,6 +119,26 @@ TEST(Items, LinesLoseOnlyTheMarkAndTheirFinalReturn) {
                           "b"));
 }
 
+TEST(Items, AreTheSameHoweverTheirBytesArrive) {
+  for (const std::string text : {"\xEF\xBB\xBF"
+                                 "a\r\nb\rc\r\n\r\nd",
+                                 "a\rb\r\n\rc\nd\r", "\na\rb\n"}) {
+    ItemParser parser{"f", Separator::newline};
+    std::vector<std::string> items;
+    for (std::size_t at = 0; !parser.is_done(); ++at) {
+      if (at < text.size()) parser.add(text.substr(at, 1));
+      if (at >= text.size()) parser.finish();
+      while (std::optional<std::string> item = parser.take()) items.push_back(std::move(*item));
+    }
+    EXPECT_EQ(items, parse_items("f", text, Separator::newline));
+  }
+}
+
+TEST(Items, AReturnAloneEndsALineOnlyIfItEndsTheFirst) {
+  EXPECT_THAT(parse_items("f", "a\rb\nc", Separator::newline), ElementsAre("a", "b", "c"));
+  EXPECT_THAT(parse_items("f", "a\r\nb\rc", Separator::newline), ElementsAre("a", "b\rc"));
+}
+
 TEST(Items, WhatCannotBeAnArgumentIsRefusedWithItsLine) {
   EXPECT_THAT([] { parse_items("f", "a\nb\0c"s, Separator::newline); },
               ThrowsMessage<FileError>(StartsWith("f:2: there is a NUL byte")));

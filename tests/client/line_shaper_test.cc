@@ -138,12 +138,110 @@ TEST(LineShaper, ALineIsNotJoinedAcrossAGap) {
   EXPECT_EQ(shaping.out, "[t0] before\n<9>[t0] after\n");
 }
 
-TEST(LineShaper, OffATerminalAReturnIsJustAByte) {
+TEST(LineShaper, OffATerminalABarGivesItsLatestStateWhenItIsDueAndAtItsEnd) {
   Shaping shaping{2};
-  shaping.write(0, "1%\r2%\r");
-  EXPECT_EQ(shaping.out, "");
-  shaping.write(0, "\n");
-  EXPECT_EQ(shaping.out, "[t0] 1%\r2%\r\n");
+  shaping.write(0, "a line\r\nhalf a line");
+  shaping.write(1, "\r1%\r2%");
+  EXPECT_EQ(std::exchange(shaping.out, ""), "[t0] a line\r\n");
+  ASSERT_TRUE(shaping.shaper.bars_due());
+  shaping.shaper.pass_bars();
+  shaping.shaper.pass_bars();
+  EXPECT_FALSE(shaping.shaper.bars_due());
+  EXPECT_EQ(std::exchange(shaping.out, ""), "[t1] 2%\n");
+  shaping.write(1, "\r3%\r4%\r\n5%\r");
+  shaping.shaper.pass_bars();
+  shaping.write(1, "\n\rgone\r    \r");
+  shaping.feed({.task_index = 1, .last = true});
+  EXPECT_EQ(shaping.out, "[t1] 4%\n[t1] 5%\n");
+}
+
+TEST(LineShaper, ScreenAndCursorCodesAreDroppedHoweverTheyAreSplit) {
+  const std::string written =
+      "\x1b[2J\x1b[H\x1b[?25la\x1b[1Gb\x1b]0;title\a\x1b"
+      "c\x1b(0\x1b[3A\x0e c\n"
+      "\b\bab\b\b\bc\n\x1b]never ended\nnext\nold\x1b[2K\x1b[1Gnew\n\x1b[?25h";
+  for (const std::size_t step : {std::size_t{1}, std::size_t{3}, written.size()}) {
+    Shaping shaping{2};
+    for (std::size_t at = 0; at < written.size(); at += step) {
+      shaping.write(0, written.substr(at, step));
+    }
+    shaping.shaper.finish();
+    EXPECT_EQ(shaping.out, "[t0] ab c\n[t0] ab\b\bc\n[t0] never ended\n[t0] next\n[t0] new\n");
+  }
+}
+
+TEST(LineShaper, EachTaskKeepsItsOwnColours) {
+  Shaping shaping{2};
+  shaping.write(0, "\x1b[1;38;2;0;1;2mone\n");
+  shaping.write(1, "plain\n");
+  shaping.write(0, "two\x1b[22;44m\nthree\x1b[m\nfour\n\x1b[0m");
+  shaping.shaper.finish();
+  EXPECT_EQ(shaping.out,
+            "[t0] \x1b[1;38;2;0;1;2mone\x1b[0m\n[t1] plain\n"
+            "[t0] \x1b[1m\x1b[38;2;0;1;2mtwo\x1b[22;44m\x1b[0m\n"
+            "[t0] \x1b[38;2;0;1;2m\x1b[44mthree\x1b[m\n[t0] four\n");
+}
+
+TEST(LineShaper, AShorterStateOfABarLeavesNothingOfTheLast) {
+  Shaping shaping{2, on_terminal()};
+  shaping.write(0, "long\r\x1b[Kok");
+  EXPECT_EQ(shaping.out, "[t0] long\r\x1b[K[t0] ok\r");
+}
+
+TEST(LineShaper, WithoutNamesLinesForAFileKeepEveryByte) {
+  Shaping shaping{2, {.no_names = true}};
+  shaping.write(0, "a\rb\x1b[2J");
+  shaping.write(1, "[rank1]: other\n");
+  shaping.shaper.pass_bars();
+  shaping.write(0, "\x1b[31m\n");
+  EXPECT_EQ(shaping.out, "[rank1]: other\na\rb\x1b[2J\x1b[31m\n");
+}
+
+TEST(LineShaper, ABatchThatMayGrowHasNamesFromItsFirstItem) {
+  Shaping shaping{1};
+  shaping.shaper.feed(
+      {.chunks = {{.task = "job.0", .data = "a\n"}}, .task_count = 1, .may_grow = true});
+  EXPECT_EQ(shaping.out, "[job.0] a\n");
+}
+
+struct Merging {
+  explicit Merging(MergeOptions options = {})
+      : merger(options, [this](OutputStream, std::string_view data) { place += data; }) {}
+
+  // As for a reader who follows.
+  void show(OutputStream stream, std::string_view data) {
+    merger.write(stream, data);
+    merger.show_unfinished();
+  }
+
+  std::string place;
+  StreamMerger merger;
+};
+
+TEST(StreamMerger, NeitherStreamGetsIntoTheOthersLine) {
+  Merging merging;
+  merging.show(OutputStream::out, "a\nout");
+  merging.show(OutputStream::err, "err 1\nerr");
+  merging.show(OutputStream::out, " 1\nlast");
+  merging.merger.finish();
+  EXPECT_EQ(merging.place, "a\nerr 1\nout 1\nerr\nlast");
+}
+
+TEST(StreamMerger, ABarShowsAtOnceAndMakesWayForALine) {
+  Merging merging;
+  merging.show(OutputStream::err, "\r1%");
+  EXPECT_EQ(merging.place, "\r1%");
+  merging.show(OutputStream::out, "line\n");
+  merging.show(OutputStream::err, "\n");
+  EXPECT_EQ(merging.place, "\r1%\nline\n");
+}
+
+TEST(StreamMerger, ATerminalShowsAnUnfinishedLineAndTakesItBack) {
+  Merging merging{{.is_terminal = true}};
+  merging.show(OutputStream::out, "wait");
+  merging.show(OutputStream::err, "warning\n");
+  merging.show(OutputStream::out, "ed\n");
+  EXPECT_EQ(merging.place, "wait\r\x1b[Kwarning\nwaited\n");
 }
 
 TEST(LineShaper, ProgressShowsAtOnceWhetherTheReturnComesLastOrFirst) {
@@ -194,7 +292,7 @@ TEST(LineShaper, EachTasksOutputCanBeRecoveredHoweverItWasSplit) {
     for (int i = 0; i < 50; ++i) {
       const unsigned task = random() % 3;
       std::string piece(random() % 9, ' ');
-      for (char& c : piece) c = "ab\r\n\xed\x95"[random() % 6];
+      for (char& c : piece) c = "ab \n\xed\x95"[random() % 6];
       written[task] += piece;
       shaping.write(task, piece);
     }

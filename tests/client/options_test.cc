@@ -53,6 +53,7 @@ class OptionTable : public testing::Test {
         {"stop|warn", {"'warn'", "warn"}},
         {"stall", {"'auto'", "auto"}},
         {"REGEX", {"'step'", "step"}},
+        {"TIME", {"'tomorrow 2am'", "tomorrow 2am", "at +[-0-9]+ 0[23]:00:00"}},
         {"name", {"'word'", "word", "group word"}},
         {"kind", {"'service'", "", "service a"}},
         {"command", {"['y', 'z']", "y z"}},

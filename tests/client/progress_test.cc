@@ -25,6 +25,13 @@ TEST(Progress, TimeInAQueueDoesNotSlowTheEstimate) {
   EXPECT_EQ(progress.text(kStart + 1h + 20s), "2/10 done (20%), 1 failed, 2 running, 1m20s left");
 }
 
+TEST(Progress, WhatWasDoneBeforeTheFirstLookDoesNotHastenTheEstimate) {
+  Progress progress;
+  progress.update({.total = 100, .pending = 4, .running = 1, .succeeded = 95}, kStart);
+  progress.update({.total = 100, .pending = 3, .running = 1, .succeeded = 96}, kStart + 10s);
+  EXPECT_EQ(progress.text(kStart + 10s), "96/100 done (96%), 1 running, 40s left");
+}
+
 TEST(Progress, TheEstimateCountsDownUntilTheNextItemIsOverdue) {
   Progress progress;
   progress.update({.total = 4, .pending = 3, .running = 1}, kStart);

@@ -57,6 +57,28 @@ TEST_F(Queues, AFailureEndsAllThatWasToComeAfter) {
       .then({"group 4 interrupted: it was to come after group 1, which failed"});
 }
 
+TEST_F(Queues, StartNothingWhileAllTheirGroupsAreInterrupted) {
+  submit({job("a")}, {.queue = "q"});
+  submit({job("b")}, {.queue = "q"});
+  submit({job("c")}, {.queue = "q"}, {2});
+  send(InterruptAll{{{.group = kFirst}, {.group = GroupId{2}}, {.group = GroupId{3}}}})
+      .then({"stop a: SIGTERM, kill in 10s", "group 2 interrupted: interrupted on request",
+             "group 3 interrupted: interrupted on request"});
+  stops("a").then({"group 1 interrupted: interrupted on request"});
+}
+
+TEST_F(Queues, AreRemovedForGoodOnceTheyHaveNoLiveGroup) {
+  send(SetQueue{.name = "q", .slots = 3});
+  submit({job("a")}, {.queue = "q"});
+  send(RemoveQueue{"q"})
+      .then({R"(refused: cannot remove queue "q": it has 1 live group; )"
+             "`tether interrupt --queue` ends it"});
+  exits("a");
+  send(RemoveQueue{"q"}).then({});
+  restart_daemon();
+  send(RemoveQueue{"q"}).then({R"(refused: there is no queue "q")"});
+}
+
 using Gpus = Transcript;
 
 TEST_F(Gpus, NoSmallRequestOvertakesABigOne) {

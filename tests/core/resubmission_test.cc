@@ -33,11 +33,28 @@ TEST_F(Resubmission, OfAJobHasOnlyWhatThatNeeds) {
   EXPECT_EQ(tasks_for("web"), "db web");
 }
 
+TEST_F(Resubmission, OfSomeItemsKeepsTheirNumbers) {
+  submit({job("job", {.items = {"a", "b", "c", "d"}})}, {.keep_going = true});
+  for (const char* name : {"job.0", "job.2"}) exits(name);
+  for (const char* name : {"job.1", "job.3"}) exits(name, 1);
+  send(resubmission(stored(1), "", true)).then({"launch job.1", "launch job.3"});
+  send(Interrupt{.group = GroupId{2}, .task = "job.2"})
+      .then({R"(refused: group 2 has no task "job.2"; it has job.1 to job.3, with gaps)"});
+  exits("job.1");
+  exits("job.3", 1);
+  send(resubmission(stored(2), "", true)).then({"launch job.3"});
+  const Group third = stored(3);
+  EXPECT_EQ(third.item_of(third.select("job.3").first()), "d");
+  EXPECT_FALSE(third.find_tasks("job.0"));
+  EXPECT_FALSE(third.find_tasks("job.4"));
+  EXPECT_EQ(third.run.origin, kFirst);
+}
+
 TEST_F(Resubmission, RemembersWhatTheGroupCameAfter) {
   submit({job("extract")}, {.name = "extract"});
   exits("extract", 1);
   send(Submit{.tasks = {job("load")}, .after = {{kFirst, GroupState::failed, "extract"}}});
-  const std::vector<Predecessor> wanted = predecessors_of(stored(2));
+  const std::vector<Predecessor> wanted = predecessors_of(stored(2).spec, stored(2).run);
   ASSERT_EQ(wanted.size(), 1U);
   EXPECT_EQ(wanted[0].name, "extract");
   GroupRun newest = stored(1).run;

@@ -252,6 +252,10 @@ void Machine::act(const AllocatePorts& request) {
   post(std::move(answer));
 }
 
+void Machine::act(const ReadMemory& request) {
+  post(MemoryRead{request.group, free_memory_, 16ULL << 30});
+}
+
 void Machine::act(const Poll& poll) {
   for (const auto& [key, report] : keepers_) {
     if (key.group == poll.group && key.role == Role::task && !report.gone &&

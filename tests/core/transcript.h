@@ -99,6 +99,9 @@ class Machine {
               std::optional<Duration> lease = {});
   MemberId member(const std::string& name) const { return member_ids_.at(name); }
 
+  // Of the 16 GiB that the machine has.
+  void set_free_memory(std::uint64_t bytes) { free_memory_ = bytes; }
+
   // Keepers go on while there is no daemon.
   void kill_daemon();
   Lines start_daemon();
@@ -119,6 +122,7 @@ class Machine {
   void act(const SendSignal& signal);
   void act(const SetPaused& pause);
   void act(const AllocatePorts& request);
+  void act(const ReadMemory& request);
   void act(const Poll& poll);
   void act(const ReadGuards& request);
   void act(const EtcdRequest& request);
@@ -139,6 +143,7 @@ class Machine {
   std::vector<std::string> gpus_{"0", "1", "2", "3"};
   int boots_ = 1;
   int next_port_ = 5000;
+  std::uint64_t free_memory_ = 0;
   std::map<AttemptKey, AttemptReport> keepers_;
   std::map<std::string, AttemptKey> latest_;
   std::map<AttemptKey, int> stop_signals_;

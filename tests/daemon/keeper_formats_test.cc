@@ -37,7 +37,7 @@ class Log : public testing::Test {
     for (int i = 0; i < count; ++i) write(std::to_string(written.size()) + kPadding);
   }
   std::string tail(std::uint64_t lines, std::optional<Stream> stream = std::nullopt) const {
-    return written.substr(reader.find_tail(lines, stream, reader.find_end()));
+    return written.substr(reader.find_tail(lines, stream, reader.find_end()).first());
   }
 
   const std::string kPadding = std::string(1000, '.') + "\n";
@@ -99,6 +99,15 @@ TEST_F(Log, TheTailCountsLinesAcrossFramesSegmentsAndStreams) {
   EXPECT_EQ(tail(43), written.substr(8));
   EXPECT_EQ(tail(1000), written);
   EXPECT_EQ(tail(1, Stream::err), written);
+}
+
+TEST_F(Log, TheTailBeginsAtTheStartOfALineOfEachStream) {
+  write("old\nou");
+  write("old\n", Stream::err);
+  write("t\n");
+  const Tail last = reader.find_tail(1, std::nullopt, written.size());
+  EXPECT_EQ(last.out, 4U);
+  EXPECT_EQ(last.err, written.size());
 }
 
 TEST_F(Log, AHalfWrittenFrameIsNotRead) {

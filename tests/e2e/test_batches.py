@@ -66,8 +66,18 @@ def test_an_empty_input_does_nothing_and_succeeds(tether, command):
         ("echo a | tether run --each - -n 2 echo", "exclude each other"),
         ("echo a | tether run --each - -i cat", "can read stdin"),
         ("tether run --each absent echo", "No such file"),
-        ("yes | tether run --each - echo", "larger than the limit"),
-        ("seq 1000001 | tether run --each - echo", "at most 1,000,000 items"),
+        ("truncate -s 61M big; tether run -0 --each big echo", "larger than the limit"),
+        ("seq 1000001 > many; tether run --each many echo", "at most 1,000,000 items"),
+        ("seq 1001 > k; tether run --each k --each k echo", "at most 1,000,000 items"),
+        (r"yes | tr -d '\n' | tether run --each - echo", "this line does not end"),
+        ("echo a | tether run --each - --each - echo", "can read stdin"),
+        ("tether run --colsep , echo", "without --each"),
+        ("echo a | tether run --each - --colsep ,", "needs a command"),
+        ("echo a | tether run --each - --colsep '((' echo", "nor a usable pattern"),
+        ("echo a | tether run --each - --colsep 'x*' echo", "matches an empty text"),
+        ("echo a | tether run --each - -j 0% echo", "not a percentage above 0%"),
+        ("echo a | tether run --each - --task-timeout 50% echo", "not a percentage above 100%"),
+        ("tether run --task-timeout 300% echo", "it needs --each"),
     ],
 )
 def test_misuse_is_explained(tether, script, words):
@@ -214,3 +224,79 @@ def test_the_longest_item_runs_and_a_longer_one_is_refused_with_the_true_limit(t
     assert tether(*run).out == "131059 131059\n"
     (tether.folder / "items").write_text("x" * 131_060)
     assert "at most 131,059 bytes, not 131,060" in tether(*run, code=125).err
+
+
+@pytest.mark.parametrize("content", [b"a\rb c\r\rd", b"a\rb c\rd\n", b"a\r\nb c\r\nd\r\n"])
+def test_a_list_reads_alike_whatever_ends_its_lines(tether, content):
+    printed = tether("run", "--dry-run", *each(tether, content), "--", "echo").out
+    assert printed == "echo a\necho 'b c'\necho d\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "advice"),
+    [
+        (["sh", "-c", "echo {} > {.}.out"], """sh -c 'echo "$1" > "$2".out' sh '{}' '{.}'"""),
+        (["nice", "/bin/bash", "-ec", 'echo "x{}"', "0", "{}"], """'echo "x${1}"' 0 '{}'"""),
+        (["python3.11", "-c", "print('{/}')"], "put {/} after the script, and read sys.argv[1]"),
+        (["cp", "{}", "{1}.bak"], "{1} is a column only with --colsep"),
+    ],
+)
+def test_a_doubtful_command_gets_a_warning(tether, command, advice):
+    assert advice in tether("run", "--dry-run", *each(tether, b"a\n"), "--", *command).err
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["sh", "-c", 'echo "${1}" ${#} {#}', "sh", "{}"],
+        ["grep", "-c", "{}", "file"],
+        ["git", "diff", "HEAD@{1}"],
+    ],
+)
+def test_a_safe_command_gets_no_warning(tether, command):
+    assert tether("run", "--dry-run", *each(tether, b"a\n"), "--", *command).err == ""
+
+
+def test_the_safe_form_does_what_was_meant_and_runs_no_item(tether):
+    batch = each(tether, b"it's $(touch ran).x\n")
+    script = """printf '<%s>' {} "a {.}" 'b {/}'"""
+    warning = tether("run", "--dry-run", *batch, "--", *sh(script)).err
+    result = tether.shell("tether run --each items -- " + warning.partition("safe form is: ")[2])
+    assert result.out == "<it's $(touch ran).x><a it's $(touch ran)><b it's $(touch ran).x>"
+    assert result.err == ""
+    assert not (tether.folder / "ran").exists()
+
+
+def test_a_script_of_a_group_file_takes_a_number_but_no_text(tether):
+    file = group_file(tether, {"a": {"command": 'echo {#} "$1"', "each": ["x y"]}})
+    assert tether("run", *file).out == "1 x y\n"
+    file = group_file(tether, {"a": {"command": "echo {/.}", "each": ["x"]}})
+    assert "the item in {/.} for code" in tether("check", *file, code=2).err
+
+
+def test_a_sweep_names_its_items_by_their_values(tether):
+    (tether.folder / "rates").write_text("0.1\n0.2\n")
+    script = sh('echo "$TETHER_ITEM"; [ "$1 $2" != "0.2 a" ]')
+    words = ["--each", "rates", *each(tether, b"a\nb\n"), "-k", "--raw", "-j1", "--", *script, "sh"]
+    result = tether("run", *words, code=1)
+    assert result.out == "0.1 a\n0.1 b\n0.2 a\n0.2 b\n"
+    assert "job.2: 0.2 a (" in result.err
+
+
+def test_an_item_that_takes_far_longer_than_the_median_times_out(tether):
+    batch = each(tether, b"0\n0\n0\n600\n")
+    result = tether("run", *batch, "-j1", "--task-timeout", "300%", "--", "sleep", code=124)
+    assert re.search(r"job\.3: timed out after .*, where the median is", result.err)
+
+
+def test_an_item_waits_for_free_memory(tether):
+    said = tether("run", *numbers(tether, 1), "--min-free-memory", "900T", "true", code=126).err
+    number, unit = re.search(r"there is ([\d.]+) (\w)iB in all", said).groups()
+    nearly_all = f"{float(number) - 0.06:.2f}{unit}"
+    group = tether.submit(*numbers(tether, 1), "--min-free-memory", nearly_all, "--", "true")
+    wait_for(lambda: tether.status(group)["tasks"][0]["waiting_for"] == "free memory", "a wait")
+    tether("interrupt", group)
+    assert (
+        tether("run", *numbers(tether, 3), "--min-free-memory", "1M", "--raw", "-j1", "echo").out
+        == "0\n1\n2\n"
+    )

@@ -19,7 +19,7 @@ SHELLS = {
     [
         (["sta"], ["stacks", "status"]),
         (["--json", "stat"], ["status"]),
-        (["queue", ""], ["list", "pause", "resume", "set"]),
+        (["queue", ""], ["list", "pause", "resume", "rm", "set"]),
         (["logs", "--std"], ["--stderr", "--stdout"]),
         (["why", ""], ["1", "train"]),
         (["logs", "train/"], ["train/rank.0", "train/rank.1"]),

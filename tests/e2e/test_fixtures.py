@@ -55,3 +55,11 @@ def test_a_group_that_was_live_in_another_boot_is_lost_and_ids_go_on(tether, old
     assert tether.task_states("live") == {"rank.0": "lost", "rank.1": "skipped"}
     assert tether("logs", "live/rank.0").out == "working\n"
     assert tether.submit("--", "true") == live["id"] + 1
+
+
+@pytest.mark.parametrize("old", FIXTURES[1:], indirect=True, ids=lambda folder: folder.name)
+def test_items_that_came_later_are_kept_with_their_columns(tether, old):
+    again = tether("restart", "streamed").out.strip()
+    tether.wait(again)
+    words = tether("logs", "--keep-order", again).out.split()
+    assert words[::2] == ["first", "second"]

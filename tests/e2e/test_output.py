@@ -1,12 +1,19 @@
 """What `tether run` prints is exactly what the tasks wrote."""
 
 import random
+import re
 import subprocess
 
-from support import gate, py, sh
+from support import gate, py, sh, wait_for
 from support.needs import is_sanitized
 
 MIB = 1 << 20
+ALTERNATE = py("""
+    import sys
+    for i in range(300):
+        print("out", i)
+        print("err", i, file=sys.stderr)""")
+ALTERNATED = "".join(f"out {i}\nerr {i}\n" for i in range(300))
 
 
 def lines_of(output, task):
@@ -118,3 +125,80 @@ def test_show_leaves_out_the_other_tasks_and_keeps_their_logs(tether):
     assert sorted(result.out.splitlines()) == ["[rank.0] 0", "[rank.2] 2"]
     assert tether("logs", "1/rank.1").out == "1\n"
     assert 'no task or rank "4"' in tether("run", "-n", 4, "--show", 4, "true", code=125).err
+
+
+def test_streams_that_go_to_one_place_keep_their_order(tether):
+    assert tether("run", "--", *ALTERNATE, stderr=subprocess.STDOUT).out == ALTERNATED
+    assert tether("logs", 1).out == ALTERNATED
+    errors = tether("logs", 1, "--stderr")
+    assert errors.err.startswith(ALTERNATED) and "cannot be told apart" in errors.err
+    group = tether.submit("--", *sh(gate()))
+    assert tether("exec", group, "--", *ALTERNATE, stderr=subprocess.STDOUT).out == ALTERNATED
+
+
+def test_a_complaint_is_found_in_joined_streams_and_a_restart_has_two_again(tether):
+    script = sh("echo result; echo nothing to work on >&2; exit 3")
+    tether("run", "--", *script, stderr=subprocess.STDOUT, code=3)
+    assert "nothing to work on" in tether.status(1)["cause"]["message"]
+    again = int(tether("restart", 1).out)
+    assert tether("logs", "-f", again, "--stdout").out == "result\n"
+
+
+def test_logs_never_tears_a_line(tether):
+    script = f"printf ou; {gate('1')}; echo err >&2; {gate('2')}; echo t"
+    group = tether.submit("--", *sh(script))
+    follower = tether.start("logs", "-f", group, stderr=subprocess.STDOUT)
+    wait_for(lambda: tether("logs", group).out == "ou", "half a line")
+    tether.open_gate("1")
+    follower.await_output(b"err\n")
+    tether.open_gate("2")
+    assert follower.finish().out == "err\nout\n"
+    assert tether("logs", group, stderr=subprocess.STDOUT).out == "err\nout\n"
+    assert tether("logs", group, "--tail", 1, stderr=subprocess.STDOUT).out == "out\n"
+
+
+def test_a_bar_among_several_tasks_reaches_a_file_though_nothing_follows_it(tether):
+    run = tether.start("run", "-n", 2, "--", *sh(f"printf '\\r1%%\\r2%%'; {gate()}; echo"))
+    wait_for(tether.groups, "the group")
+    follower = tether.start("logs", "-f", 1)
+    for reader in (run, follower):
+        reader.await_output(b"[rank.0] 2%\n")
+        reader.await_output(b"[rank.1] 2%\n")
+    tether.open_gate()
+    assert sorted(run.finish().out.splitlines()) == ["[rank.0] 2%", "[rank.1] 2%"]
+
+
+def test_shaped_output_loses_screen_codes_and_keeps_colours(tether):
+    written = r"\033[2J\033[1G\033[31mred\nstill\033[0m\n"
+    shown = [b"\x1b[31mred\x1b[0m", b"\x1b[31mstill\x1b[0m"]
+    for result in (tether("run", "-n", 2, "--", "printf", written), tether("logs", 1)):
+        assert lines_of(result.stdout, "rank.0") == lines_of(result.stdout, "rank.1") == shown
+    assert b"\x1b[2J" in tether("logs", "1/rank.0").stdout
+
+
+def test_no_names_gives_whole_lines(tether):
+    script = f"""
+        if [ $RANK = 0 ]; then printf ha; echo > half; {gate()}; printf lf
+        else {gate("half")}; echo between; fi"""
+    run = tether.start("run", "-n", 2, "--no-names", "--", *sh(script))
+    run.await_output(b"between\n")
+    tether.open_gate()
+    assert run.finish().out == tether("logs", 1, "--no-names").out == "between\nhalf\n"
+    assert "exclude each other" in tether("logs", 1, "--no-names", "--raw", code=2).err
+
+
+def test_logs_tells_of_earlier_attempts_and_shows_them_all(tether):
+    script = "printf try$TETHER_ATTEMPT; [ $TETHER_ATTEMPT = 3 ]"
+    tether("run", "--retries", 2, "--", *sh(script))
+    last = tether("logs", 1)
+    assert last.out == "try3"
+    assert re.fullmatch(r"tether: this is attempt 3 of main .*--attempt all.*\n", last.err)
+    assert tether("logs", 1, "--attempt", 3).err == ""
+    assert tether("logs", 1, "--attempt", "all", stderr=subprocess.STDOUT).out.splitlines() == [
+        "try1",
+        "tether: attempt 2 of main begins here",
+        "try2",
+        "tether: attempt 3 of main begins here",
+        "try3",
+    ]
+    assert '"all"' in tether("logs", 1, "--attempt", "every", code=2).err

@@ -171,6 +171,27 @@ def test_queues_restarts_and_stacks(python):
     """)
 
 
+def test_start_times_chains_and_whole_queues(python):
+    script = python.start("""
+        from datetime import datetime, timedelta
+        client = Client()
+        tasks, later = [TaskSpec(command=["true"])], datetime.now() + timedelta(days=1)
+        first = client.submit(GroupSpec(queue="night", start_at=later, tasks=tasks))
+        second = client.submit(GroupSpec(after=[first.id], delay=3600, tasks=tasks))
+        assert first.status().start_at == later.astimezone()
+        assert second.status().start_at == second.status().created_at + timedelta(hours=1)
+        assert [group.id for group in client.list(queue="night", limit=1)] == [first.id]
+        assert [group.id for group in client.interrupt_queue("night", "enough")] == [first.id]
+        assert first.wait().cause.message == "enough"
+        second.wait()
+        assert client.remove_queue("night").slots == 1 and not client.queues()
+        links = client.restart_chain([first.id])
+        assert [(link.id, link.new_id) for link in links] == [(1, 3), (2, 4)]
+        assert client.group(3).status().start_at == later.astimezone()
+    """)
+    assert script.finish().err.count('created the queue "night"') == 2
+
+
 def test_a_status_has_all_tasks_past_the_first_page(python):
     python.run("""
         client = Client()

@@ -168,7 +168,7 @@ def test_restart_of_what_is_not_there_is_refused(tether):
     tether("run", "--", "true")
     assert "9" in tether("restart", 9, code=1).err
     assert "nope" in tether("restart", "1/nope", code=1).err
-    tether("restart", "--failed", 1, code=1)
+    tether("restart", "--failed", "1/nope", code=1)
 
 
 def test_whoever_runs_a_group_gets_the_notices_from_before_it_asked_for_output(tether, api):

@@ -62,6 +62,7 @@ LOCK = {"ticket": 1, "name": "a", "mode": "LOCK_MODE_WRITE"}
 RPCS = {
     "Submit": (OWNER_AND_ADMIN, {"spec": {"tasks": [{"command": [b"true"]}], "after": ["2"]}}),
     "AddTask": (OWNER_AND_ADMIN, {"group": "1", "task": {"command": [b"true"]}}),
+    "AddItems": (OWNER_AND_ADMIN, {"group": "2"}),
     "GetGroup": (OWNER_AND_ADMIN, {"group": "1", "live": True}),
     "ListGroups": (EVERYONE, {}),
     "Wait": (OWNER_AND_ADMIN, {"target": "2"}),
@@ -69,6 +70,7 @@ RPCS = {
     "Pause": (OWNER_AND_ADMIN, {"group": "1"}),
     "Resume": (OWNER_AND_ADMIN, {"group": "1"}),
     "Restart": (OWNER_AND_ADMIN, {"target": "2"}),
+    "RestartChain": (OWNER_AND_ADMIN, {"groups": ["2"]}),
     # It finds a group by its name, and only among the caller's own.
     "Apply": (
         EVERYONE,
@@ -97,6 +99,8 @@ RPCS = {
     "ReleaseLock": ({"owner"}, {"member": 1, "ticket": 1}),
     "SetQueue": ({"admin"}, {"name": "gpu", "slots": 2}),
     "ListQueues": (EVERYONE, {}),
+    "InterruptQueue": ({"admin"}, {"name": "changed", "all_users": True}),
+    "RemoveQueue": ({"admin"}, {"name": "changed"}),
     "GetDaemon": (EVERYONE, {}),
     "ReportFailure": ({"owner"}, {"member": 1}),
     "Interrupt": (OWNER_AND_ADMIN, {"target": "1", "force": True}),
@@ -120,6 +124,7 @@ def test_every_rpc_is_allowed_to_those_it_is_for_and_to_no_others(tether, host, 
     owner.Submit(spec=owner.spec(tasks=[task | {"name": "main"}, pool]))
     tether.announced()
     owner.Wait(target=str(owner.Submit(spec=owner.spec("true")).id))
+    tether("queue", "set", "changed", "--slots", 2)
     streams = [owner.Join(outside="1", timeout=600)]
     assert next(streams[0]).member == 1
     resource = owner.AddResource(target="1", resource=PATH | {"name": "first"}).resource.id
@@ -186,6 +191,26 @@ def test_the_state_is_closed_to_users(tether, host):
     for name in ("state.db", "tetherd.log", "groups/1/t0-1.0"):
         result = tether.spawn(*host.become("stranger"), "cat", tether.home / name).finish(1)
         assert "Permission denied" in result.err
+
+
+def test_commands_for_a_whole_queue_keep_to_the_callers_own_groups(tether, host):
+    def states():
+        return [group["state"] for group in reversed(tether.groups())]
+
+    for user in ("owner", "stranger", "admin"):
+        host(user, "submit", "--queue", "q", "--", "sleep", "1000")
+    assert "2 groups of other users" in host("admin", "interrupt", "--queue", "q").err
+    host("stranger", "interrupt", "--queue", "q", "--all-users", code=1)
+    host("stranger", "interrupt", "--queue", "q")
+    assert states() == ["running", "interrupted", "interrupted"]
+    assert "no live group" in host("stranger", "wait", "--queue", "q").err
+    host("admin", "interrupt", "--queue", "q", "--all-users")
+    host("stranger", "rm", "--queue", "q", "--all-users", code=1)
+    assert "removed 0 groups" in tether("rm", "--state", "ended").err
+    assert host("admin", "rm", "--queue", "q", "--json").json == {"id": 3}
+    assert host("stranger", "rm", "--state", "ended", "--json").json == {"id": 2}
+    assert host("admin", "rm", "--queue", "q", "--all-users", "--json").json == {"id": 1}
+    host("stranger", "queue", "rm", "q")
 
 
 def test_a_stranger_sees_who_holds_a_slot_and_nothing_else(tether, host):

@@ -56,8 +56,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   require(read_from(record, 0, 1) == bytes, "the size of the buffer makes no difference");
   const LogReader reader{record};
   const std::uint64_t end = reader.find_end();
-  const std::uint64_t tail = reader.find_tail(2, std::nullopt, end);
-  require(tail <= end && reader.find_tail(1, Stream::err, end) <= end, "a tail is within the log");
+  const std::uint64_t tail = reader.find_tail(2, std::nullopt, end).first();
+  require(tail <= end && reader.find_tail(1, Stream::err, end).err <= end,
+          "a tail is within the log");
   read_from(record, tail, 64);
   return 0;
 }

@@ -204,7 +204,7 @@ class ClusterSimulation {
   void check_outcomes() {
     check_ranks();
     const bool is_calm = std::ranges::none_of(nodes_, &Node::may_disagree);
-    std::map<core::NodeId, std::vector<core::Group>> runs;
+    std::map<core::NodeId, std::deque<core::Group>> runs;
     for (Node& node : nodes_) {
       core::Group group = ended_group(node).value();
       runs[run_of(group)].push_back(std::move(group));
@@ -225,7 +225,7 @@ class ClusterSimulation {
     });
   }
 
-  void check_run(const std::vector<core::Group>& groups, bool must_agree) {
+  void check_run(const std::deque<core::Group>& groups, bool must_agree) {
     const auto summary = [](const core::Group& group) {
       const core::Verdict& verdict = group.run.attempt.nodes->verdict.value();
       return std::pair{verdict.attempt, verdict.cause ? describe(*verdict.cause) : ""};

@@ -178,6 +178,13 @@ void Daemon::carry_out(const core::LockSettled& settled) {
       });
 }
 
+void Daemon::carry_out(const core::ReadMemory& request) {
+  later(0s, [this, request] {
+    world_.count("reading of free memory");
+    driver_.step(core::MemoryRead{request.group, world_.chance.below(4), 4});
+  });
+}
+
 void Daemon::carry_out(const core::AllocatePorts& request) {
   later(0s, [this, request] {
     core::PortsAllocated answer{.group = request.group};

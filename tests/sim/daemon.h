@@ -66,6 +66,7 @@ class Daemon : private driver::Host {
   void carry_out(const core::SetPaused& pause) { order(pause.key, pause); }
   void carry_out(const core::WatchOwner& watch);
   void carry_out(const core::AllocatePorts& request);
+  void carry_out(const core::ReadMemory& request);
   void carry_out(const core::Poll& poll);
   void carry_out(const core::FindRanks& search);
   void carry_out(const core::WatchMember& watch);

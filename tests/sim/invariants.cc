@@ -36,7 +36,7 @@ void check_stored_copy(const core::Group& group, store::Store& store) {
   const auto same = [](const auto& a, const auto& b) {
     return store::encode(a) == store::encode(b);
   };
-  if (group.run.revisions.latest > 0) {
+  if (group.run.revisions.latest > 0 || group.run.is_batch) {
     require(
         same(copy.spec, group.spec) && std::ranges::equal(copy.task_specs, group.task_specs, same),
         "the store has what the core has", group);
@@ -224,6 +224,16 @@ void Invariants::on_submitted(const core::Submit& request, core::GroupId id) {
 void Invariants::on_task_added(const core::AddTask& request) {
   machine_.world.count("added task");
   added_.emplace(request.task.request_id, request.group);
+}
+
+// Each added item is its own place in the batch.
+void Invariants::on_items_added(core::GroupId id, std::uint64_t count) const {
+  machine_.world.count("added items");
+  const std::vector<std::string> items = machine_.disk.store().load(id).value().task_specs[0].items;
+  bool is_whole = items.size() >= count;
+  for (std::size_t i = 0; i < items.size(); ++i)
+    is_whole = is_whole && (items[i] == "item" || items[i] == std::to_string(i));
+  if (!is_whole) throw Violation{"an item is never lost, nor doubled", describe(id)};
 }
 
 void Invariants::check_promises() const {

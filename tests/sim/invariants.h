@@ -29,6 +29,7 @@ class Invariants {
   // A client has been answered. A promise to an attached one ends with a power cut, as it does.
   void on_submitted(const core::Submit& request, core::GroupId id);
   void on_task_added(const core::AddTask& request);
+  void on_items_added(core::GroupId id, std::uint64_t count) const;
 
   Holders& holders() { return holders_; }
   RevisionChecks& revisions() { return revisions_; }

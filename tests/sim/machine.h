@@ -20,6 +20,7 @@ struct Machine {
   Keepers keepers;
   // The live owners and members by pid, each with what a daemon wants done when it dies.
   std::map<int, Action> processes;
+  std::map<std::string, core::Duration> delays;  // Of the submissions, by request id.
 };
 
 }  // namespace tether::sim

@@ -40,7 +40,10 @@ bool is_true(const core::Cause& failure, const core::TaskSpec& spec, const Attem
   if (failure.kind == CauseKind::timeout) {
     // An exit that is on its way to the daemon may lose the race.
     const core::WallTime end = truth.exit ? std::min(now, truth.exit->wall + kSlack) : now;
-    return spec.timeout && end - truth.started_wall >= *spec.timeout;
+    const Duration ran = end - truth.started_wall;
+    // A limit that goes by the median moves, but is never under a second.
+    return (spec.timeout && ran >= *spec.timeout) ||
+           (spec.timeout_percent > 0 && ran >= std::chrono::seconds{1});
   }
   return failed_by_itself(truth) && failure.exit_code == truth.exit->code &&
          failure.signal == truth.exit->signal;

@@ -22,6 +22,14 @@ void check_dependencies(Machine& machine, const core::Group& group, core::TaskIn
   }
 }
 
+void check_delay(Machine& machine, const core::Group& group) {
+  const auto delay = machine.delays.find(group.spec.request_id);
+  if (delay == machine.delays.end()) return;
+  machine.world.count("delayed start");
+  require(machine.world.now().wall >= group.run.created_at + delay->second,
+          "a group starts no sooner than its delay allows", group);
+}
+
 void check_slots(Machine& machine, const core::Core& core, const core::Group& group) {
   if (group.run.placement->queue.empty()) return;
   machine.world.count("start in a queue");
@@ -51,6 +59,7 @@ bool conflict(const core::Lock& a, const core::Lock& b) {
 void check_start(Machine& machine, const core::Core& core, const core::Group& group,
                  core::TaskIndex task) {
   check_dependencies(machine, group, task);
+  check_delay(machine, group);
   check_slots(machine, core, group);
   if (group.attempt(task).number > 1) machine.world.count("restart");
   const std::vector<std::string> devices = group.gpus_of(task);

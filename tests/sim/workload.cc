@@ -46,7 +46,9 @@ void Workload::let_all_end() {
   for (const int pid : members_) kill(pid);
   if (is_elaborate_) daemon_->request(core::SetQueue{.name = "queue", .paused = false});
   for (const auto& [id, group] : daemon_->core().groups()) {
-    if (!group.watched_specs.empty() || core::runs_until_stopped(group)) {
+    // The client of a batch may never have heard its id.
+    if (!group.watched_specs.empty() || core::runs_until_stopped(group) ||
+        group.run.counts.may_grow) {
       daemon_->request(core::Interrupt{.group = id});
     }
     if (group.run.state == core::GroupState::paused) daemon_->request(core::Pause{id, false});
@@ -117,6 +119,10 @@ void Workload::elaborate(core::Submit& request) {
     request.spec.stall_floor = 1s + chance_.up_to(5s);
   }
   if (chance_.one_in(3)) request.spec.queue = "queue";
+  if (chance_.one_in(8)) {
+    request.delay = chance_.up_to(chance_.pick<Duration>({1s, 90s}));
+    machine_.delays[request.spec.request_id] = *request.delay;
+  }
   if (request.spec.name.empty()) request.spec.name = request.spec.request_id;
   if (chance_.one_in(3)) request.spec.free_ports = {"P", "Q"};
   if (const auto& groups = daemon_->core().groups(); !groups.empty() && chance_.one_in(5)) {
@@ -127,6 +133,10 @@ void Workload::elaborate(core::Submit& request) {
     tasks.resize(1);
     tasks[0].replicas = 0;
     tasks[0].items.assign(2 + chance_.below(5), "item");
+    if (chance_.one_in(4)) tasks[0].command.emplace_back("{%}");
+    if (chance_.one_in(4)) tasks[0].timeout_percent = 150;
+    if (chance_.one_in(4)) request.spec.min_free_memory = 1;
+    request.more_items = chance_.one_in(2);
     request.spec.max_parallel = 1 + chance_.below(2);
   }
   for (std::size_t i = 0; i < tasks.size(); ++i) {
@@ -152,8 +162,34 @@ void Workload::elaborate(core::Submit& request) {
 
 void Workload::send(const core::Submit& request) {
   if (!is_served() || (request.owner && !machine_.processes.contains(request.owner->pid))) return;
-  daemon_->submit(request,
-                  [this, request](core::GroupId id) { invariants_.on_submitted(request, id); });
+  daemon_->submit(request, [this, request](core::GroupId id) {
+    invariants_.on_submitted(request, id);
+    if (request.more_items) add_items(id, request.tasks[0].items.size(), 3);
+  });
+}
+
+// Two items at a time. Like a real client, it asks again until it has heard the answer.
+void Workload::add_items(core::GroupId id, std::uint64_t offset, std::uint32_t calls_left) {
+  world_.after(chance_.up_to(chance_.pick<Duration>({10ms, 5s})), [=, this] {
+    const auto was_answered = std::make_shared<bool>();
+    if (is_served()) {
+      const core::Group* group = daemon_->core().find(id);
+      if (group == nullptr || !group->run.counts.may_grow || group->run.outcome) return;
+      const std::vector<std::string> items{std::to_string(offset), std::to_string(offset + 1)};
+      daemon_->request(core::AddItems{id, offset, items, calls_left == 1}, [=, this] {
+        invariants_.on_items_added(id, offset + items.size());
+        world_.after(0s, [=, this] {
+          if (is_served()) daemon_->request(core::ItemsStored{id, offset + items.size()});
+        });
+        if (!std::exchange(*was_answered, true) && calls_left > 1)
+          add_items(id, offset + items.size(), calls_left - 1);
+      });
+    }
+    // A daemon may be away for half an hour, and asking all that time would look like a spin.
+    world_.after(is_served() ? 10s : 90s, [=, this] {
+      if (!std::exchange(*was_answered, true)) add_items(id, offset, calls_left);
+    });
+  });
 }
 
 void Workload::add_task(const core::Group& group) {

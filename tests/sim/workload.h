@@ -31,6 +31,7 @@ class Workload {
   void submit();
   void send(const core::Submit& request);
   void add_task(const core::Group& group);
+  void add_items(core::GroupId id, std::uint64_t offset, std::uint32_t calls_left);
   void interrupt(const core::Group& group);
   void signal(const core::Group& group);
   void pause(const core::Group& group);

@@ -39,9 +39,9 @@ class Rows : public testing::Test {
   }
 };
 
-using RowTypes =
-    testing::Types<core::GroupSpec, core::TaskSpec, core::GroupRun, core::Task, core::Resource,
-                   core::Member, core::QueueSettings, core::Counters, core::Node, core::Verdict>;
+using RowTypes = testing::Types<core::GroupSpec, core::TaskSpec, core::GroupRun, core::Task,
+                                core::Resource, core::Member, core::QueueSettings, core::Counters,
+                                core::Node, core::Verdict, core::AddedItems>;
 TYPED_TEST_SUITE(Rows, RowTypes, );
 
 TYPED_TEST(Rows, KeepEveryField) {

@@ -63,6 +63,7 @@ const std::vector<Command>& all_commands() {
                                              queue_list_command(),
                                              queue_pause_command(),
                                              queue_resume_command(),
+                                             queue_rm_command(),
                                              daemon_start_command(),
                                              daemon_stop_command(),
                                              daemon_status_command(),

@@ -38,6 +38,7 @@ Command profile_command();
 Command queue_list_command();
 Command queue_pause_command();
 Command queue_resume_command();
+Command queue_rm_command();
 Command queue_set_command();
 Command restart_command();
 Command ready_command();

@@ -19,6 +19,7 @@
 #include <thread>
 
 #include "client/cli/args/command.h"
+#include "client/cli/batch/feeder.h"
 #include "client/cli/foreground/input_choice.h"
 #include "client/cli/foreground/own_signals.h"
 #include "client/cli/foreground/relay.h"
@@ -282,6 +283,8 @@ class Foreground {
   void run_group() {
     try {
       exit_code_ = report(follow(submit()));
+    } catch (const NothingToRun&) {
+      exit_code_ = 0;
     } catch (const std::exception& error) {
       terminal_.close();
       say(error.what());
@@ -296,11 +299,20 @@ class Foreground {
   }
 
   Group submit() {
-    const SubmitOptions how{.attached = true, .hold_output = true, .parent = options_.parent};
-    Group group = options_.beside.empty()
+    const bool has_more_items = options_.more_items != nullptr;
+    const SubmitOptions how{.attached = true,
+                            .hold_output = true,
+                            .parent = options_.parent,
+                            .more_items = has_more_items,
+                            .join_streams = !options_.choice.needs_streams &&
+                                            options_.form.joins_streams(spec_, has_more_items),
+                            .keep_output = options_.form.is_grouped()};
+    Group group = options_.start ? options_.start(how)
+                  : options_.beside.empty()
                       ? client_.submit(spec_, how)
                       : client_.exec(client_.target(options_.beside), spec_.tasks.front(), how);
     submitted_.set_value(group);
+    if (options_.more_items) in_background([this, group] { feed(group); });
     if (fed_) {
       in_background([this, group] {
         // Other tasks may run on when this one takes no more, and Ctrl-C must then work again.
@@ -316,6 +328,18 @@ class Foreground {
     return group;
   }
 
+  // How the input has ended is told with the group's outcome.
+  void feed(const Group& group) const {
+    try {
+      feed_items(group, *options_.more_items,
+                 {.submitted = spec_.tasks[0].items.size(),
+                  .ahead = kRunAhead,
+                  .at_once = spec_.max_parallel});
+    } catch (const std::exception& error) {
+      group.interrupt(std::string{"tether run could not pass its items on: "} + error.what());
+    }
+  }
+
   std::optional<PromptOptions> prompt_options() {
     if (!fed_) return std::nullopt;
     return PromptOptions{.task_index = fed_->index,
@@ -325,8 +349,10 @@ class Foreground {
   }
 
   GroupStatus follow(const Group& group) {
-    const bool is_batch = has_task([](const TaskSpec& task) { return !task.items.empty(); });
-    OutputRelay relay{{.raw = options_.raw,
+    const bool is_batch = options_.start
+                              ? group.summary().batch
+                              : has_task([](const TaskSpec& task) { return !task.items.empty(); });
+    OutputRelay relay{{.form = options_.form,
                        .choice = options_.choice,
                        .notices = !options_.quiet && !options_.json,
                        .progress_line = is_batch && !options_.quiet && !reads_keyboard(),

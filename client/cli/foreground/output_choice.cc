@@ -27,7 +27,7 @@ std::pair<std::string, std::string> stem_and_number(const std::string& name) {
                                                 : std::pair{name, std::string{}};
 }
 
-void check_shown(const std::string& word, const GroupSpec& spec) {
+void check_shown(const std::string& word, const GroupSpec& spec, bool has_more_items) {
   std::vector<std::string> names;
   for (const TaskSpec& task : spec.tasks) {
     const std::string name = names.emplace_back(task_spec_name(task, spec));
@@ -35,7 +35,9 @@ void check_shown(const std::string& word, const GroupSpec& spec) {
     const auto number = common::parse_number<unsigned>(
         word.starts_with(name + ".") ? word.substr(name.size() + 1) : word);
     // On several nodes the ranks are not known yet, and this one may be another node's.
-    if (number && (spec.rendezvous || *number < task.replicas + task.items.size())) return;
+    if (number &&
+        (spec.rendezvous || has_more_items || *number < task.replicas + task.items.size()))
+      return;
   }
   throw UsageError("--show: the group has no task or rank " + common::in_quotes(word) +
                    common::did_you_mean(word, names));
@@ -49,13 +51,14 @@ std::string task_spec_name(const TaskSpec& task, const GroupSpec& spec) {
   return task.replicas > 0 || spec.rendezvous ? "rank" : "main";
 }
 
-OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& spec) {
+OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& spec,
+                       bool has_more_items) {
   if (lists.empty()) return {};
   std::set<std::string> shown;
   for (const std::string& list : lists) {
     std::istringstream words{list + ","};
     for (std::string word; std::getline(words, word, ',');) {
-      check_shown(word, spec);
+      check_shown(word, spec, has_more_items);
       shown.insert(word);
     }
   }

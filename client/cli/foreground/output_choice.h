@@ -16,6 +16,7 @@ struct OutputChoice {
   std::function<bool(const LogChunk&)> is_shown;
   std::function<std::optional<std::string>(const LogChunk&)> prefix;  // As in ShapeOptions.
   std::function<void(const LogChunk&)> copy;  // Gets all output, shown or not.
+  bool needs_streams = false;                 // These treat stdout and stderr differently.
 };
 
 // As the daemon will name it.
@@ -23,7 +24,8 @@ std::string task_spec_name(const TaskSpec& task, const GroupSpec& spec);
 
 // For --show. Each of `lists` has names of tasks, or ranks, with commas between them. Throws
 // UsageError for one that `spec` does not have.
-OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& spec);
+OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& spec,
+                       bool has_more_items = false);
 
 // Prints the end of what the task to blame wrote to stderr, if `choice` has hidden that.
 void show_hidden_culprit(const OutputChoice& choice, const Group& group, const GroupStatus& status);

@@ -37,7 +37,10 @@ std::size_t usable_width() {
 
 void Progress::update(const TaskCounts& counts, Clock::time_point now) {
   if (ended(counts) < ended(counts_)) began_.reset();  // The group has been restarted.
-  if (!began_ && counts.pending < counts.total) began_ = now;
+  if (!began_ && counts.pending < counts.total) {
+    began_ = now;
+    done_before_ = ended(counts) - counts.skipped;
+  }
   if (ended(counts) != ended(counts_)) last_end_ = now;
   counts_ = counts;
 }
@@ -45,15 +48,17 @@ void Progress::update(const TaskCounts& counts, Clock::time_point now) {
 std::string Progress::text(Clock::time_point now) const {
   if (counts_.total == 0) return "";
   const unsigned done = ended(counts_) - counts_.skipped;
-  std::string text = fmt::format("{}/{} done ({}%)", done, counts_.total,
-                                 std::uint64_t{done} * 100 / counts_.total);
+  std::string text = counts_.more_items ? fmt::format("{}/{}+ done", done, counts_.total)
+                                        : fmt::format("{}/{} done ({}%)", done, counts_.total,
+                                                      std::uint64_t{done} * 100 / counts_.total);
   if (counts_.failed > 0) text += fmt::format(", {} failed", counts_.failed);
   if (counts_.running > 0) text += fmt::format(", {} running", counts_.running);
   const unsigned to_do = counts_.pending + counts_.running;
-  if (!began_ || done == 0 || to_do == 0 || last_end_ <= *began_) return text;
+  if (counts_.more_items) return to_do > 0 ? text : text + ", waiting for input";
+  if (!began_ || done <= done_before_ || to_do == 0 || last_end_ <= *began_) return text;
 
   // The estimate falls with the clock, but by no more than the mean time between two ends.
-  const std::chrono::duration<double> each = (last_end_ - *began_) / done;
+  const std::chrono::duration<double> each = (last_end_ - *began_) / (done - done_before_);
   const auto left = each * to_do - std::min<std::chrono::duration<double>>(now - last_end_, each);
   const auto bounded =
       std::clamp<std::chrono::duration<double>>(left, 1s, common::kLongestDuration);

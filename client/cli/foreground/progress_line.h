@@ -1,4 +1,4 @@
-// The last line of the terminal, while `run` works through a batch.
+// The last line of the terminal, while `run` works through a batch or `wait` waits.
 #pragma once
 
 #include <chrono>
@@ -24,6 +24,7 @@ class Progress {
  private:
   TaskCounts counts_;
   std::optional<Clock::time_point> began_;  // When the first task was seen to have started.
+  unsigned done_before_ = 0;                // So many were done by then.
   Clock::time_point last_end_;              // When the number of ended tasks last rose.
 };
 

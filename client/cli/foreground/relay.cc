@@ -12,6 +12,7 @@
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/output/line_shaper.h"
+#include "client/cli/shape/alarm.h"
 #include "common/fd.h"
 
 namespace tether::cli {
@@ -21,7 +22,7 @@ constexpr std::size_t kPieceSize = 64 << 10;
 
 // The end of an attempt comes with either stream, and must be kept for the other.
 LogBatch shown_part(const LogBatch& batch, const OutputChoice& choice) {
-  LogBatch part{.task_count = batch.task_count};
+  LogBatch part{.task_count = batch.task_count, .may_grow = batch.may_grow};
   for (const LogChunk& chunk : batch.chunks) {
     if (choice.is_shown(chunk)) {
       part.chunks.push_back(chunk);
@@ -36,8 +37,7 @@ LogBatch shown_part(const LogBatch& batch, const OutputChoice& choice) {
 }  // namespace
 
 std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
-  ShapeOptions shape = ShapeOptions::for_console();
-  shape.raw = options_.raw;
+  ShapeOptions shape = options_.form.shape();
   shape.prefix = options_.choice.prefix;
   shape.prompt = options_.prompt;
   is_terminal_ = shape.is_terminal;
@@ -48,26 +48,15 @@ std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
                       tell(dropped_line(chunk));
                     }};
   if (options_.progress_line && ProgressLine::is_possible()) progress_.emplace();
-  const LogOptions wanted{
-      .follow = true, .acknowledge = true, .progress = options_.notices || progress_};
+  const LogOptions wanted{.follow = true,
+                          .acknowledge = true,
+                          .progress = options_.notices || progress_,
+                          .grouping = options_.form.grouping};
   std::optional<GroupStatus> ended;
-  bool has_several = false;
   try {
-    ended = group.read_logs(wanted, [&](const LogBatch& batch) {
-      if (batch.task_count > 1 && !std::exchange(has_several, true)) options_.on_several_tasks();
-      if (const auto& copy = options_.choice.copy) std::ranges::for_each(batch.chunks, copy);
-      if (options_.choice.is_shown) {
-        shaper.feed(shown_part(batch, options_.choice));
-      } else {
-        shaper.feed(batch);
-      }
-      for (const std::string& notice : batch.notices) {
-        if (!options_.notices) break;
-        shaper.end_prompt();
-        tell(notice);
-      }
-      if (progress_) progress_->update(batch.counts);
-    });
+    Alarm bars{[&] { return shaper.bars_due(); }, [&] { shaper.pass_bars(); }};
+    ended = group.read_logs(
+        wanted, [&](const LogBatch& batch) { bars.guard([&] { show(batch, shaper); }); });
   } catch (...) {
     progress_.reset();
     throw;
@@ -75,6 +64,27 @@ std::optional<GroupStatus> OutputRelay::follow(const Group& group) {
   progress_.reset();
   shaper.finish();
   return ended;
+}
+
+void OutputRelay::show(const LogBatch& batch, LineShaper& shaper) {
+  if ((batch.task_count > 1 || batch.may_grow) && !std::exchange(has_several_, true)) {
+    options_.on_several_tasks();
+  }
+  if (const auto& copy = options_.choice.copy) std::ranges::for_each(batch.chunks, copy);
+  if (options_.choice.is_shown) {
+    shaper.feed(shown_part(batch, options_.choice));
+  } else {
+    shaper.feed(batch);
+  }
+  if (options_.notices) untold_.insert(untold_.end(), batch.notices.begin(), batch.notices.end());
+  if (!batch.chunks.empty()) is_in_piece_ = options_.form.is_grouped() && !batch.chunks.back().last;
+  if (!is_in_piece_) {
+    for (const std::string& notice : std::exchange(untold_, {})) {
+      shaper.end_prompt();
+      tell(notice);
+    }
+  }
+  if (progress_) progress_->update(batch.counts);
 }
 
 void OutputRelay::deliver(OutputStream stream, std::string_view data) {

@@ -7,8 +7,10 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "client/cli/foreground/output_choice.h"
+#include "client/cli/foreground/output_form.h"
 #include "client/cli/foreground/progress_line.h"
 #include "client/cli/output/prompt_line.h"
 #include "tether/group.h"
@@ -16,7 +18,7 @@
 namespace tether::cli {
 
 struct RelayOptions {
-  bool raw = false;
+  OutputForm form;
   OutputChoice choice;
   bool notices = false;                     // Print the daemon's notices.
   bool progress_line = false;               // Where there is a terminal for it.
@@ -37,6 +39,7 @@ class OutputRelay {
   bool lost_output() const { return lost_output_; }
 
  private:
+  void show(const LogBatch& batch, LineShaper& shaper);
   void deliver(OutputStream stream, std::string_view data);
   void write(OutputStream stream, std::string_view data);
   void tell(const std::string& message);
@@ -46,6 +49,9 @@ class OutputRelay {
   std::array<bool, 2> is_terminal_{};
   std::array<bool, 2> broken_{};
   bool at_line_start_ = true;  // On the terminal.
+  bool has_several_ = false;
+  bool is_in_piece_ = false;         // A task's output is grouped, and more of it is to come.
+  std::vector<std::string> untold_;  // Notices that wait for the end of that.
   bool lost_output_ = false;
 };
 

@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
@@ -41,6 +42,15 @@ int descriptor_of(OutputStream stream) {
 
 std::string_view name_of(OutputStream stream) {
   return stream == OutputStream::out ? "stdout" : "stderr";
+}
+
+bool is_one_destination() {
+  struct stat out {};
+  struct stat err {};
+  if (::fstat(STDOUT_FILENO, &out) != 0 || ::fstat(STDERR_FILENO, &err) != 0) return false;
+  // In /dev/null nothing can mix.
+  if (S_ISCHR(out.st_mode) && ::isatty(STDOUT_FILENO) != 1) return false;
+  return out.st_dev == err.st_dev && out.st_ino == err.st_ino;
 }
 
 void print(std::string_view data, OutputStream stream) {

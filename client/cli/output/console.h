@@ -16,6 +16,9 @@ bool write_fully(int fd, std::string_view data);
 int descriptor_of(OutputStream stream);
 std::string_view name_of(OutputStream stream);
 
+// Whether stdout and stderr are the same file, pipe, socket or terminal.
+bool is_one_destination();
+
 // Throws std::system_error if the stream cannot be written.
 void print(std::string_view data, OutputStream stream = OutputStream::out);
 

@@ -12,6 +12,7 @@
 #include "client/cli/output/console.h"
 #include "common/ranks.h"
 #include "common/text.h"
+#include "common/units.h"
 
 namespace tether::cli {
 namespace {
@@ -35,6 +36,19 @@ std::string local_time(Time time) {
   std::tm local{};
   ::localtime_r(&seconds, &local);
   return fmt::format("{:%F %T}", local);
+}
+
+std::string future_time(Time time) {
+  const auto left =
+      std::chrono::ceil<std::chrono::seconds>(time - std::chrono::system_clock::now());
+  return local_time(time) + (left.count() > 0 ? ", in " + common::format_duration(left) : "");
+}
+
+std::string waiting_line(const GroupStatus& group) {
+  if (group.waiting_for.empty()) return "";
+  if (!group.start_at) return "waits for " + group.waiting_for;
+  const std::string start = "starts at " + future_time(*group.start_at);
+  return group.waiting_for.starts_with("group") ? start + ", after " + group.waiting_for : start;
 }
 
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {

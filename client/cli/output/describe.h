@@ -18,6 +18,12 @@ std::string utc_time(Time time);
 // "2026-12-25 10:49:16", in the caller's time zone.
 std::string local_time(Time time);
 
+// "2026-12-26 02:00:00, in 15h11m".
+std::string future_time(Time time);
+
+// "waits for group 3", or "starts at 2026-12-26 02:00:00, in 15h11m". Empty if it does not wait.
+std::string waiting_line(const GroupStatus& group);
+
 // "1 task", "3 tasks".
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many);
 

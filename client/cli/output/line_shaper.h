@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <map>
@@ -11,6 +12,9 @@
 #include <tuple>
 
 #include "client/cli/output/prompt_line.h"
+#include "client/cli/shape/code_filter.h"
+#include "client/cli/shape/stream_merger.h"
+#include "client/cli/shape/text_style.h"
 #include "tether/logs.h"
 
 namespace tether::cli {
@@ -40,18 +44,26 @@ struct ShapeOptions {
   std::size_t longest_line = 1 << 20;
   std::size_t most_held = 256 << 20;  // In all unfinished lines together.
   std::optional<PromptOptions> prompt;
+  // The lines of several tasks get no names. Those for a stdout that is no terminal are then data,
+  // and keep every byte.
+  bool no_names = false;
+  // Stdout and stderr are one place, in which bytes that pass unchanged are to keep to whole lines.
+  bool merges_streams = false;
+  bool is_live = false;  // With that: the reader is waiting for more.
 
   // With `is_terminal` and `colour` as befits this process's stdout and stderr.
   static ShapeOptions for_console();
 };
 
 // One task's bytes pass unchanged. Those of several become whole lines, each under its task's name.
-// On a terminal, a line that uses \r is drawn each time that it changes.
+// Such a line keeps its colours, and loses the codes that would reach beyond it. One that uses \r
+// is a progress bar: a terminal gets each of its states, and a file or a pipe one now and then.
 class LineShaper {
  public:
   using Sink = std::function<void(OutputStream, std::string_view)>;
   // Called where output is missing, just before `chunk`.
   using GapHandler = std::function<void(const LogChunk& chunk)>;
+  using Clock = std::chrono::steady_clock;
 
   LineShaper(ShapeOptions options, Sink sink, GapHandler on_gap);
 
@@ -61,11 +73,18 @@ class LineShaper {
   void finish();
   // Ends the line of a prompt, so that someone else can write.
   void end_prompt();
+  // Gives a newline to what has passed unchanged to `stream`'s place, if it ends without one.
+  void end_passed_line(OutputStream stream);
+
+  // When pass_bars() is to be called, if there is a reason to.
+  std::optional<Clock::time_point> bars_due() const { return bars_due_; }
+  // Writes, as a line, the state of each progress bar that has changed and is not on a terminal.
+  void pass_bars();
 
  private:
   using Key = std::tuple<unsigned, unsigned, OutputStream>;  // A task's index, attempt and stream.
 
-  // An unfinished line.
+  // An unfinished line, and what the earlier ones have left for it.
   struct Partial {
     std::string task;
     std::string prefix;
@@ -74,12 +93,17 @@ class LineShaper {
     bool returned = false;  // A \r came last, so more text would replace `text`.
     bool redraws = false;   // There has been a \r in this line.
     bool drawn = false;     // `text` has been drawn as it now is.
+    bool replaced = false;  // `text` is not the first state of this line.
+    CodeFilter codes;
+    TextStyle style;  // At the start of `text`.
   };
 
   bool on_terminal(OutputStream stream) const;
+  bool keeps_bytes(OutputStream stream) const;
   std::string prefix_for(const LogChunk& chunk) const;
   void begin_lines();
   void pass(const LogChunk& chunk);
+  void put_unchanged(OutputStream stream, std::string_view data);
   void shape(const LogChunk& chunk);
   bool is_prompt(const LogChunk& chunk) const;
   void show_prompt(const LogChunk& chunk);
@@ -87,10 +111,12 @@ class LineShaper {
   void append(const Key& key, Partial& line, std::string_view text, Time time);
   void draw(const Key& key, Partial& line);
   void end_line(const Key& key, Partial& line);
+  void end_last_line(const Key& key, Partial& line);
   void end_attempt(const LogChunk& chunk);
   void emit(const Key& key, const Partial& line, std::string_view ending);
+  void add_text(std::string& to, OutputStream stream, const Partial& line) const;
   bool emit_above_prompt(OutputStream stream, const Partial& line);
-  void clear(Partial& line);
+  void clear(const Key& key, Partial& line);
   void put(OutputStream stream, std::string_view data);
   void flush();
 
@@ -102,6 +128,9 @@ class LineShaper {
   std::map<Key, Partial> partials_;
   std::size_t held_ = 0;
   std::optional<Key> on_screen_;  // Whose line the terminal's cursor is at the start of.
+  std::size_t covered_by_ = 0;    // Plain text of this size hides all of that line.
+  std::optional<Clock::time_point> bars_due_;
+  std::optional<StreamMerger> merger_;
   std::optional<PromptLine> prompt_;
   OutputStream prompt_stream_ = OutputStream::out;
   std::string buffer_;

@@ -1,14 +1,15 @@
 #include "client/cli/spec/resolve.h"
 
 #include <algorithm>
+#include <iterator>
 
+#include "client/cli/batch/command_warnings.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/output/terminal.h"
 #include "client/cli/spec/descriptors.h"
 #include "client/cli/spec/rendezvous.h"
 #include "client/files/dependencies.h"
-#include "client/files/items.h"
 #include "client/src/connection/surroundings.h"
 #include "common/gpus/devices.h"
 #include "common/paths.h"
@@ -32,22 +33,22 @@ files::Variables variables(const Arguments& arguments) {
   return env;
 }
 
-std::optional<std::vector<std::string>> items(const Arguments& arguments) {
-  const std::optional<std::string> path = arguments.text("each");
-  if (!path && arguments.has("null")) throw UsageError("-0 does nothing without --each");
-  if (!path) return std::nullopt;
+// Null without --each.
+std::shared_ptr<files::ItemSource> item_source(const Arguments& arguments) {
+  if (!arguments.has("each")) {
+    if (arguments.has("null")) throw UsageError("-0 does nothing without --each");
+    if (arguments.has("colsep")) throw UsageError("--colsep does nothing without --each");
+    return nullptr;
+  }
   if (arguments.has("replicas"))
     throw UsageError("-n and --each exclude each other; -j says how many items run at once");
-  return files::read_items(
-      *path, arguments.has("null") ? files::Separator::nul : files::Separator::newline);
-}
-
-// A daemon on another host gets only the variables and the folder that are named.
-bool is_remote(const Arguments& arguments) {
-  const char* variable = std::getenv("TETHER_ADDRESS");
-  const std::string address =
-      arguments.text("address").value_or(variable != nullptr ? variable : "");
-  return !address.empty() && !address.starts_with("unix:") && !arguments.has("private");
+  if (arguments.has("colsep") && arguments.program.empty() && !arguments.has("file")) {
+    throw UsageError("--colsep needs a command, to which it gives {1}, {2} and so on");
+  }
+  return std::make_shared<files::ItemSource>(
+      arguments.all("each"),
+      arguments.has("null") ? files::Separator::nul : files::Separator::newline,
+      arguments.text("colsep").value_or(""));
 }
 
 // An inherited folder is empty if ours has been removed, which matters only to what would use it.
@@ -70,13 +71,13 @@ files::Context read_context(const Arguments& arguments) {
     readers += std::count(paths.begin(), paths.end(), "-");
   }
   if (readers > 1) throw UsageError("only one of -i, -f, --each and --env-file can read stdin");
+  // A daemon on another host gets only the variables and the folder that are named.
   files::Context context{
       .surroundings = is_remote(arguments) ? Surroundings{} : detail::current_surroundings(),
       .variables = variables(arguments)};
   for (const std::string& path : arguments.all("env-file")) {
     context.env_files.push_back(files::Source::read(path));
   }
-  context.items = items(arguments);
   return context;
 }
 
@@ -91,7 +92,25 @@ files::GroupFile plain_group(const Arguments& arguments, files::Context context)
   TaskSpec& task = group.spec.tasks.emplace_back(
       TaskSpec{.command = arguments.program, .env = context.variables});
   if (context.items) task.items = std::move(*context.items);
+  task.columns = context.items_have_columns;
   if (context.items && task.items.empty()) group.spec.tasks.clear();
+  return group;
+}
+
+// The group as its files, its command and its items give it, before the other flags.
+files::GroupFile read_group(const Arguments& arguments,
+                            const std::optional<files::Portion>& first) {
+  files::Context context = read_context(arguments);
+  const std::shared_ptr<files::ItemSource> source = item_source(arguments);
+  if (source && first && source->is_stream() && !arguments.has("file")) {
+    source->read(*first, context.items.emplace());
+  } else if (source) {
+    context.items = source->read_all();
+  }
+  context.items_have_columns = source && source->has_columns();
+  if (arguments.has("file")) return files::read_group_files(arguments.all("file"), context);
+  files::GroupFile group = plain_group(arguments, std::move(context));
+  if (source && !source->has_ended()) group.more_items = source;
   return group;
 }
 
@@ -154,9 +173,17 @@ void apply_task_flags(const Arguments& arguments, GroupSpec& group, TaskSpec& ta
   if (task.terminal) task.terminal = terminal_size().value_or(TerminalSize{});
 }
 
+// Either flag replaces both keys of a file.
+void choose_start(const Arguments& arguments, GroupSpec& group) {
+  if (arguments.has("at") && !arguments.has("delay")) group.delay.reset();
+  if (arguments.has("delay") && !arguments.has("at")) group.start_at.reset();
+  if (group.start_at && group.delay) throw UsageError("give a group --at or --delay, not both");
+}
+
 void apply_group_flags(const Arguments& arguments, GroupSpec& group) {
   TaskSpec unused;
   apply_flags(arguments, Scope::group, group, unused);
+  choose_start(arguments, group);
   const bool has_url = group.rendezvous && !group.rendezvous->url.empty();
   for (const SpecOption& option : files::spec_options()) {
     if (option.scope == Scope::rendezvous && arguments.has(option.flag.name) && !has_url) {
@@ -167,7 +194,27 @@ void apply_group_flags(const Arguments& arguments, GroupSpec& group) {
   if (group.rendezvous) complete_rendezvous(*group.rendezvous);
 }
 
+void check_percentages(const Arguments& arguments, const GroupSpec& group) {
+  if (arguments.text("jobs").value_or("").ends_with('%') && is_remote(arguments)) {
+    throw UsageError("-j N% counts the CPUs of this machine, and the daemon is on another");
+  }
+  const auto has_median = [](const TaskSpec& task) {
+    return task.replicas > 0 || !task.items.empty();
+  };
+  if (arguments.text("task-timeout").value_or("").ends_with('%') && !group.tasks.empty() &&
+      std::ranges::none_of(group.tasks, has_median)) {
+    throw UsageError("--task-timeout N% is of the median of a batch's items, so it needs --each");
+  }
+}
+
 }  // namespace
+
+bool is_remote(const Arguments& arguments) {
+  const char* variable = std::getenv("TETHER_ADDRESS");
+  const std::string address =
+      arguments.text("address").value_or(variable != nullptr ? variable : "");
+  return !address.empty() && !address.starts_with("unix:") && !arguments.has("private");
+}
 
 unsigned count_devices(const std::string& kind) {
   if (kind == "cpu") return detail::current_surroundings().cpu_affinity.size();
@@ -199,24 +246,25 @@ std::vector<Option> with_group_options(const std::vector<Option>& own) {
       {"only", 0, "TASK", "Only this task of the file, and what it comes after"}};
   for (const SpecOption& option : files::spec_options()) {
     if (!option.flag.name.empty()) options.push_back(option.flag);
+    if (option.key != "null") continue;
+    options.push_back({"colsep", 0, "SEP", "With --each: split each line here, into {1}, {2}…"});
   }
   options.insert(options.end(), own.begin(), own.end());
   return options;
 }
 
-files::GroupFile resolve_group(const Arguments& arguments) {
+files::GroupFile resolve_group(const Arguments& arguments,
+                               const std::optional<files::Portion>& first) {
   const std::optional<std::string> path = arguments.text("file");
   if (path && !arguments.program.empty()) {
     throw UsageError("-f stands in place of a command, so " +
                      common::in_quotes(arguments.program[0]) + " is one too many");
   }
-  for (const std::string& each : arguments.all("file")) {
-    if (each.empty()) throw UsageError(arguments.label("file") + " cannot be empty");
+  for (const char* option : {"file", "each"}) {
+    if (std::ranges::count(arguments.all(option), "") > 0)
+      throw UsageError(arguments.label(option) + " cannot be empty");
   }
-  if (arguments.all("each").size() > 1) throw UsageError("a batch has only one --each FILE");
-  files::GroupFile group =
-      path ? files::read_group_files(arguments.all("file"), read_context(arguments))
-           : plain_group(arguments, read_context(arguments));
+  files::GroupFile group = read_group(arguments, first);
   GroupSpec& spec = group.spec;
   apply_group_flags(arguments, spec);
   apply_replicas(arguments, spec.tasks);
@@ -226,7 +274,9 @@ files::GroupFile resolve_group(const Arguments& arguments) {
     if (!task.items.empty() && spec.max_parallel == 0) {
       spec.max_parallel = std::max<std::size_t>(1, spec.surroundings->cpu_affinity.size());
     }
+    std::ranges::move(command_warnings(task), std::back_inserter(group.warnings));
   }
+  check_percentages(arguments, spec);
   if (!is_remote(arguments)) check_folders(spec);
   if (spec.tasks.empty()) group.warnings.emplace_back("there are no items, so nothing runs");
   if (auto warning = descriptor_warning(spec)) group.warnings.push_back(std::move(*warning));

@@ -38,7 +38,7 @@ std::string group_summary(const GroupStatus& group) {
   if (group.restricted) return fmt::format("({}'s)", group.user.empty() ? "root" : group.user);
   if (group.cause) return cause_line(*group.cause);
   if (group.stuck) return "STUCK: " + group.stuck->summary;
-  if (!group.waiting_for.empty()) return "waits for " + group.waiting_for;
+  if (!group.waiting_for.empty()) return waiting_line(group);
   return group.batch ? counts_line(group.counts) : common::command_line(group.command);
 }
 

@@ -61,7 +61,8 @@ struct ClientOptions {
   // tasks which its database does not list.
   std::function<void(const std::string&)> on_daemon_notice{};
   // Called, once for each daemon, when tasks are given to one that has other Unix groups than the
-  // caller, or that may end with another Slurm step. Default: the line goes to stderr.
+  // caller, or that may end with another Slurm step. Also called when a submission has
+  // created its queue. Default: the line goes to stderr.
   std::function<void(const std::string&)> on_warning{};
 };
 
@@ -76,6 +77,14 @@ struct SubmitOptions {
   // While the group is in the history, another submission with this id returns it and starts
   // nothing. At most 128 bytes. Default: a random one, which covers the library's own retries.
   std::string request_id{};
+  // The group is one job with at least one item, and waits for more from Group::add_items.
+  bool more_items = false;
+  // Give each task one pipe for stdout and stderr. That keeps the order of its writes, but nothing
+  // tells the two apart any more: a reader of either gets both.
+  bool join_streams = false;
+  // For a reader with a LogGrouping, which gets nothing of a task before its end. The task never
+  // blocks and, if the daemon runs as the same user, its log is rotated only past 64 GiB.
+  bool keep_output = false;
 };
 
 enum class GroupFilter { all, live, ended };
@@ -83,6 +92,17 @@ enum class GroupFilter { all, live, ended };
 struct ListOptions {
   GroupFilter filter = GroupFilter::all;
   std::optional<std::size_t> limit{};  // At most so many.
+  std::string queue{};                 // Only the groups of this queue.
+};
+
+struct RestartChainOptions {
+  // Leave the groups that have succeeded, and take only the failed tasks of the others.
+  bool failed_only = false;
+};
+
+struct ChainLink {
+  GroupId id = 0;
+  std::optional<GroupId> new_id{};  // Empty if it is left as it is: it is live, or has succeeded.
 };
 
 struct ReleaseOptions {
@@ -123,10 +143,20 @@ class Client {
   // Summaries, newest first.
   std::vector<GroupStatus> list(const ListOptions& options = {}) const;
 
+  // Submits ended groups again, with all that were to come after them, directly or not. The new
+  // groups wait for each other as the old ones did, and are returned in that order.
+  std::vector<ChainLink> restart_chain(const std::vector<GroupId>& groups,
+                                       const RestartChainOptions& options = {}) const;
+
   // Changes a queue, or makes it. Returns it as it is afterwards.
   QueueStatus set_queue(std::string_view name, const QueueOptions& options) const;
   // By name.
   std::vector<QueueStatus> queues() const;
+  // Begins to stop a queue's live groups, all at once, so that none of them starts meanwhile.
+  InterruptedQueue interrupt_queue(std::string_view name, std::string_view reason = {},
+                                   const InterruptQueueOptions& options = {}) const;
+  // Forgets a queue that has no live group. Returns it as it was.
+  QueueStatus remove_queue(std::string_view name) const;
 
   // The events of all groups.
   void read_events(const EventOptions& options, const EventHandler& handler) const;

@@ -38,6 +38,27 @@ struct SignalOptions {
 
 struct RestartOptions {
   bool failed_only = false;  // Only the tasks that have ended and did not succeed.
+  // The rest is for a new group, and is refused for a live one.
+  unsigned max_parallel = 0;  // In place of the old group's. 0: the same.
+  bool attached = false;      // These five are as in SubmitOptions.
+  bool hold_output = false;
+  std::string parent{};
+  bool join_streams = false;
+  bool keep_output = false;
+};
+
+struct AddItemsOptions {
+  bool last = false;  // No more will come.
+  // With `last`: the input broke off. The group fails when it has run the rest.
+  std::string error{};
+  bool detach = false;  // With `last`: the group is no longer attached to this process.
+  std::optional<unsigned> most_pending{};  // Block until no more tasks than this are pending.
+  std::stop_token stop{};
+};
+
+struct ItemsAdded {
+  std::uint64_t count = 0;  // How many items the batch has.
+  bool ended = false;       // The group has ended, and takes no more.
 };
 
 // A whole group, one of its tasks, or all the replicas of one.
@@ -76,6 +97,8 @@ class Target {
   // In a live group, begins to stop it and start it again, which fails nothing. From a group that
   // has ended, submits it as a new one. Returns the group that it now runs in.
   Group restart(const RestartOptions& options = {}) const;
+  // The same, but if `failed_only` finds no task the result is empty, where restart() throws.
+  std::optional<Group> restart_if_needed(const RestartOptions& options) const;
 
   // Hands its output to `handler`, in time order. When following, returns a summary of the group
   // as it was when the target had ended.
@@ -112,6 +135,7 @@ class Target {
 
   Target(std::shared_ptr<detail::Connection> connection, GroupId id, std::string task);
   std::string wire_name() const;
+  std::optional<Group> send_restart(const RestartOptions& options, bool allow_nothing) const;
 
   std::shared_ptr<detail::Connection> connection_;
   GroupId id_;
@@ -143,6 +167,11 @@ class Group : public Target {
 
   // Adds a task, unless the group is stopping or has ended. Returns the task's name.
   std::string add(const TaskSpec& task) const;
+
+  // For a batch that was submitted with `more_items`. `offset` is the number of items before these,
+  // so that none arrives twice. Returns when they are on disk.
+  ItemsAdded add_items(std::uint64_t offset, const std::vector<std::string>& items,
+                       const AddItemsOptions& options = {}) const;
 
   // Freezes every process and the timeouts. Returns once they stand still.
   void pause() const;

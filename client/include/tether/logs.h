@@ -16,6 +16,13 @@ namespace tether {
 // stdout or stderr.
 enum class OutputStream { out, err };
 
+// In what order the output of several tasks comes.
+enum class LogGrouping {
+  none,      // By time, as it is written.
+  as_ended,  // All of a task's last attempt at once, when the task has ended.
+  in_order,  // The same, but in the order of the tasks. A reader that follows waits for each.
+};
+
 struct LogOptions {
   bool follow = false;                   // Go on until the target has ended.
   std::optional<unsigned> tail{};        // Begin with the last so many lines of each task.
@@ -27,6 +34,9 @@ struct LogOptions {
   std::stop_token stop{};  // Ends the call with ErrorCode::cancelled.
   // When following, also call the handler when a task has ended or there is a notice.
   bool progress = false;
+  bool all_attempts = false;  // Every attempt that is still kept. `attempt` must be 0.
+  LogGrouping grouping = LogGrouping::none;
+  bool hints = false;  // Fill in LogBatch::hints.
 };
 
 // A piece of output. It may begin and end anywhere, even inside a character.
@@ -49,6 +59,9 @@ struct LogBatch {
   TaskCounts counts{};      // The group's tasks, as they are now.
   // With `progress`: what a person who watches should be told, such as a restart.
   std::vector<std::string> notices{};
+  bool may_grow = false;  // The target is a batch whose input is open, so more tasks may come.
+  // With `hints`: what a person may expect and does not get, such as earlier attempts.
+  std::vector<std::string> hints{};
 };
 
 using LogHandler = std::function<void(const LogBatch&)>;

@@ -3,6 +3,9 @@
 
 #include <optional>
 #include <string>
+#include <vector>
+
+#include "tether/status.h"
 
 namespace tether {
 
@@ -18,6 +21,17 @@ struct QueueStatus {
   bool paused = false;   // It starts no more groups. Those that run go on.
   unsigned running = 0;  // Its groups that hold a slot.
   unsigned queued = 0;   // Those that have yet to start.
+};
+
+struct InterruptQueueOptions {
+  std::optional<Duration> grace{};  // As in InterruptOptions.
+  bool force = false;
+  bool all_users = false;  // For an admin. Default: only the caller's own groups.
+};
+
+struct InterruptedQueue {
+  std::vector<GroupId> groups{};  // Those that are being stopped, oldest first.
+  unsigned others = 0;            // How many live groups of other users were left alone.
 };
 
 }  // namespace tether

@@ -148,8 +148,9 @@ struct TaskSpec {
   StopScope stop_scope = StopScope::automatic;
   unsigned gpus = 0;  // For each copy, named in CUDA_VISIBLE_DEVICES.
   // In place of `replicas`: a task for each, named NAME.0 and so on (by default, job.0). The item
-  // is in TETHER_ITEM, and replaces each "{}" in the command or else is added as its last argument.
-  // With no command, each item is a command for /bin/sh.
+  // is in TETHER_ITEM, and replaces "{}", "{.}" and the other placeholders of docs/batches.md in
+  // the command, or else is added as its last argument. With no command, each item is a command for
+  // /bin/sh.
   std::vector<std::string> items{};
   // Limits on all its processes together; 0 for none. A daemon with no cgroup refuses them.
   std::uint64_t memory = 0;  // In bytes.
@@ -168,6 +169,11 @@ struct TaskSpec {
   // fails, and `restart` does not start it again, it is pending until the next change.
   std::vector<std::string> watch{};
   std::optional<Liveness> live{};
+  // Each item goes on with its columns, for "{1}" and so on, each after a NUL byte.
+  bool columns = false;
+  // Fail a replica or an item when it has run so many percent of the median time of those that have
+  // succeeded. Above 100, or 0: never.
+  double timeout_percent = 0;
 };
 
 // Makes a group one node's share of a group that spans machines. It has one job.
@@ -242,7 +248,11 @@ struct GroupSpec {
   // Neither the group nor a task is started again once it has failed with the same error, numbers
   // and addresses aside, so many times in a row. 0: no limit.
   unsigned max_same_failures = 0;
-  std::vector<SourceFile> files{};  // The group files first. The daemon only keeps the list.
+  std::vector<SourceFile> files{};    // The group files first. The daemon only keeps the list.
+  std::uint64_t min_free_memory = 0;  // A task starts only while so many bytes are free.
+  // Start no sooner than then, or than so long after the submission. Only one of them may be set.
+  std::optional<std::chrono::system_clock::time_point> start_at{};
+  std::optional<Duration> delay{};
 };
 
 }  // namespace tether

@@ -171,6 +171,8 @@ struct TaskCounts {
   unsigned failed = 0;  // Or lost.
   unsigned interrupted = 0;
   unsigned skipped = 0;
+  // The input of its batch is open, so more may come. In a group that has ended: it was cut off.
+  bool more_items = false;
 };
 
 // A group at one moment. A summary is one whose `tasks` and `resources` are left empty.
@@ -214,6 +216,7 @@ struct GroupStatus {
   std::map<std::string, unsigned> ports{};  // Its free ports, once they have been chosen.
   std::string file{};                       // The first group file that it was made from, if any.
   std::vector<SourceFile> files{};          // As last submitted or applied. Not in Client::list.
+  std::optional<Time> start_at{};           // While it waits for that time.
 };
 
 // Something that happened.

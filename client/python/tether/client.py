@@ -2,7 +2,7 @@
 
 import builtins
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Literal, Self
 
 from . import _specs
@@ -10,8 +10,8 @@ from ._rpc import connection
 from ._rpc.endpoint import Endpoint
 from ._rpc.wire import invalid, read, request
 from .group import Group, Target, read_events
-from .spec import GroupSpec, TaskSpec, Tls
-from .status import DaemonStatus, Event, GroupStatus, LockStatus, Plan, QueueStatus
+from .spec import Duration, GroupSpec, TaskSpec, Tls
+from .status import ChainLink, DaemonStatus, Event, GroupStatus, LockStatus, Plan, QueueStatus
 
 _LARGEST_PAGE = 500
 
@@ -47,13 +47,20 @@ class Client:
         return self._connection.endpoint.address
 
     def submit(
-        self, spec: GroupSpec, *, attached: bool = False, parent: str = "", request_id: str = ""
+        self,
+        spec: GroupSpec,
+        *,
+        attached: bool = False,
+        parent: str = "",
+        request_id: str = "",
+        more_items: bool = False,
     ) -> Group:
         """Starts a group, exactly once. Returns when it is on disk.
 
         An `attached` group is interrupted when this process dies. One with a `parent`, GROUP/TASK,
         is stopped with that task, which awaits it. While the group is in the history, another
-        submission with its `request_id` returns it and starts nothing.
+        submission with its `request_id` returns it and starts nothing. With `more_items`, a batch
+        waits for more from `Group.add_items`.
         """
         message = request(
             "Submit",
@@ -61,9 +68,16 @@ class Client:
             request_id=request_id or connection.request_id(),
             attached=attached,
             parent=parent,
+            more_items=more_items,
         )
-        group = Group(self._connection, self._connection.call(message).id)
+        if spec.start_at or spec.delay:
+            self._connection.require_scheduling()
+        answer = self._connection.call(message)
         self._connection.endpoint.warn_of_differences()
+        connection.warn(answer.warning)
+        group = Group(self._connection, answer.id)
+        if more_items:
+            group.add_items(0, [])  # An older daemon, which would wait for no more, refuses this.
         return group
 
     def apply(self, spec: GroupSpec, *, dry_run: bool = False, keep_others: bool = False) -> Plan:
@@ -79,10 +93,13 @@ class Client:
             dry_run=dry_run,
             keep_others=keep_others,
         )
-        plan = read(Plan, self._connection.call(message))
+        if spec.start_at or spec.delay:
+            self._connection.require_scheduling()
+        answer = self._connection.call(message)
         if not dry_run:
             self._connection.endpoint.warn_of_differences()
-        return plan
+        connection.warn(answer.warning)
+        return read(Plan, answer)
 
     def exec(self, target: Target, task: TaskSpec, *, attached: bool = False) -> Group:
         """Starts `task` with the `surroundings()` of `target`, as a group of its own.
@@ -115,19 +132,48 @@ class Client:
         return self.group(group).task(task) if slash else self.group(group)
 
     def list(
-        self, which: Literal["all", "live", "ended"] = "all", *, limit: int | None = None
+        self,
+        which: Literal["all", "live", "ended"] = "all",
+        *,
+        limit: int | None = None,
+        queue: str = "",
     ) -> builtins.list[GroupStatus]:
-        """Summaries, newest first."""
+        """Summaries, newest first. With `queue`, only those of its groups."""
         message = request("ListGroups", filter=None if which == "all" else which)
         groups: builtins.list[GroupStatus] = []
         while limit is None or len(groups) < limit:
-            message.page_size = min(_LARGEST_PAGE, limit - len(groups)) if limit else 0
+            message.page_size = (
+                min(_LARGEST_PAGE, limit - len(groups)) if limit and not queue else 0
+            )
             page = self._connection.call(message)
-            groups += (read(GroupStatus, group) for group in page.groups)
+            groups += (read(GroupStatus, each) for each in page.groups if queue in ("", each.queue))
             if not page.next_page_token:
                 break
             message.page_token = page.next_page_token
-        return groups
+        return groups[:limit]
+
+    def restart_chain(
+        self, groups: Iterable[int | str], *, failed_only: bool = False
+    ) -> builtins.list[ChainLink]:
+        """Submits ended groups again, with all that were to come after them, directly or not.
+
+        The new groups wait for each other as the old ones did, and are returned in that order.
+        `failed_only` leaves the groups that have succeeded, and the tasks that have.
+        """
+        if isinstance(groups, str | int):
+            raise invalid(f"groups: needs a list, not {groups!r}")
+        message = request(
+            "RestartChain",
+            # As ids, since a name passes to the new group.
+            groups=[str(self.group(each).id) for each in groups],
+            failed_only=failed_only,
+            request_id=connection.request_id(),
+        )
+        answer = self._connection.call(message)
+        self._connection.endpoint.warn_of_differences()
+        for warning in answer.warnings:
+            connection.warn(warning)
+        return [read(ChainLink, link) for link in answer.links]
 
     def events(self, *, since: int = 0, follow: bool = False) -> Iterator[Event]:
         """Those of all groups whose number is greater than `since`. With `follow`, for ever."""
@@ -143,6 +189,33 @@ class Client:
         """Changes a queue, or makes it."""
         message = request("SetQueue", name=name, slots=slots, paused=paused)
         return read(QueueStatus, self._connection.call(message).queue)
+
+    def interrupt_queue(
+        self,
+        name: str,
+        reason: str = "",
+        *,
+        grace: Duration | None = None,
+        force: bool = False,
+        all_users: bool = False,
+    ) -> builtins.list[Group]:
+        """Begins to stop the caller's live groups in a queue, all at once, and returns them.
+
+        An admin can take those of `all_users`.
+        """
+        message = request(
+            "InterruptQueue",
+            name=name,
+            reason=reason,
+            grace=grace,
+            force=force,
+            all_users=all_users,
+        )
+        return [Group(self._connection, each) for each in self._connection.call(message).ids]
+
+    def remove_queue(self, name: str) -> QueueStatus:
+        """Forgets a queue that has no live group. Returns it as it was."""
+        return read(QueueStatus, self._connection.call(request("RemoveQueue", name=name)).queue)
 
     def locks(self) -> builtins.list[LockStatus]:
         """The holders and waiters, in the order in which they asked."""

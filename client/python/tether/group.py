@@ -4,13 +4,13 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from . import _specs
-from ._rpc.connection import Connection, Options, Patience, request_id
+from ._rpc.connection import Connection, Options, Patience, request_id, warn
 from ._rpc.wire import Message, invalid, read, request, seconds
 from .errors import Error, ErrorCode
-from .spec import Duration, ResourceLimit, Surroundings, TaskSpec, TerminalSize
+from .spec import Duration, ResourceLimit, Surroundings, TaskSpec, TerminalSize, Word
 from .status import (
     Event,
     GroupStatus,
@@ -96,14 +96,24 @@ class Target:
         self._connection.call(request("GetDaemon"))
         self._connection.call(message, Options(repeatable=False))
 
-    def restart(self, *, failed_only: bool = False) -> "Group":
-        """Starts it again. For a group that has ended, returns the new one that takes its place."""
+    def restart(self, *, failed_only: bool = False, max_parallel: int = 0) -> "Group":
+        """Starts it again. For a group that has ended, returns the new one that takes its place.
+
+        That one can have another `max_parallel`.
+        """
         message = request(
-            "Restart", target=self._name, failed_only=failed_only, request_id=request_id()
+            "Restart",
+            target=self._name,
+            failed_only=failed_only,
+            max_parallel=max_parallel,
+            request_id=request_id(),
         )
-        group = Group(self._connection, self._connection.call(message).id)
+        if max_parallel:
+            self._connection.require_scheduling()
+        answer = self._connection.call(message)
         self._connection.endpoint.warn_of_differences()
-        return group
+        warn(answer.warning)
+        return Group(self._connection, answer.id)
 
     def stacks(self, *, all_nodes: bool = False) -> Stacks:
         """What its processes are doing now."""
@@ -122,11 +132,13 @@ class Target:
         tail: int | None = None,
         stream: OutputStream | None = None,
         attempt: int = 0,
+        all_attempts: bool = False,
     ) -> Iterator[LogChunk]:
         """Its output in time order, with no gap or repeat however often the daemon restarts."""
         message = request(
             "ReadLogs", target=self._name, follow=follow, tail=tail, stream=stream, attempt=attempt
         )
+        message.all_attempts = all_attempts
         reached: dict[tuple[int, int], int] = {}
 
         def resume() -> None:
@@ -243,6 +255,31 @@ class Group(Target):
         added = self.task(self._connection.call(message).task)
         endpoint.warn_of_differences()
         return added
+
+    def add_items(
+        self,
+        offset: int,
+        items: Sequence[Word],
+        *,
+        last: bool = False,
+        error: str = "",
+        most_pending: int | None = None,
+    ) -> bool:
+        """Gives a batch with `more_items` these, after its first `offset`. False if it has ended.
+
+        An `error` goes with `last`, and fails the group once it has run the items that it has.
+        With `most_pending`, this blocks until no more tasks than that are pending.
+        """
+        message = request(
+            "AddItems",
+            group=self._name,
+            offset=offset,
+            items=items,
+            last=last,
+            error=error,
+            most_pending=most_pending,
+        )
+        return not self._connection.call(message, _BLOCKING).ended
 
     def pause(self) -> None:
         """Freezes every process and the timeouts. Returns once they stand still."""

@@ -8,7 +8,7 @@ import re
 import resource
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Self
 
@@ -209,6 +209,8 @@ class TaskSpec:
     stdin_replica: int = 0  # With `open_stdin`: which replica or item on this node is fed.
     watch: Sequence[Word] = ()  # It is restarted when a file changes that such a pattern matches.
     live: Liveness | None = None
+    columns: bool = False  # Each item goes on with columns for "{1}" and so on, each after a NUL.
+    timeout_percent: float = 0  # Of the median time of its items or replicas that have succeeded.
 
 
 @dataclass(kw_only=True)
@@ -258,3 +260,6 @@ class GroupSpec:
     stall_floor: Duration | None = None  # The least wait before WhenStuck.STOP. Default: 5 minutes.
     stall_match: str = ""  # In RE2's syntax. For `stall`, only lines that match count.
     files: Sequence[SourceFile] = ()  # What it was made from. The daemon only keeps the list.
+    min_free_memory: int = 0  # A task starts only while so many bytes are free.
+    start_at: datetime | None = None  # Start no sooner. Without a time zone, it is local time.
+    delay: Duration | None = None  # The same, counted from the submission.

@@ -183,6 +183,7 @@ class TaskCounts:
     failed: int  # Or lost.
     interrupted: int
     skipped: int
+    more_items: bool = False  # The input of its batch is open, or was when the group ended.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -255,6 +256,7 @@ class GroupStatus:
     ports: Mapping[str, int] = field(default_factory=dict, hash=False)  # Its free ports.
     file: str = ""  # The first group file that it was made from, if any.
     files: tuple[SourceFile, ...] = ()  # As last submitted or applied. Not in Client.list.
+    start_at: datetime | None = None  # While it waits for that time.
 
 
 class ChangeAction(enum.StrEnum):
@@ -421,6 +423,14 @@ class QueueStatus:
     paused: bool
     running: int
     queued: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChainLink:
+    """One group of Client.restart_chain."""
+
+    id: int
+    new_id: int | None  # None if it is left as it is: it is live, or has succeeded.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -215,11 +215,19 @@ void Connection::warn_of_differences() {
   if (!current || !current->socket || std::exchange(current->has_warned, true)) return;
   lock.unlock();
   for (const std::string& line : daemon_differences(current->socket.get(), !endpoint_.has_home())) {
-    if (options_.on_warning) {
-      options_.on_warning(line);
-    } else {
-      common::write_all(STDERR_FILENO, "tether: " + line + "\n");
-    }
+    warn(line);
+  }
+}
+
+void Connection::warn(const std::string& line) const {
+  if (line.empty()) return;
+  if (options_.on_warning) return options_.on_warning(line);
+  common::write_all(STDERR_FILENO, "tether: " + line + "\n");
+}
+
+void Connection::require_scheduling() {
+  if (!call(&Stub::GetDaemon, v1::GetDaemonRequest{}).can_schedule()) {
+    throw_status({grpc::UNIMPLEMENTED, ""});
   }
 }
 

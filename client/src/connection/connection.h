@@ -80,6 +80,10 @@ class Connection {
   Surroundings default_surroundings(bool needs_folder = true) const;
   // For a call that has given the daemon tasks. See ClientOptions::on_warning.
   void warn_of_differences();
+  // Passes a daemon's warning on, unless it is empty.
+  void warn(const std::string& line) const;
+  // Throws if the daemon is so old that it would ignore a start time, or the options of a restart.
+  void require_scheduling();
 
   // Records that the daemon has answered. A stream calls this, since call() does so only at its
   // end.

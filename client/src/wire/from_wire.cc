@@ -84,7 +84,8 @@ TaskCounts from_wire(const v1::TaskCounts& counts) {
           .succeeded = counts.succeeded(),
           .failed = counts.failed(),
           .interrupted = counts.interrupted(),
-          .skipped = counts.skipped()};
+          .skipped = counts.skipped(),
+          .more_items = counts.more_items()};
 }
 
 TaskStatus from_wire(const v1::Task& task) {
@@ -151,6 +152,7 @@ GroupStatus summary_from_wire(const v1::Group& group) {
       .notes = {group.notes().begin(), group.notes().end()}};
   for (const v1::FreePort& port : group.ports()) status.ports[port.name()] = port.port();
   status.file = group.file();
+  status.start_at = if_set(group.has_start_at(), from_wire(group.start_at()));
   for (const v1::SourceFile& file : group.files()) {
     status.files.push_back({file.path(), file.digest(), file.env_file()});
   }

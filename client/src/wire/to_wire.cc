@@ -141,6 +141,8 @@ v1::TaskSpec to_wire(const TaskSpec& task) {
   wire.mutable_again_on()->Add(task.again_on.begin(), task.again_on.end());
   wire.set_gpus(task.gpus);
   for (const std::string& item : task.items) wire.add_items(item);
+  wire.set_columns(task.columns);
+  wire.set_timeout_percent(task.timeout_percent);
   wire.set_memory(task.memory);
   wire.set_cpus(task.cpus);
   wire.set_max_processes(task.max_processes);
@@ -193,6 +195,7 @@ v1::GroupSpec to_wire(const GroupSpec& group) {
   wire.set_keep_going(group.keep_going);
   if (group.timeout) *wire.mutable_timeout() = to_wire(*group.timeout);
   wire.set_max_parallel(group.max_parallel);
+  wire.set_min_free_memory(group.min_free_memory);
   if (!group.log_dir.empty()) wire.set_log_dir(absolute(group.log_dir, "the log folder").string());
   if (group.stall) *wire.mutable_stall() = to_wire(*group.stall);
   wire.set_warn_on_stall(group.on_stall == OnStall::warn);
@@ -204,6 +207,12 @@ v1::GroupSpec to_wire(const GroupSpec& group) {
   wire.set_max_same_failures(group.max_same_failures);
   wire.set_queue(checked_text(group.queue, "the queue name"));
   wire.set_priority(group.priority);
+  if (group.start_at) {
+    const auto second = std::chrono::floor<std::chrono::seconds>(*group.start_at);
+    wire.mutable_start_at()->set_seconds(second.time_since_epoch().count());
+    wire.mutable_start_at()->set_nanos(to_wire(*group.start_at - second).nanos());
+  }
+  if (group.delay) *wire.mutable_delay() = to_wire(*group.delay);
   if (group.rendezvous) *wire.mutable_rendezvous() = to_wire(*group.rendezvous);
   for (const std::string& name : group.after) wire.add_after(checked_text(name, "the group name"));
   for (const std::string& name : group.free_ports) {

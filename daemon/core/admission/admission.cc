@@ -6,17 +6,21 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "daemon/core/rules/validate.h"
 
 namespace tether::core {
 namespace {
 
 constexpr std::size_t kMostQueues = 1000;
+// Timers run on the monotonic clock, which misses a suspension and a setting of the wall clock. So
+// a group that waits for a time looks at the wall clock this often.
+constexpr Duration kClockCheck = std::chrono::minutes{1};
 
 // Such a queue can be deleted with nothing lost, since its next use makes the same one again.
 bool is_unused(const std::pair<const std::string, Queue>& entry) {
   const Queue& queue = entry.second;
-  return queue.slots == 1 && !queue.paused && queue.running + queue.queued == 0;
+  return queue.are_first() && queue.running + queue.queued == 0;
 }
 
 }  // namespace
@@ -57,13 +61,30 @@ void Admission::set_queue(const SetQueue& request) {
   changed_lines_.insert(request.name);
 }
 
+void Admission::remove_queue(const std::string& name) {
+  const Queue& queue = find_queue(queues_, name);
+  if (const std::uint32_t live = queue.running + queue.queued; live > 0) {
+    throw Refusal{
+        Refusal::Code::wrong_state,
+        fmt::format("cannot remove queue {}: it has {} live group{}; `tether interrupt "
+                    "--queue` ends {}",
+                    common::in_quotes(name), live, live > 1 ? "s" : "", live > 1 ? "them" : "it")};
+  }
+  forget_queue(name);
+  context_.require_sync();
+}
+
+void Admission::forget_queue(const std::string& name) {
+  context_.save_queue(name, std::nullopt);
+  lines_.erase(name);
+  changed_lines_.erase(name);
+  queues_.erase(queues_.find(name));
+}
+
 Queue& Admission::queue_named(const std::string& name) {
   if (queues_.size() >= kMostQueues / 2 && !queues_.contains(name)) {
     if (const auto unused = std::ranges::find_if(queues_, is_unused); unused != queues_.end()) {
-      context_.save_queue(unused->first, std::nullopt);
-      lines_.erase(unused->first);
-      changed_lines_.erase(unused->first);
-      queues_.erase(unused);
+      forget_queue(unused->first);
     }
   }
   const auto [queue, is_new] = queues_.try_emplace(name);
@@ -88,11 +109,29 @@ void Admission::enroll(const Group& group) {
   if (group.run.state != GroupState::queued) return;
   if (queue != nullptr) ++queue->queued;
   for (const GroupId other : placement.awaited) followers_[other].insert(group.id());
-  if (placement.awaited.empty()) join_line(group);
+  review_start_time(group);
+  join_line_if_free(group);
 }
 
-void Admission::join_line(const Group& group) {
+void Admission::on_start_timer(const Group& group) {
+  review_start_time(group);
+  join_line_if_free(group);
+}
+
+void Admission::review_start_time(const Group& group) {
+  const std::optional<WallTime> start_at = group.run.placement->start_at;
+  if (!start_at) return;
+  if (const Duration left = *start_at - context_.wall(); left > Duration{}) {
+    return context_.set_timer({group.id(), TimerKind::start},
+                              context_.time() + std::min(left, kClockCheck));
+  }
+  group.run.placement.edit().start_at.reset();
+  context_.save(group);
+}
+
+void Admission::join_line_if_free(const Group& group) {
   Placement& placement = group.run.placement.edit();
+  if (placement.start_at || !placement.awaited.empty()) return;
   const Queue* queue = queue_of(group);
   placement.queue_is_paused = queue != nullptr && queue->paused;
   lines_[placement.queue].rest.insert(place_of(group));
@@ -100,6 +139,7 @@ void Admission::join_line(const Group& group) {
 }
 
 void Admission::withdraw(const Group& group) {
+  context_.set_timer({group.id(), TimerKind::start}, std::nullopt);
   if (Queue* queue = queue_of(group)) --queue->queued;
   Line& line = lines_[group.run.placement->queue];
   line.front.erase(place_of(group));
@@ -128,7 +168,7 @@ std::vector<Failure> Admission::release(const Group& group) {
     }
     std::erase(follower->run.placement.edit().awaited, group.id());
     context_.save(*follower);
-    if (follower->run.placement->awaited.empty()) join_line(*follower);
+    join_line_if_free(*follower);
   }
   return failures;
 }

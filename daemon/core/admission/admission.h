@@ -1,5 +1,6 @@
-// Admission decides when a queued group may start: after the groups that it comes after, with a
-// slot in its queue, and with its GPUs. It owns the queues, the GPUs and each group's Placement.
+// Admission decides when a queued group may start: after the groups that it comes after and its
+// start time, with a slot in its queue, and with its GPUs. It owns the queues, the GPUs and each
+// group's Placement.
 #pragma once
 
 #include <compare>
@@ -28,6 +29,8 @@ class Admission {
   const std::map<std::string, Queue>& queues() const { return queues_; }
   void restore_queues(const std::map<std::string, QueueSettings>& queues);
   void set_queue(const SetQueue& request);
+  // Throws Refusal if there is none such, or if it has a live group.
+  void remove_queue(const std::string& name);
   // Throws Refusal unless the account can put a group in that queue.
   void check_queue(const std::string& name, std::uint32_t account) const;
 
@@ -45,8 +48,15 @@ class Admission {
   // The settings may have another list of GPUs.
   void on_reconfigured();
 
+  // For a task that could start but for its group's `min_free_memory`. If this is true it must
+  // start. If not, the group is revisited when it may.
+  bool claim_memory(const Group& group, TaskIndex task);
+  // A failure if there can never be enough.
+  std::optional<Failure> on_memory_read(const MemoryRead& read);
+
   // For a new group, or one that a new daemon has restored.
   void enroll(const Group& group);
+  void on_start_timer(const Group& group);
   // For a queued group that will not start after all.
   void withdraw(const Group& group);
   // For a group that has ended: frees its slot and its GPUs. Returns the failures of the groups
@@ -61,7 +71,7 @@ class Admission {
 
  private:
   using Places = std::set<PlaceInLine>;
-  // The groups of one queue that wait for no other group.
+  // The groups of one queue that wait for no other group, and for no time.
   struct Line {
     Places front;  // The first of them, as many as the queue has free slots.
     Places rest;
@@ -70,7 +80,9 @@ class Admission {
   static PlaceInLine place_of(const Group& group);
   Queue& queue_named(const std::string& name);
   Queue* queue_of(const Group& group);
-  void join_line(const Group& group);
+  void forget_queue(const std::string& name);
+  void review_start_time(const Group& group);
+  void join_line_if_free(const Group& group);
   void fill_front(const std::string& queue);
   GpuPool::Request gpu_request(const Group& group, const TaskSpec& spec, std::size_t count) const;
   bool unmark_due(PlaceInLine place);

@@ -74,6 +74,7 @@ std::uint32_t Admission::plan_gpus(const Group& group, TaskSpec& spec,
   std::uint64_t shares = spec.count();
   if (spec.is_batch()) {
     // Items take turns, so a batch makes do with what there is.
+    if (group.run.counts.may_grow && group.task_specs.empty()) shares = UINT32_MAX;
     const std::uint32_t max_parallel = group.spec.max_parallel;
     if (max_parallel > 0) shares = std::min<std::uint64_t>(shares, max_parallel);
     shares = std::clamp<std::uint64_t>((have - std::min(have, used)) / spec.gpus, 1, shares);

@@ -22,6 +22,7 @@ struct Unsaved {
   std::set<std::size_t> task_specs;
   std::set<TaskIndex> tasks;
   std::set<ResourceId> resources;
+  std::vector<AddedItems> items;
 };
 
 class Context {

@@ -12,11 +12,13 @@
 namespace tether::core {
 
 enum class TimerKind : std::uint8_t {
+  start,
   group_timeout,
   stall,
   settle,
   outsiders,
   sampler_start,
+  memory,
   stuck,
   meeting,     // For the other nodes to come and, once they have, for the lease.
   more_nodes,  // For more nodes to start or restart with, or for the tasks of lost ones to end.

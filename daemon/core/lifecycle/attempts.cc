@@ -12,6 +12,7 @@
 #include "daemon/core/lifecycle/readiness.h"
 #include "daemon/core/lifecycle/restarts.h"
 #include "daemon/core/lifecycle/stopping.h"
+#include "daemon/core/rules/items.h"
 #include "daemon/core/rules/program.h"
 
 namespace tether::core {
@@ -139,11 +140,22 @@ bool set_aside(State& state, Group& group, TaskIndex task) {
 }
 
 // Whether the launch need not wait for a commit. That an item has succeeded proves that the batch's
-// spec is stored, and a new daemon needs nothing else to take over an item's first attempt.
+// spec is stored, and a new daemon needs nothing else to take over the first attempt of an item
+// that is stored too.
 bool may_run_ahead(const Group& group, TaskIndex task) {
   const TaskSpec& spec = group.task_specs[0];
   return group.spec_index(task) == 0 && spec.is_batch() && spec.gpus == 0 && spec.after.empty() &&
-         group.attempt(task).number == 1 && group.run.counts.succeeded > 0;
+         group.attempt(task).number == 1 && !group.attempt(task).slot &&
+         group.run.counts.succeeded > 0 && group.replica_of(task) < group.input.stored;
+}
+
+// A success may change the time that the others of its stage are allowed.
+void set_outcome(State& state, Group& group, TaskIndex task) {
+  const Stage& stage = group.schedule.stages[group.spec_index(task)];
+  const std::optional<Duration> limit = stage.time_limit;
+  state.set_state(group, task, group.attempt(task).outcome());
+  if (stage.time_limit == limit) return;
+  for (const TaskIndex other : group.active) state.arm(group, other);
 }
 
 }  // namespace
@@ -162,8 +174,11 @@ void start_tasks(State& state, Group& group) {
       gpu_share = state.admission.free_gpu_share(group, task);
       if (!gpu_share) return group.schedule.startable.push_front(task);
     }
+    if (!state.admission.claim_memory(group, task))
+      return group.schedule.startable.push_front(task);
     if (group.attempt(task).gone) next_attempt(group.tasks[task], state.context.wall());
     group.attempt(task).gpu_share = gpu_share;
+    group.attempt(task).slot = free_slot(group, task);
     if (group.spec_of(task).is_watched()) group.attempt(task).launched_at = state.now();
     state.set_state(group, task, TaskState::running);
     state.watchdog.note_life(group, state.now());
@@ -247,7 +262,7 @@ void finish_task(State& state, Group& group, TaskIndex task) {
   detach_members(state, group, task);
   add_last_lines(group, task);
   if (schedule_restart(state, group, task)) return;
-  state.set_state(group, task, attempt.outcome());
+  set_outcome(state, group, task);
   state.context.log(group, task, "task_ended",
                     attempt.failure ? attempt.failure->message
                     : attempt.exit  ? describe(*attempt.exit)

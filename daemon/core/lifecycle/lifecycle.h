@@ -30,6 +30,7 @@ class Lifecycle {
 
   Answer submit(Submit request);
   Answer add_task(AddTask request);
+  Answer add_items(AddItems request);
   Answer apply(Apply request);
   Answer scale(const Scale& request);
   Answer interrupt(const Interrupt& request);
@@ -47,6 +48,7 @@ class Lifecycle {
   void on_report(const AttemptReport& report);
   void on_ports(const PortsAllocated& allocated);
   void on_revision_stored(GroupId id);
+  void on_items_stored(const ItemsStored& stored);
   void on_owner_died(GroupId id);
   void on_member_died(MemberId id);
   void on_submission_failed(GroupId id);

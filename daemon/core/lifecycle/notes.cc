@@ -72,4 +72,23 @@ void note_attempts(Group& group) {
   }
 }
 
+void note_input(Group& group) {
+  GroupRun& run = group.run;
+  if (!run.input_error.empty()) {
+    std::string message = "its input broke off: " + run.input_error;
+    if (run.attempt.cause) {
+      run.attempt.notes.push_back(std::move(message));
+    } else {
+      run.attempt.cause = {.kind = CauseKind::spawn, .exit_code = 125, .message = message};
+    }
+  } else if (!run.counts.may_grow) {
+    return;
+  }
+  run.attempt.notes.push_back(
+      fmt::format("the batch has only the first {} of its input, and a restart gets no more",
+                  group.task_specs[0].items.size() == 1
+                      ? "item"
+                      : fmt::format("{} items", group.task_specs[0].items.size())));
+}
+
 }  // namespace tether::core

@@ -11,4 +11,8 @@ void note_crash_while_stopping(State& state, Group& group, TaskIndex task, const
 // For a group that has ended for good: how many attempts it took, and whether they failed alike.
 void note_attempts(Group& group);
 
+// For the same: whether the input of its batch was cut off. If that had an error, and nothing else
+// has failed, that becomes the cause.
+void note_input(Group& group);
+
 }  // namespace tether::core

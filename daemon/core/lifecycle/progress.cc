@@ -33,7 +33,7 @@ bool may_start_tasks(State& state, const Group& group) {
 }
 
 bool work_is_done(const Group& group) {
-  if (group.members->has_opener || group.spec.rendezvous) return false;
+  if (group.members->has_opener || group.spec.rendezvous || group.run.counts.may_grow) return false;
   const bool has_jobs = group.schedule.has_jobs;
   const bool is_idle = has_jobs
                            ? group.schedule.unfinished_work == 0
@@ -107,6 +107,7 @@ void close_group(State& state, Group& group) {
   if (awaits_cleanups(group)) return;
   if (!run.outcome) {
     note_attempts(group);
+    note_input(group);
     run.outcome = outcome_of(run.attempt);
     run.ended_at = state.context.wall();
     state.touch(group);

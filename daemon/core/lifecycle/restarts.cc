@@ -67,6 +67,7 @@ void choose_cause_anew(Group& group) {
   run.attempt.deciding_task.reset();
   run.attempt.first_failure.clear();
   for (TaskIndex index = 0; index < group.tasks.size(); ++index) {
+    if (!group.tasks.is_written(index)) continue;
     const TaskAttempt& task = group.attempt(index);
     if (task.failure && !task.restart.retried &&
         !(run.attempt.decided_at && *run.attempt.decided_at <= task.failed_at)) {
@@ -235,7 +236,8 @@ void restart_group(State& state, Group& group) {
   std::vector<int>& stale = state.stale_ports[group.id()];
   stale.insert(stale.end(), run.ports.begin() + lasting, run.ports.end());
   run.ports.resize(lasting);
-  for (Task& task : group.tasks) {
+  for (TaskIndex index = 0; index < group.tasks.size(); ++index) {
+    Task& task = group.tasks[index];
     if (task.is_removed) continue;
     next_attempt(task, state.context.wall());
     task.state = TaskState::pending;

@@ -244,6 +244,8 @@ void take_settings(State& state, Group& group, Group& draft) {
   GroupSpec& spec = draft.spec;
   spec.request_id = group.spec.request_id;
   spec.hold_output = group.spec.hold_output;
+  spec.join_streams = group.spec.join_streams;
+  spec.keep_output = group.spec.keep_output;
   spec.account = group.spec.account;
   spec.after = group.spec.after;
   state.weigh(group, -1);
@@ -295,6 +297,10 @@ Answer Lifecycle::apply(Apply request) {
     return {.group = group.id(), .plan = last->plan};
   }
   check_revisable(group, "apply a spec to");
+  if (group.run.counts.may_grow) {
+    throw Refusal{Refusal::Code::wrong_state,
+                  "cannot apply a spec to " + label(group) + ": it is still being given items"};
+  }
   std::vector<std::string> settings = changed_settings(group, draft.spec);
   StageChanges changes = plan_tasks(group, draft, request.keep_others);
   check_growth(state, group, changes, draft.spec.free_ports.size());

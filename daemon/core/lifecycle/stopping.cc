@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "daemon/core/rules/ranking.h"
 #include "daemon/core/rules/restart_policy.h"
@@ -15,15 +16,13 @@ constexpr const char* kForRestart = "for a restart, on request";
 void skip_pending(State& state, Group& group) {
   group.schedule.startable.clear();
   for (TaskIndex task = 0; task < group.tasks.size() && group.run.counts.pending > 0; ++task) {
-    if (group.tasks[task].state != TaskState::pending) continue;
-    if (group.attempt(task).gone || group.attempt(task).restart.at) {
+    const Task& waiting = std::as_const(group).tasks[task];
+    if (waiting.state != TaskState::pending) continue;
+    if (waiting.attempt.gone || waiting.attempt.restart.at) {
       call_off(state, group, task, "it is not restarted");
-      continue;
+    } else {
+      group.skip(task);
     }
-    // There may be a million, so these get no row and no event each. assemble() skips them again.
-    group.tally(task, -1);
-    group.tasks[task].state = TaskState::skipped;
-    group.tally(task, 1);
   }
 }
 

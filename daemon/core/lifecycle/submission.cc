@@ -1,4 +1,4 @@
-// Accepting new groups, and new tasks for a group.
+// Accepting new groups, and new tasks and items for a group.
 
 #include "daemon/core/lifecycle/submission.h"
 
@@ -7,9 +7,11 @@
 #include <algorithm>
 #include <cctype>
 
+#include "common/batch/item_command.h"
 #include "common/text.h"
 #include "daemon/core/lifecycle/membership.h"
 #include "daemon/core/rules/added_task.h"
+#include "daemon/core/rules/items.h"
 #include "daemon/core/rules/validate.h"
 
 namespace tether::core {
@@ -23,9 +25,10 @@ std::vector<std::string> command_preview(const std::vector<std::string>& command
   std::vector<std::string> preview;
   std::size_t room = 1000;
   for (const std::string& argument : command) {
-    preview.push_back(common::shorten(argument, room));
-    if (argument.size() >= room) break;
-    room -= argument.size() + 1;
+    const std::string_view text = common::item_text(argument);  // It may be an item.
+    preview.push_back(common::shorten(text, room));
+    if (text.size() >= room) break;
+    room -= text.size() + 1;
   }
   return preview;
 }
@@ -70,12 +73,34 @@ std::optional<TaskRef> find_parent(const State& state, const std::string& text,
   return TaskRef{group->id(), tasks->first()};
 }
 
-void append_tasks(Group& group, TaskSpec spec) {
-  const TaskRange added = group.add_tasks(std::move(spec));
+void schedule_new_tasks(Group& group, TaskRange added) {
   for (TaskIndex task = added.begin; task < added.end; ++task) {
-    group.schedule.startable.push_back(task);
     group.tally(task, 1);
+    if (group.run.state == GroupState::stopping) {
+      group.skip(task);
+    } else {
+      group.schedule.startable.push_back(task);
+    }
   }
+}
+
+// Leaves only those that the group does not have yet. True if there is anything left to do.
+bool drop_known_items(const Group& group, AddItems& request) {
+  if (group.task_specs.empty() || !group.task_specs[0].is_batch()) {
+    throw Refusal{Refusal::Code::wrong_state, label(group) + " is not a batch"};
+  }
+  const std::uint64_t known = group.task_specs[0].items.size();
+  if (request.offset > known) {
+    throw Refusal{Refusal::Code::invalid, fmt::format("offset: {} is past the {} items of {}",
+                                                      request.offset, known, label(group))};
+  }
+  std::vector<std::string>& items = request.items;
+  items.erase(items.begin(), items.begin() + std::min(known - request.offset, items.size()));
+  if (!group.run.counts.may_grow && !items.empty()) {
+    throw Refusal{Refusal::Code::wrong_state,
+                  "cannot add items to " + label(group) + ": its input has ended"};
+  }
+  return group.run.counts.may_grow;
 }
 
 // Checks a submission that has a rendezvous, and makes its task a set of ranks.
@@ -105,12 +130,24 @@ bool is_inside_slot(const State& state, const GroupRun& run, const std::string& 
          (parent->run.placement->queue == queue || is_inside_slot(state, parent->run, queue));
 }
 
+std::optional<WallTime> start_time_of(const Submit& request, WallTime now) {
+  validate_duration("delay", request.delay);
+  if (request.delay && request.start_at) {
+    throw Refusal{Refusal::Code::invalid, "delay: a group has a start time or a delay, not both"};
+  }
+  if (request.start_at > now + common::kLongestDuration) {
+    throw Refusal{Refusal::Code::invalid, "start_at: it is more than ten years ahead"};
+  }
+  return request.delay ? now + *request.delay : request.start_at;
+}
+
 void describe_draft(Group& draft, const Submit& request, WallTime now) {
   GroupRun& run = draft.run;
   run.name = draft.spec.name;
   run.account = draft.spec.account.id;
   run.user = draft.spec.account.name;
   run.owner = request.owner;
+  run.origin = request.origin;
   run.created_at = now;
 }
 
@@ -142,11 +179,16 @@ void name_after_program(TaskSpec& task, const Group& group) {
 }  // namespace
 
 Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> tasks,
-                  Placement& placement) {
+                  Placement& placement, bool more_items) {
   validate(spec);
+  if (more_items && (tasks.size() != 1 || !tasks[0].is_batch() || tasks[0].is_service())) {
+    throw Refusal{Refusal::Code::invalid,
+                  "more_items: the group must be one job, with at least one item"};
+  }
   if (spec.rendezvous) plan_ranks(tasks);
   Group draft{.spec = std::move(spec)};
   draft.spec.last_apply.reset();
+  draft.run.counts.may_grow = more_items;
   for (TaskSpec& task : tasks) {
     task.in_group = {};  // It may come from a group that has ended.
     if (task.name.empty())
@@ -158,7 +200,7 @@ Group draft_group(const State& state, GroupSpec spec, std::vector<TaskSpec> task
                     "tasks: duplicate task name " + common::in_quotes(task.name)};
     }
     draft.run.is_batch = draft.run.is_batch || task.is_batch();
-    append_tasks(draft, std::move(task));
+    schedule_new_tasks(draft, draft.add_tasks(std::move(task)));
   }
   for (std::size_t stage = 0; stage < draft.task_specs.size(); ++stage) {
     validate_after(draft.task_specs[stage], draft);
@@ -183,7 +225,9 @@ Answer Lifecycle::submit(Submit request) {
     throw Refusal{Refusal::Code::invalid, "tasks: there is no command to run"};
   }
   Placement placement;
-  Group draft = draft_group(state, std::move(request.spec), std::move(request.tasks), placement);
+  Group draft = draft_group(state, std::move(request.spec), std::move(request.tasks), placement,
+                            request.more_items);
+  placement.start_at = start_time_of(request, state.context.wall());
   const std::uint32_t account = draft.spec.account.id;
   state.admission.check_queue(draft.spec.queue, account);
   if (request.opener) state.members.check_room(*request.opener);
@@ -243,13 +287,53 @@ Answer Lifecycle::add_task(AddTask request) {
   state.admission.add_gpus(group, task, gpus);
   Answer answer{group.id(), task.name};
   state.weigh(group, -1);
-  append_tasks(group, std::move(task));
+  schedule_new_tasks(group, group.add_tasks(std::move(task)));
   state.weigh(group, 1);
   group.link_stage(group.schedule.stages.size() - 1);
   state.context.save(group).task_specs.insert(group.task_specs.size() - 1);
   state.context.log(group, group.first_tasks.back(), "task_added");
   state.context.require_sync();
   return answer;
+}
+
+Answer Lifecycle::add_items(AddItems request) {
+  State& state = *state_;
+  Group& group = state.groups.get(request.group);
+  GroupRun& run = group.run;
+  if (!drop_known_items(group, request)) return {group.id()};
+  if (run.outcome || has_ended(run.state)) throw too_late(group, "add items to");
+  validate_text("error", request.error, kLongestReason);
+  if (!request.is_last && (request.detaches || !request.error.empty())) {
+    throw Refusal{Refusal::Code::invalid, "detach and error go only with the last items"};
+  }
+  if (request.detaches && group.spec.hold_output) {
+    throw Refusal{Refusal::Code::invalid, "detach: nobody would take the output that is held"};
+  }
+  if (const std::size_t count = request.items.size(); count > 0) {
+    const Limits& limits = state.context.settings().limits;
+    validate_added_items(group, request.items);
+    validate_room(count, group, limits);
+    validate_load(limits, run.account, state.loads[run.account],
+                  {.tasks = count, .tasks_at_once = group.at_once(count) - group.at_once(0)});
+    state.weigh(group, -1);
+    const TaskRange added = group.add_items(request.items);
+    schedule_new_tasks(group, added);
+    state.weigh(group, 1);
+    state.context.save(group).items.push_back(
+        {group.replica_of(added.begin), added.begin, std::move(request.items)});
+  }
+  run.counts.may_grow = !request.is_last;
+  run.input_error = std::move(request.error);
+  if (request.detaches) run.owner.reset();
+  if (!run.owner) state.context.require_sync();
+  state.touch(group);
+  state.context.emit(Changed{group.id()});
+  return {group.id()};
+}
+
+void Lifecycle::on_items_stored(const ItemsStored& stored) {
+  if (Group* group = state_->groups.find(stored.group))
+    group->input.stored = std::max(group->input.stored, stored.count);
 }
 
 }  // namespace tether::core

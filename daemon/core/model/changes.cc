@@ -1,5 +1,6 @@
 #include "daemon/core/model/changes.h"
 
+#include <algorithm>
 #include <iterator>
 
 namespace tether::core {
@@ -21,6 +22,7 @@ void Changes::merge(Changes later) {
     overwrite(group.task_specs, changed.task_specs);
     overwrite(group.tasks, changed.tasks);
     overwrite(group.resources, changed.resources);
+    std::move(changed.items.begin(), changed.items.end(), std::back_inserter(group.items));
   }
   overwrite(members, later.members);
   overwrite(queues, later.queues);

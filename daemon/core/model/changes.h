@@ -44,6 +44,7 @@ struct GroupChanges {
   std::map<TaskIndex, Task> tasks;
   std::map<ResourceId, std::optional<Resource>> resources;  // Empty: delete the row.
   std::optional<GroupSpec> revised_spec;
+  std::vector<AddedItems> items;
 };
 
 // Rows to be written together or not at all.

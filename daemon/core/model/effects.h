@@ -22,6 +22,8 @@ struct Program {
   int stop_signal = kSigTerm;
   Duration grace{};
   bool hold_output = false;
+  bool join_streams = false;
+  bool has_large_log = false;  // It may outgrow the configured size.
   std::string plain_log;
   std::string scratch_folder;
   // If this folder is empty, to remove it is all that the command would do.
@@ -96,6 +98,11 @@ struct WatchOwner {
 struct AllocatePorts {
   GroupId group{};
   std::size_t count = 0;
+};
+
+// Answered by MemoryRead.
+struct ReadMemory {
+  GroupId group{};
 };
 
 // Asks the keeper of a task, or of each task, for its latest signs of life. Answered by Polled.
@@ -202,9 +209,9 @@ struct LockSettled {
   std::uint64_t fence = 0;  // 0: it was not granted.
 };
 
-using Effect =
-    std::variant<Launch, Stop, KillUnlessRenewed, SendSignal, SetPaused, ReleaseOutput, WatchOwner,
-                 AllocatePorts, Poll, FindRanks, WatchMember, ReadGuards, EtcdRequest, ConfirmPort,
-                 Changed, Ended, FoundStuck, Notice, MemberChanged, LockSettled, ConfirmRevision>;
+using Effect = std::variant<Launch, Stop, KillUnlessRenewed, SendSignal, SetPaused, ReleaseOutput,
+                            WatchOwner, AllocatePorts, Poll, FindRanks, WatchMember, ReadGuards,
+                            EtcdRequest, ConfirmPort, Changed, Ended, FoundStuck, Notice,
+                            MemberChanged, LockSettled, ConfirmRevision, ReadMemory>;
 
 }  // namespace tether::core

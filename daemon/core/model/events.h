@@ -44,11 +44,25 @@ struct Submit {
   std::string parent;  // GROUP/TASK, or empty.
   std::vector<Prerequisite> after;
   std::optional<Member> opener;
+  bool more_items = false;  // AddItems is to follow.
+  std::optional<WallTime> start_at;
+  std::optional<Duration> delay;
+  std::optional<GroupId> origin;  // As in GroupRun.
 };
 
 struct AddTask {
   GroupId group{};
   TaskSpec task;
+};
+
+// proto/tether/v1/service.proto explains the fields.
+struct AddItems {
+  GroupId group{};
+  std::uint64_t offset = 0;
+  std::vector<std::string> items;
+  bool is_last = false;
+  std::string error;
+  bool detaches = false;
 };
 
 // Revises the live group of the spec's name and account. If there is none, it only checks the spec
@@ -73,6 +87,11 @@ struct Interrupt {
   std::string reason;
   std::optional<Duration> grace;
   bool force = false;
+};
+
+// In one step, so that none of the groups starts in a slot that another frees.
+struct InterruptAll {
+  std::vector<Interrupt> each;
 };
 
 struct Signal {
@@ -104,6 +123,10 @@ struct SetQueue {
   std::string name;
   std::optional<std::uint32_t> slots;
   std::optional<bool> paused;
+};
+
+struct RemoveQueue {
+  std::string name;
 };
 
 struct Leave {
@@ -287,6 +310,19 @@ struct RevisionStored {
   GroupId group{};
 };
 
+// The first so many items of the group's batch have been committed.
+struct ItemsStored {
+  GroupId group{};
+  std::uint64_t count = 0;
+};
+
+// In bytes. Both are 0 if they cannot be read.
+struct MemoryRead {
+  GroupId group{};
+  std::uint64_t available = 0;
+  std::uint64_t total = 0;
+};
+
 // The earliest deadline has come.
 struct Tick {};
 
@@ -315,13 +351,13 @@ struct Recovered {
   std::vector<AttemptReport> reports;
 };
 
-using Event =
-    std::variant<Submit, AddTask, Interrupt, Signal, Pause, Restart, TakeStacks, SetQueue, Join,
-                 Leave, Renew, ReportFailure, WatchGuards, AddResource, ReleaseResource,
-                 AcquireLock, ReleaseLock, Reconfigure, ShutDown, AttemptReport, Polled, RanksFound,
-                 GuardsRead, MemberDied, OwnerDied, PortsAllocated, EtcdNews, OtherNodesLeft,
-                 PortStored, Tick, SubmissionFailed, Archived, Restored, Recovered, Apply, Scale,
-                 RevisionStored>;
+using Event = std::variant<Submit, AddTask, AddItems, ItemsStored, MemoryRead, Interrupt, Signal,
+                           Pause, Restart, TakeStacks, SetQueue, Join, Leave, Renew, ReportFailure,
+                           WatchGuards, AddResource, ReleaseResource, AcquireLock, ReleaseLock,
+                           Reconfigure, ShutDown, AttemptReport, Polled, RanksFound, GuardsRead,
+                           MemberDied, OwnerDied, PortsAllocated, EtcdNews, OtherNodesLeft,
+                           PortStored, Tick, SubmissionFailed, Archived, Restored, Recovered, Apply,
+                           Scale, RevisionStored, InterruptAll, RemoveQueue>;
 
 // What a request came to. The client is told once the changes are committed.
 struct Answer {

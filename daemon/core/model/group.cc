@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/parse_number.h"
 #include "common/text.h"
@@ -44,6 +45,7 @@ std::string GroupRun::waiting_for() const {
     const bool is_undecided = node->id != NodeId{} && !verdict && !outcome;
     return is_undecided && counts.running == 0 ? "its other nodes" : "";
   }
+  if (placement->start_at && placement->awaited.empty()) return "its start time";
   if (!placement->awaited.empty()) {
     std::vector<std::uint64_t> ids;
     for (const GroupId other : placement->awaited) ids.push_back(number(other));
@@ -77,6 +79,10 @@ TaskRange Group::add_tasks(TaskSpec task_spec) {
   if (task_spec.replicas > 0) {
     port_of.emplace(task_specs.size(), spec.free_ports.size() + port_of.size());
   }
+  if (task_specs.empty()) {
+    input.stored = task_spec.items.size();
+    for (const std::string& item : task_spec.items) input.bytes += item.size();
+  }
   count_stage(task_spec, task_specs.size());
   schedule.stages.emplace_back();
   return task_specs.emplace_back(std::move(task_spec)).in_group.places[0];
@@ -89,9 +95,14 @@ TaskRange Group::add_replicas(std::size_t spec_index) {
   if (task_spec.wanted() <= present) return {};
   const TaskRange added{end, end + task_spec.wanted() - present};
   tasks.resize(added.end);
-  blocks.push_back({added.begin, present, spec_index});
-  task_spec.in_group.places.push_back(added);
+  if (task_spec.in_group.add_place(added)) blocks.push_back({added.begin, present, spec_index});
   return added;
+}
+
+TaskRange Group::add_items(const std::vector<std::string>& items) {
+  for (const std::string& item : items) input.bytes += item.size();
+  task_specs[0].items.insert(task_specs[0].items.end(), items.begin(), items.end());
+  return add_replicas(0);
 }
 
 void Group::count_stage(const TaskSpec& task_spec, std::size_t spec_index) {
@@ -126,7 +137,7 @@ std::vector<TaskIndex> Group::active_among(const TaskSet& some) const {
 std::string Group::task_name(TaskIndex task) const {
   const TaskSpec& task_spec = spec_of(task);
   if (!task_spec.is_numbered()) return task_spec.name;
-  return fmt::format("{}.{}", task_spec.name, first_rank() + replica_of(task));
+  return fmt::format("{}.{}", task_spec.name, first_rank() + item_number(task));
 }
 
 std::optional<std::uint32_t> Group::rank_of(TaskIndex task) const {
@@ -170,7 +181,7 @@ static std::optional<TaskSet> find_replica(const Group& group, std::string_view 
   if (stem == group.spec_by_name.end()) return std::nullopt;
   std::optional<std::uint64_t> replica = common::parse_number<std::uint64_t>(name.substr(dot + 1));
   if (!replica) return std::nullopt;
-  *replica -= group.first_rank();
+  *replica = group.task_specs[stem->second].place_of(*replica - group.first_rank());
   for (const TaskRange place : group.task_specs[stem->second].in_group.places) {
     if (*replica < place.size()) {
       const TaskIndex task = place.begin + static_cast<TaskIndex>(*replica);
@@ -199,8 +210,10 @@ TaskSet Group::select(std::string_view name) const {
     const TaskSpec& each = task_specs[i];
     if (each.is_removed() || ++count > kMostNamed) continue;
     known += (count > 1 ? ", " : "") + (each.wanted() > 0 ? task_name(first_tasks[i]) : each.name);
-    if (each.wanted() > 1)
-      known += fmt::format(" to {}.{}", each.name, first_rank() + each.wanted() - 1);
+    if (each.wanted() < 2) continue;
+    const std::uint32_t last = each.number_at(each.wanted() - 1);
+    known += fmt::format(" to {}.{}{}", each.name, first_rank() + last,
+                         last - each.number_at(0) >= each.wanted() ? ", with gaps" : "");
   }
   if (count > kMostNamed) known += " and more";
   throw Refusal{Refusal::Code::not_found, fmt::format("{} has no task {}; it has {}", label(*this),
@@ -218,15 +231,14 @@ Group assemble(StoredGroup stored) {
     next = group.add_tasks(std::move(task_spec)).end;
   }
   for (std::size_t stage = 0; stage < group.task_specs.size(); ++stage) group.link_stage(stage);
-  for (auto& [index, task] : stored.tasks) group.tasks.at(index) = std::move(task);
+  for (auto& [index, task] : stored.tasks) group.tasks[index] = std::move(task);
   GroupResources resources;
   for (Resource& resource : stored.resources) resources.all[resource.id] = std::move(resource);
   group.resources = Owned<Resources, GroupResources>{std::move(resources)};
-  for (Task& task : group.tasks) {
-    // A stop skips all that is pending without writing a row for each.
-    if (task.state == TaskState::pending && group.run.state >= GroupState::stopping) {
-      task.state = TaskState::skipped;
-    }
+  // A stop skips all that is pending without writing a row for each.
+  const bool has_stopped = group.run.state >= GroupState::stopping;
+  for (TaskIndex task = 0; has_stopped && task < group.tasks.size(); ++task) {
+    if (std::as_const(group).tasks[task].state == TaskState::pending) group.tasks.skip(task);
   }
   group.index_tasks();
   return group;

@@ -11,6 +11,7 @@
 #include <string_view>
 #include <vector>
 
+#include "common/batch/running_median.h"
 #include "daemon/core/model/cause.h"
 #include "daemon/core/model/member.h"
 #include "daemon/core/model/node.h"
@@ -158,6 +159,9 @@ struct GroupRun {
   Revisions revisions;
   std::vector<std::string> port_names;  // The spec's `free_ports`.
   std::string file;                     // The first group file of the spec.
+  std::string input_error;              // Why the input of its batch broke off.
+  // If `restart` has made it: the group that it repeats or, if that was a repeat too, the first.
+  std::optional<GroupId> origin;
 
   std::optional<int> exit_code() const;
   // What it waits for while it is queued, or is ahead of its other nodes, in words.
@@ -174,6 +178,9 @@ struct Stage {
   std::vector<TaskIndex> blocked;  // Its pending tasks that wait for a stage that it needs.
   // While the group stops: how many of `needed_by` have yet to end.
   std::optional<std::size_t> dependents_left;
+  // Only with a `timeout_percent`: the times of its tasks that have succeeded, and what follows.
+  common::RunningMedian<Duration> run_times;
+  std::optional<Duration> time_limit;
 };
 
 // Which tasks may start next.
@@ -216,11 +223,34 @@ struct GroupWatch {
   std::size_t stop_holds = 0;                  // How many of both kinds hold back the stop.
 };
 
+// What admission knows of the free memory, for a group with `min_free_memory`.
+struct MemoryWait {
+  std::optional<Time> read_at;
+  std::uint64_t available = 0;
+  bool is_reading = false;
+  bool is_short = false;
+  bool has_told = false;
+  std::map<TaskIndex, Time> new_tasks;  // Those that have only just started, and when.
+};
+
+// About the items of the first TaskSpec, the only one that can be given more.
+struct BatchInput {
+  std::uint64_t bytes = 0;
+  std::uint64_t stored = 0;  // So many are known to be in the store, if the group is.
+};
+
+// Items that were added together, and became consecutive tasks.
+struct AddedItems {
+  std::uint32_t first_item = 0;
+  TaskIndex first_task = 0;
+  std::vector<std::string> items;
+};
+
 struct Group {
   GroupSpec spec;
   std::vector<TaskSpec> task_specs;
   GroupRun run;
-  std::vector<Task> tasks;
+  TaskTable tasks;
 
   std::vector<TaskIndex> first_tasks;  // Of each TaskSpec.
   std::vector<TaskBlock> blocks;       // In the order of their tasks.
@@ -230,8 +260,10 @@ struct Group {
   std::set<std::size_t> watched_specs;         // The TaskSpecs that have `watch`.
   std::set<TaskIndex> active;                  // Running or stopping.
   Schedule schedule;
+  BatchInput input;
   std::map<TaskIndex, std::set<GroupId>> children;  // The live groups that each task has started.
 
+  Owned<Admission, MemoryWait> memory;
   Owned<Resources, GroupResources> resources;
   Owned<Members, GroupMembers> members;
   Owned<Watchdog, GroupWatch> watch;
@@ -246,6 +278,8 @@ struct Group {
   TaskRange add_tasks(TaskSpec task_spec);
   // Appends pending tasks to a TaskSpec that has too few for its replicas, and returns them.
   TaskRange add_replicas(std::size_t spec_index);
+  // The same for more items of the first TaskSpec.
+  TaskRange add_items(const std::vector<std::string>& items);
   // Notes in the schedule that the group has such a TaskSpec.
   void count_stage(const TaskSpec& task_spec, std::size_t spec_index);
   // Ties a stage to those that its spec names in `after`, which must all be there.
@@ -254,6 +288,9 @@ struct Group {
   void index_tasks();
   // Keeps the counts up to date. Call it with -1 before a task's state changes, and 1 after.
   void tally(TaskIndex task, int sign);
+  // Makes a pending task skipped. There may be a million, so it gets no row: assemble() skips it
+  // again.
+  void skip(TaskIndex task);
   // The same for a task's Standing, after any change. Tasks that need not wait become startable.
   void review_standing(TaskIndex task);
 
@@ -293,6 +330,10 @@ struct Group {
   std::size_t spec_index(TaskIndex task) const { return block_of(task).spec_index; }
   // Its place among the tasks of its TaskSpec, from 0.
   std::uint32_t replica_of(TaskIndex task) const;
+  // The N in an item's name job.N. It is the item's place in the batch that was first submitted.
+  std::uint32_t item_number(TaskIndex task) const {
+    return spec_of(task).number_at(replica_of(task));
+  }
   const TaskSpec& spec_of(TaskIndex task) const { return task_specs[spec_index(task)]; }
   // This and the two below that find tasks by name include those that were removed.
   TaskSet tasks_of(std::size_t spec_index) const;

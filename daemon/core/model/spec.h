@@ -2,6 +2,7 @@
 // says what each field means.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -114,6 +115,15 @@ struct SpecInGroup {
   std::uint32_t revision = 0;  // The latest one that has given it tasks to start.
 
   bool operator==(const SpecInGroup&) const = default;
+  // Gives it more tasks. False if they have lengthened its last range.
+  bool add_place(TaskRange added) {
+    if (places.back().end == added.begin) {
+      places.back().end = added.end;
+      return false;
+    }
+    places.push_back(added);
+    return true;
+  }
 };
 
 struct TaskSpec {
@@ -144,6 +154,8 @@ struct TaskSpec {
   std::vector<std::uint32_t> again_on;
   std::uint32_t gpus = 0;
   std::vector<std::string> items;
+  bool has_columns = false;
+  double timeout_percent = 0;
   Quota quota;
   std::string numa_binding;
   std::vector<std::string> watch;
@@ -157,6 +169,8 @@ struct TaskSpec {
   std::uint32_t first_gpu = 0;
   std::vector<std::string> templates;
   SpecInGroup in_group;
+  // For a batch that repeats some items of another: the numbers that they had there, rising.
+  std::vector<std::uint32_t> item_numbers;
 
   // `apply` restarts a task whose spec differs, so a new field counts without more ado.
   bool operator==(const TaskSpec&) const = default;
@@ -169,6 +183,19 @@ struct TaskSpec {
   bool is_numbered() const { return replicas > 0 || is_batch(); }
   std::uint32_t count() const {
     return is_batch() ? static_cast<std::uint32_t>(items.size()) : std::max(replicas, 1U);
+  }
+  // The N in the name NAME.N of its task at that place. Past `item_numbers`, the count goes on.
+  std::uint32_t number_at(std::uint32_t place) const {
+    if (item_numbers.empty()) return place;
+    const auto last = static_cast<std::uint32_t>(item_numbers.size() - 1);
+    return place <= last ? item_numbers[place] : item_numbers[last] + (place - last);
+  }
+  // The reverse. If no task has that number, the place is that of one with another, or of none.
+  std::uint64_t place_of(std::uint64_t task_number) const {
+    if (item_numbers.empty()) return task_number;
+    if (task_number > item_numbers.back())
+      return task_number - item_numbers.back() + item_numbers.size() - 1;
+    return std::ranges::lower_bound(item_numbers, task_number) - item_numbers.begin();
   }
 };
 
@@ -237,6 +264,8 @@ struct GroupSpec {
   std::string log_dir;
   std::string request_id;
   bool hold_output = false;
+  bool join_streams = false;  // Each task has one pipe for stdout and stderr.
+  bool keep_output = false;   // Its owner reads a task's output only when that has ended.
   std::optional<Duration> stall;
   bool warn_on_stall = false;
   Duration settle = std::chrono::seconds{5};
@@ -252,6 +281,7 @@ struct GroupSpec {
   Duration stall_floor = std::chrono::minutes{5};
   std::string stall_match;
   std::vector<SourceFile> files;
+  std::uint64_t min_free_memory = 0;
   std::optional<LastApply> last_apply;
   std::vector<Predecessor> after;  // Only for a later resubmission. Placement has what is awaited.
 };

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "common/signals.h"
 
 namespace tether::core {
@@ -26,6 +28,28 @@ std::string_view name_of(TaskState state) {
       return "lost";
   }
   return "unknown";
+}
+
+void TaskTable::resize(std::size_t count) {
+  written_.resize(count);
+  is_skipped_.resize(count);
+}
+
+const Task& TaskTable::operator[](TaskIndex index) const {
+  static const Task pending;
+  static const Task skipped{.state = TaskState::skipped, .standing = Standing::never_will};
+  if (is_written(index)) return *written_[index];
+  return is_skipped_[index] ? skipped : pending;
+}
+
+Task& TaskTable::operator[](TaskIndex index) {
+  if (!is_written(index)) written_[index] = std::make_unique<Task>(std::as_const(*this)[index]);
+  return *written_[index];
+}
+
+void TaskTable::skip(TaskIndex index) {
+  is_skipped_[index] = true;
+  if (is_written(index)) written_[index]->state = TaskState::skipped;
 }
 
 std::uint32_t& TaskCounts::of(TaskState state) {

@@ -1,7 +1,9 @@
 // What is known about one task.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -150,6 +152,7 @@ struct TaskAttempt {
   std::optional<WallTime> started_at;
   std::optional<Time> began;               // The same moment, on the group's clock.
   std::optional<std::uint32_t> gpu_share;  // Which of its spec's shares of GPUs it runs on.
+  std::optional<std::uint32_t> slot;       // What {%} stands for, if its command has that.
   std::optional<std::string> status;       // What it last sent as STATUS=.
   std::optional<Time> launched_at;         // Only of a watched task.
   Readiness readiness;
@@ -188,6 +191,41 @@ struct Task {
   bool needs_another_try() const { return state > TaskState::succeeded && !is_removed; }
 };
 
+// The tasks of a group. One that has never been written to takes no memory, so that a batch pays
+// only for the items that it has begun. A task counts as written to once it is got as non-const.
+class TaskTable {
+ public:
+  struct Iterator {
+    using value_type = Task;
+    using difference_type = std::ptrdiff_t;
+
+    const TaskTable* table = nullptr;
+    TaskIndex index = 0;
+
+    const Task& operator*() const { return (*table)[index]; }
+    Iterator& operator++() { return *this = {table, index + 1}; }
+    Iterator operator++(int) { return std::exchange(*this, {table, index + 1}); }
+    bool operator==(const Iterator&) const = default;
+  };
+
+  std::size_t size() const { return written_.size(); }
+  bool empty() const { return written_.empty(); }
+  // The new ones are pending.
+  void resize(std::size_t count);
+  Iterator begin() const { return {this, 0}; }
+  Iterator end() const { return {this, static_cast<TaskIndex>(size())}; }
+
+  const Task& operator[](TaskIndex index) const;
+  Task& operator[](TaskIndex index);
+  bool is_written(TaskIndex index) const { return written_[index] != nullptr; }
+  // Makes a pending task skipped, which does not count as writing to it.
+  void skip(TaskIndex index);
+
+ private:
+  std::vector<std::unique_ptr<Task>> written_;
+  std::vector<bool> is_skipped_;  // Of those that are not written.
+};
+
 struct TaskCounts {
   std::uint32_t pending = 0;
   std::uint32_t running = 0;  // Or stopping.
@@ -196,6 +234,8 @@ struct TaskCounts {
   std::uint32_t interrupted = 0;
   std::uint32_t skipped = 0;
   std::uint32_t removed = 0;  // Those that have left. They are not in the total.
+  // More items may come for the first TaskSpec. In a group that has ended: its input was cut off.
+  bool may_grow = false;
 
   std::uint32_t& of(TaskState state);
   std::uint32_t total() const {

@@ -28,13 +28,18 @@ bool has_deadlines(const Group& group) {
   return group.run.state == GroupState::running && group.is_going();
 }
 
+std::optional<Duration> time_limit(const Group& group, TaskIndex task) {
+  const std::size_t stage = group.spec_index(task);
+  return least(group.task_specs[stage].timeout, group.schedule.stages[stage].time_limit);
+}
+
 std::optional<Time> timeout_deadline(const Group& group) {
   return from_group_clock(group, group.run.deadline);
 }
 
 std::optional<Time> timeout_deadline(const Group& group, TaskIndex task) {
   const TaskAttempt& attempt = group.attempt(task);
-  const std::optional<Duration> timeout = group.spec_of(task).timeout;
+  const std::optional<Duration> timeout = time_limit(group, task);
   if (!timeout || !attempt.began || group.tasks[task].state != TaskState::running ||
       attempt.failure || attempt.outgoing) {
     return std::nullopt;

@@ -14,6 +14,9 @@ inline constexpr Duration kHeldUp = std::chrono::seconds{1};
 // Whether the group runs, and is neither paused nor about to stop.
 bool has_deadlines(const Group& group);
 
+// How long the task may run: its `timeout`, or what its `timeout_percent` now comes to if less.
+std::optional<Duration> time_limit(const Group& group, TaskIndex task);
+
 std::optional<Time> timeout_deadline(const Group& group);
 std::optional<Time> timeout_deadline(const Group& group, TaskIndex task);
 std::optional<Time> restart_deadline(const Group& group, TaskIndex task);

@@ -272,6 +272,7 @@ std::vector<std::string> changed_settings(const Group& live, const GroupSpec& wa
        {std::pair{"on_failure", differs(&GroupSpec::keep_going)},
         {"timeout", differs(&GroupSpec::timeout)},
         {"jobs", differs(&GroupSpec::max_parallel)},
+        {"min_free_memory", differs(&GroupSpec::min_free_memory)},
         {"log_dir", differs(&GroupSpec::log_dir)},
         {"stall", differs(&GroupSpec::stall, &GroupSpec::when_stuck)},
         {"stall_floor", differs(&GroupSpec::stall_floor)},

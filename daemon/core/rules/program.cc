@@ -7,9 +7,10 @@
 #include <array>
 #include <string_view>
 
+#include "common/batch/item_command.h"
 #include "common/gpus/visible_gpus.h"
-#include "common/shell.h"
 #include "daemon/core/rules/deadlines.h"
+#include "daemon/core/rules/items.h"
 #include "daemon/core/rules/templates.h"
 
 namespace tether::core {
@@ -65,20 +66,6 @@ constexpr std::size_t kMostStackTargets = 5000;
 
 std::string text_of(ProcessId process) {
   return fmt::format("{}.{}", process.pid, process.start_ticks);
-}
-
-std::vector<std::string> command_for(std::vector<std::string> command, const std::string& item,
-                                     const Settings& settings) {
-  if (command.empty()) return common::shell_command(item, settings.bash);
-  bool is_placed = false;
-  for (std::string& word : command) {
-    for (std::size_t at = 0; (at = word.find("{}", at)) != std::string::npos; at += item.size()) {
-      word.replace(at, 2, item);
-      is_placed = true;
-    }
-  }
-  if (!is_placed) command.push_back(item);
-  return command;
 }
 
 // Sets each of these KEY=TEMPLATE entries to its expansion.
@@ -198,15 +185,17 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   const std::size_t spec_index = group.spec_index(task);
   const TaskSpec& spec = group.task_specs[spec_index];
   const std::string name = group.task_name(task);
-  Program program{.argv = spec.is_batch() ? command_for(spec.command, group.item_of(task), settings)
-                                          : spec.command,
+  Program program{.argv = spec.is_batch() ? item_argv(settings, group, task) : spec.command,
                   .surroundings = spec.surroundings ? *spec.surroundings : group.spec.surroundings,
                   .stdin_pipe = spec.is_service() ||
                                 (spec.open_stdin && group.replica_of(task) == spec.stdin_replica),
                   .terminal = spec.terminal,
                   .stop_signal = spec.stop_signal,
                   .grace = spec.grace,
-                  .hold_output = group.spec.hold_output,
+                  .hold_output = group.spec.hold_output && !group.spec.keep_output,
+                  .join_streams = group.spec.join_streams,
+                  // Other users are held to the size that the daemon's own has set.
+                  .has_large_log = group.spec.keep_output && group.spec.account.is_daemons_own(),
                   .scratch_folder = scratch_folder(settings, group),
                   .notify_socket = spec.ready.notify || spec.heartbeat || group.spec.stall,
                   .quota = spec.quota,
@@ -229,7 +218,7 @@ Program task_program(const Settings& settings, const Group& group, TaskIndex tas
   if (spec.surroundings) expand_inherited(env, *spec.surroundings);
   env.set("TETHER_TASK", name);
   env.set("TETHER_ATTEMPT", group.attempt(task).number);
-  if (spec.is_batch()) env.set("TETHER_ITEM", group.item_of(task));
+  if (spec.is_batch()) env.set("TETHER_ITEM", std::string{common::item_text(group.item_of(task))});
   if (spec.heartbeat) {
     env.set("WATCHDOG_USEC",
             std::max<std::int64_t>(*spec.heartbeat / std::chrono::microseconds{1}, 1));

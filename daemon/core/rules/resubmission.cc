@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/text.h"
 
 namespace tether::core {
@@ -44,23 +46,51 @@ std::vector<bool> with_services(const Group& group, std::vector<bool> wanted) {
   return wanted;
 }
 
+// For a task of a group that has ended.
+bool is_owed(const Group& group, TaskIndex task) {
+  const TaskSpec& spec = group.spec_of(task);
+  if (spec.is_removed() || group.tasks[task].is_removed) return false;
+  // A service that was stopped in the end did all that it could.
+  return spec.is_service() ? group.attempt(task).failure.has_value()
+                           : group.tasks[task].needs_another_try();
+}
+
+// Leaves the batch only these of its items, each with the number that it has now.
+void keep_items(const Group& group, const std::vector<TaskIndex>& kept, TaskSpec& batch) {
+  batch.items.clear();
+  batch.item_numbers.clear();
+  for (const TaskIndex task : kept) {
+    batch.items.push_back(group.item_of(task));
+    batch.item_numbers.push_back(group.item_number(task));
+  }
+  const bool has_gaps = batch.item_numbers.back() + 1 != kept.size();
+  if (!has_gaps) batch.item_numbers.clear();
+}
+
 }  // namespace
+
+bool has_failed_tasks(const Group& group, const std::string& task) {
+  const bool is_live = !has_ended(group.run.state);
+  for (const TaskIndex index : group.select(task)) {
+    if (is_live ? group.tasks[index].needs_another_try() : is_owed(group, index)) return true;
+  }
+  return false;
+}
 
 Submit resubmission(const Group& group, const std::string& task, bool failed_only) {
   const TaskSet selected = group.select(task);
-  Submit again{.spec = group.spec};
+  Submit again{.spec = group.spec,
+               .start_at = group.run.placement->start_at,
+               .origin = group.run.origin.value_or(group.id())};
   again.spec.hold_output = false;
+  again.spec.join_streams = again.spec.keep_output = false;
   std::vector<bool> wanted(group.task_specs.size());
-  std::vector<std::vector<std::string>> items(group.task_specs.size());
+  std::vector<std::vector<TaskIndex>> items(group.task_specs.size());
   for (const TaskIndex index : selected) {
     const TaskSpec& spec = group.spec_of(index);
-    if (spec.is_removed() || (failed_only && group.tasks[index].is_removed)) continue;
-    // A service that was stopped in the end did all that it could.
-    const bool is_owed = spec.is_service() ? group.attempt(index).failure.has_value()
-                                           : group.tasks[index].needs_another_try();
-    if (failed_only && !is_owed) continue;
+    if (spec.is_removed() || (failed_only && !is_owed(group, index))) continue;
     wanted[group.spec_index(index)] = true;
-    if (spec.is_batch()) items[group.spec_index(index)].push_back(group.item_of(index));
+    if (spec.is_batch()) items[group.spec_index(index)].push_back(index);
   }
   const bool has_stack = complete_stack(group, wanted);
   wanted = with_services(group, std::move(wanted));
@@ -68,7 +98,7 @@ Submit resubmission(const Group& group, const std::string& task, bool failed_onl
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     if (!wanted[i]) continue;
     TaskSpec& spec = again.tasks.emplace_back(group.task_specs[i]);
-    if (!items[i].empty()) spec.items = std::move(items[i]);
+    if (!items[i].empty()) keep_items(group, items[i], spec);
     spec.open_stdin = false;
     spec.request_id.clear();
     // Without the rest, it is the new group's own work.
@@ -85,15 +115,15 @@ Submit resubmission(const Group& group, const std::string& task, bool failed_onl
   return again;
 }
 
-std::vector<Predecessor> predecessors_of(const Group& group) {
-  std::vector<Predecessor> after = group.spec.after;
+std::vector<Predecessor> predecessors_of(const GroupSpec& spec, const GroupRun& run) {
+  std::vector<Predecessor> after = spec.after;
   // A group that an earlier version stored has only those that it was still waiting for.
   if (after.empty()) {
-    for (const GroupId id : group.run.placement->awaited) after.push_back({id});
+    for (const GroupId id : run.placement->awaited) after.push_back({id});
   }
   // The newest group of its own name is itself, or one that repeats it.
   for (Predecessor& other : after) {
-    if (other.name == group.spec.name) other.name.clear();
+    if (other.name == spec.name) other.name.clear();
   }
   return after;
 }
@@ -106,13 +136,16 @@ void check_predecessor(const GroupRun& ended, const Predecessor& wanted, const G
   const std::string fate = newest == nullptr                     ? "is no longer in the history"
                            : newest->state == GroupState::failed ? "failed"
                                                                  : "was interrupted";
-  const bool can_follow = newest != nullptr && !wanted.name.empty();
-  throw Refusal{
-      Refusal::Code::wrong_state,
-      fmt::format("cannot restart group {}: it comes after {}, which {}; {}", number(ended.id),
-                  name, fate,
-                  can_follow ? fmt::format("first run `tether restart {}`", number(newest->id))
-                             : "submit it anew, with --after and the group to wait for")};
+  std::string remedy = "submit it anew, with --after and the group to wait for";
+  if (newest != nullptr) {
+    const std::string chain = fmt::format("`tether restart --chain {}`", number(newest->id));
+    remedy = wanted.name.empty() ? "to take both, run " + chain
+                                 : fmt::format("first run `tether restart {}`, or for both {}",
+                                               number(newest->id), chain);
+  }
+  throw Refusal{Refusal::Code::wrong_state,
+                fmt::format("cannot restart group {}: it comes after {}, which {}; {}",
+                            number(ended.id), name, fate, remedy)};
 }
 
 }  // namespace tether::core

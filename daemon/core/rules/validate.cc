@@ -8,6 +8,7 @@
 #include "common/signals.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "daemon/core/rules/items.h"
 #include "daemon/core/rules/watching.h"
 
 namespace tether::core {
@@ -16,10 +17,6 @@ namespace {
 using common::in_quotes;
 
 constexpr std::size_t kLongestPath = 4095;
-// Linux's own limits on one argument or variable, and on all of them together.
-constexpr std::size_t kLongestArgument = (128 << 10) - 1;
-constexpr std::size_t kLongestItem = kLongestArgument - std::string_view{"TETHER_ITEM="}.size();
-constexpr std::size_t kLongestCommand = 6 << 20;
 constexpr std::size_t kMostLimits = 64;
 constexpr std::size_t kMostCpus = 8192;
 constexpr std::size_t kMostPorts = 256;
@@ -302,39 +299,16 @@ void validate(const GroupSpec& spec) {
   }
 }
 
-// That the command still fits once each {} in it is the longest item.
-static void validate_expansion(const std::string& field, const TaskSpec& task) {
-  if (!task.is_batch()) return;
-  const std::size_t longest = std::ranges::max(task.items, {}, &std::string::size).size();
-  std::size_t total = 0;
-  for (const std::string& word : task.command) {
-    std::size_t size = word.size();
-    for (std::size_t at = 0; (at = word.find("{}", at)) != std::string::npos; at += 2)
-      size += longest - 2;
-    if (size > kLongestArgument || (total += size) > kLongestCommand) {
-      refuse(field,
-             "with its longest item in place of each {}, an argument has more than 131,071 bytes, "
-             "or all have more than 6 MiB");
-    }
-  }
-}
-
 void validate(const TaskSpec& task, const Group& group, const Settings& settings) {
   validate_name("task name", task.name);
   const std::string field = "tasks." + task.name;
   if (!task.is_batch() || !task.command.empty()) validate_command(field + ".command", task.command);
   if (task.is_batch() && task.replicas > 0)
     refuse(field, "it may have items or replicas, not both");
-  for (std::size_t i = 0; i < task.items.size(); ++i) {
-    const std::string& item = task.items[i];
-    if (item.size() > kLongestItem || item.find('\0') != std::string::npos) {
-      validate_text(fmt::format("{}.items: item {}", field, i + 1), item, kLongestItem);
-    }
-  }
+  validate_items(task, task.items, 0);
   if (task.open_stdin && task.stdin_replica >= task.count()) {
     refuse(field + ".stdin_replica", fmt::format("the highest is {}", task.count() - 1));
   }
-  validate_expansion(field + ".command", task);
   validate_readiness(field + ".ready", task.ready);
   if (task.live) validate_liveness(field + ".live", *task.live);
   validate_watch(task, group);
@@ -356,6 +330,9 @@ void validate(const TaskSpec& task, const Group& group, const Settings& settings
   validate_strings(field + ".templates", task.templates);
   validate_text(field + ".cwd", task.cwd, kLongestPath);
   validate_timeout(field + ".timeout", task.timeout);
+  if (task.timeout_percent != 0 && !(task.timeout_percent > 100 && task.timeout_percent <= 1e6)) {
+    refuse(field + ".timeout_percent", "must be above 100, and at most 1000000");
+  }
   validate_duration(field + ".grace", task.grace);
   validate_signal(field + ".stop_signal", task.stop_signal);
   if (task.surroundings) validate(field + ".surroundings", *task.surroundings);
@@ -367,6 +344,10 @@ void validate_after(const TaskSpec& task, const Group& group) {
   const std::string field = "tasks." + task.name + ".after";
   if (task.after.size() > kMostNeeds) refuse(field, "more than 10000 of them");
   for (const std::string& name : task.after) {
+    if (group.run.counts.may_grow && name == group.task_specs[0].name) {
+      refuse(field,
+             "more items may come for " + in_quotes(name) + ", so nothing can follow it yet");
+    }
     if (group.spec_by_name.contains(name)) continue;
     std::vector<std::string> known;
     for (const TaskSpec& other : group.task_specs) known.push_back(other.name);

@@ -11,6 +11,9 @@ namespace tether::core {
 
 inline constexpr std::size_t kLongestName = 128;
 inline constexpr std::size_t kLongestReason = 4096;
+// Linux's own limits on one argument or variable, and on all of them together.
+inline constexpr std::size_t kLongestArgument = (128 << 10) - 1;
+inline constexpr std::size_t kLongestCommand = 6 << 20;
 
 void validate(const GroupSpec& spec);
 void validate(const std::string& field, const Surroundings& surroundings);

@@ -2,6 +2,8 @@
 
 #include "daemon/core/watchdog/watchdog.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "common/units.h"
@@ -95,10 +97,15 @@ std::optional<Failure> Watchdog::stall(const Group& group, std::optional<TaskInd
 std::optional<Failure> Watchdog::on_timeout(const Group& group, std::optional<TaskIndex> task,
                                             Time at) {
   if (!(task ? timeout_deadline(group, *task) : timeout_deadline(group))) return std::nullopt;
-  const Duration timeout = *(task ? group.spec_of(*task).timeout : group.spec.timeout);
-  return accuse(group, task,
-                {.kind = CauseKind::timeout,
-                 .message = "timed out after " + common::format_duration(timeout)},
+  const Duration timeout = *(task ? time_limit(group, *task) : group.spec.timeout);
+  std::string message = "timed out after " + common::format_duration(timeout);
+  if (task && timeout != group.spec_of(*task).timeout) {
+    const Duration median = group.schedule.stages[group.spec_index(*task)].run_times.median();
+    message +=
+        fmt::format(", where the median is {}",
+                    common::format_duration(std::chrono::ceil<std::chrono::milliseconds>(median)));
+  }
+  return accuse(group, task, {.kind = CauseKind::timeout, .message = std::move(message)},
                 {.kind = StackRequest::Kind::timeout, .at = at});
 }
 

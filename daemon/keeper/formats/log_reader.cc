@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <vector>
 
@@ -92,6 +93,55 @@ class SegmentFile {
   std::uint64_t first_offset_ = 0;
 };
 
+// Takes a log's frames from the last to the first, and finds where its last lines begin.
+class TailSearch {
+ public:
+  TailSearch(std::uint64_t lines, std::uint64_t end)
+      : lines_(lines), streams_{{{.start = end}, {.start = end}}} {}
+
+  bool is_done() const { return lines_ == 0 && !streams_[0].is_in_line && !streams_[1].is_in_line; }
+
+  void take(const Frame& frame) {
+    const bool is_out = frame.stream == Stream::out;
+    Side& own = streams_[is_out ? 0 : 1];
+    Side& other = streams_[is_out ? 1 : 0];
+    own.silence = 0;
+    other.silence += frame.data.size();
+    if (lines_ == 0 && other.silence > kLongestSilence) other.is_in_line = false;
+
+    std::string_view rest = frame.data;
+    while (!rest.empty() && (own.is_in_line || lines_ > 0)) {
+      if (!std::exchange(own.is_in_line, true)) {
+        --lines_;
+        rest.remove_suffix(1);  // The line's own newline, if it has one.
+      }
+      const std::size_t newline = rest.rfind('\n');
+      own.is_in_line = newline == std::string_view::npos;
+      rest = rest.substr(0, own.is_in_line ? 0 : newline + 1);
+      own.start = frame.offset + rest.size();
+    }
+  }
+
+  // If there are too few lines, what has been rotated away belongs to the tail too.
+  Tail result() const {
+    if (lines_ > 0) return {};
+    return {streams_[0].start, streams_[1].start};
+  }
+
+ private:
+  // The start of a line is not looked for behind so much output of the other stream.
+  static constexpr std::uint64_t kLongestSilence = 1 << 20;
+
+  struct Side {
+    std::uint64_t start = 0;
+    bool is_in_line = false;    // One that counts, and may begin before `start`.
+    std::uint64_t silence = 0;  // Bytes of the other stream since its last frame.
+  };
+
+  std::uint64_t lines_;  // Those whose end has yet to be found.
+  std::array<Side, 2> streams_;
+};
+
 }  // namespace
 
 LogReader::Segments LogReader::segments() const {
@@ -176,29 +226,28 @@ std::uint64_t LogReader::find_end() const {
   return places.empty() ? last.first_offset() : places.back().end_offset;
 }
 
-std::uint64_t LogReader::find_tail(std::uint64_t lines, std::optional<Stream> stream,
-                                   std::uint64_t end) const {
-  if (lines == 0) return end;
+Tail LogReader::find_tail(std::uint64_t lines, std::optional<Stream> stream,
+                          std::uint64_t end) const {
+  TailSearch search{lines, end};
   const Segments known = segments();
-  bool at_last_byte = true;
   std::string bytes;
-  for (std::uint32_t number = known.next; number > known.first; --number) {
+  for (std::uint32_t number = known.next; number > known.first && !search.is_done(); --number) {
     const SegmentFile file{record_path_, number - 1};
     if (!file.exists()) break;
-    for (auto places = file.places(); !places.empty(); places.pop_back()) {
+    for (auto places = file.places(); !places.empty() && !search.is_done(); places.pop_back()) {
       file.read(places.back().at, places.back().size, bytes);
-      const std::optional<Frame> frame = parse_frame(bytes);
+      std::optional<Frame> frame = parse_frame(bytes);
       if (!frame || frame->offset >= end || (stream && frame->stream != *stream)) continue;
-      std::string_view data = frame->data.substr(0, end - frame->offset);
-      // The newline at the very end closes the last line; it does not begin another.
-      if (std::exchange(at_last_byte, false)) data.remove_suffix(1);
-      for (std::size_t newline = 0; (newline = data.rfind('\n')) != std::string_view::npos;) {
-        if (--lines == 0) return frame->offset + newline + 1;
-        data = data.substr(0, newline);
-      }
+      frame->data = frame->data.substr(0, end - frame->offset);
+      search.take(*frame);
     }
   }
-  return 0;
+  Tail tail = search.result();
+  // The first line that is left may have lost its start. A reader that begins at 0 is told so.
+  if (known.first > 0 && tail.first() <= SegmentFile{record_path_, known.first}.first_offset()) {
+    (tail.out < tail.err ? tail.out : tail.err) = 0;
+  }
+  return tail;
 }
 
 }  // namespace tether::keeper

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -8,6 +9,15 @@
 #include "daemon/keeper/formats/log_format.h"
 
 namespace tether::keeper {
+
+// An offset for each stream, since a line of one may begin in the middle of a line of the other.
+struct Tail {
+  std::uint64_t out = 0;
+  std::uint64_t err = 0;
+
+  std::uint64_t of(Stream stream) const { return stream == Stream::out ? out : err; }
+  std::uint64_t first() const { return std::min(out, err); }
+};
 
 // Reads one attempt's log, also while it is being written and rotated. It holds no descriptor
 // between calls, so there can be one for each of a great many tasks. A damaged part reads as
@@ -34,9 +44,8 @@ class LogReader {
   // The offset after the last frame on disk.
   std::uint64_t find_end() const;
 
-  // The offset at which the last `lines` lines before `end` begin, counting one stream or both.
-  std::uint64_t find_tail(std::uint64_t lines, std::optional<Stream> stream,
-                          std::uint64_t end) const;
+  // Where the last `lines` lines before `end` begin, counting one stream or both.
+  Tail find_tail(std::uint64_t lines, std::optional<Stream> stream, std::uint64_t end) const;
 
  private:
   struct Segments {

@@ -26,25 +26,34 @@ void LogMerge::extend(const core::AttemptKey& key, const LogExtent& extent) {
   Source& source = found->second;
   source.extent.end = std::max(source.extent.end, extent.end);
   source.extent.is_final = extent.is_final;
-  if (!std::exchange(source.is_queued, true)) queue_.emplace(source.next_time, key);
+  if (!std::exchange(source.is_queued, true)) enqueue(key, source);
+}
+
+void LogMerge::enqueue(const core::AttemptKey& key, const Source& source) {
+  queue_.emplace(source.extent.turn, source.next_time, key);
+}
+
+// Whether so many are read side by side that it is not to keep a large buffer.
+bool LogMerge::is_crowded(const Source& source) const {
+  return source.extent.turn == 0 && queue_.size() >= kMostBuffered;
 }
 
 LogBatch LogMerge::read() {
   LogBatch batch;
-  if (filter_.tail) {
+  if (filter_.tail && !filter_.has_turns) {
     for (auto& [key, source] : sources_) {
       if (!std::exchange(source.is_open, true)) open(key, source, batch);
     }
     filter_.tail.reset();
   }
   for (std::size_t used = 0; used < kBatchSize && !queue_.empty(); used += kChunkOverhead) {
-    const core::AttemptKey key = queue_.extract(queue_.begin()).value().second;
+    const core::AttemptKey key = std::get<core::AttemptKey>(queue_.extract(queue_.begin()).value());
     Source& source = sources_.at(key);
     if (!std::exchange(source.is_open, true)) open(key, source, batch);
     used += read_from(key, source, batch, kBatchSize - used);
     if (source.reader.position() < source.extent.end) {
-      if (queue_.size() >= kMostBuffered) source.reader.rest();
-      queue_.emplace(source.next_time, key);
+      if (is_crowded(source)) source.reader.rest();
+      enqueue(key, source);
     } else {
       conclude(key, source, batch);
     }
@@ -66,8 +75,9 @@ void LogMerge::open(const core::AttemptKey& key, Source& source, LogBatch& batch
     source.reader.seek(resumed->second);
     // The last acknowledgement may have died with the last daemon, and the task be waiting for it.
     batch.wants_acknowledgement = true;
-  } else if (filter_.tail && extent.is_initial) {
-    source.reader.seek(source.reader.find_tail(*filter_.tail, filter_.stream, extent.end));
+  } else if (filter_.tail && (extent.is_initial || filter_.has_turns)) {
+    source.tail = source.reader.find_tail(*filter_.tail, filter_.stream, extent.end);
+    source.reader.seek(source.tail.first());
   } else {
     return;
   }
@@ -85,7 +95,7 @@ std::size_t LogMerge::read_from(const core::AttemptKey& key, Source& source, Log
   std::size_t used = 0;
   while (reader.position() < source.extent.end && used < room) {
     const std::optional<keeper::Frame> frame =
-        reader.peek(queue_.size() < kMostBuffered ? kLargeBuffer : kSmallBuffer);
+        reader.peek(is_crowded(source) ? kSmallBuffer : kLargeBuffer);
     const bool in_reach = frame && frame->offset < source.extent.end;
     LogChunk chunk{.key = key,
                    .task = source.extent.task,
@@ -94,14 +104,16 @@ std::size_t LogMerge::read_from(const core::AttemptKey& key, Source& source, Log
     chunk.dropped = chunk.offset - reader.position();
     if (in_reach) {
       chunk.time = source.next_time = core::WallTime{frame->wall};
-      if (!queue_.empty() && queue_.begin()->first < chunk.time) break;
+      const bool is_merged = source.extent.turn == 0 && !queue_.empty();
+      if (is_merged && std::get<core::WallTime>(*queue_.begin()) < chunk.time) break;
       if (!filter_.stream || filter_.stream == frame->stream) {
         chunk.stream = frame->stream;
-        chunk.data = frame->data;
+        chunk.offset = std::clamp(source.tail.of(frame->stream), frame->offset, frame->end());
+        chunk.data = frame->data.substr(chunk.offset - frame->offset);
       }
     }
     const std::uint64_t next = in_reach ? frame->end() : chunk.offset;
-    used += next - chunk.offset + kChunkOverhead;
+    used += (in_reach ? frame->data.size() : 0) + kChunkOverhead;
     reader.skip_to(next);
     const bool acknowledge = next - source.acknowledged >= keeper::kSmallestWindow / 2;
     if (acknowledge) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "daemon/core/model/types.h"
@@ -22,6 +23,8 @@ struct LogExtent {
   // It was there when the reading began, so `tail` applies to it, and `end` may be out of date.
   bool is_initial = false;
   bool may_have_more = false;  // The log may go on past `end`, even if that is final.
+  // If this is not 0, the log is final, and all of it comes before any with a higher turn.
+  std::uint64_t turn = 0;
 };
 
 struct LogChunk {
@@ -47,10 +50,11 @@ struct LogFilter {
   std::optional<std::uint64_t> tail;
   std::optional<keeper::Stream> stream;
   std::map<core::AttemptKey, std::uint64_t> resume;
+  bool has_turns = false;  // The logs are given turns, and `tail` then applies to each of them.
 };
 
-// Reads the logs of any number of attempts as one stream in time order, in bounded memory. It reads
-// from disk, so it is used off the loop, by one thread at a time.
+// Reads the logs of any number of attempts as one stream, by turn and then by time, in bounded
+// memory. It reads from disk, so it is used off the loop, by one thread at a time.
 class LogMerge {
  public:
   LogMerge(Layout layout, LogFilter filter)
@@ -67,8 +71,11 @@ class LogMerge {
     bool is_open = false;
     bool is_queued = false;
     std::uint64_t acknowledged = 0;
+    keeper::Tail tail;  // What a stream has before this is left out.
   };
 
+  void enqueue(const core::AttemptKey& key, const Source& source);
+  bool is_crowded(const Source& source) const;
   void open(const core::AttemptKey& key, Source& source, LogBatch& batch);
   std::size_t read_from(const core::AttemptKey& key, Source& source, LogBatch& batch,
                         std::size_t room);
@@ -77,7 +84,7 @@ class LogMerge {
   Layout layout_;
   LogFilter filter_;
   std::map<core::AttemptKey, Source> sources_;
-  std::set<std::pair<core::WallTime, core::AttemptKey>> queue_;
+  std::set<std::tuple<std::uint64_t, core::WallTime, core::AttemptKey>> queue_;  // By turn first.
 };
 
 }  // namespace tether::runtime

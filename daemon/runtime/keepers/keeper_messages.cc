@@ -2,6 +2,8 @@
 
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "common/text.h"
 #include "daemon/keeper/exec.h"
 #include "daemon/keeper/formats/channel.h"
@@ -12,6 +14,8 @@ namespace tether::runtime {
 namespace {
 
 using core::Duration;
+
+constexpr std::uint64_t kLargeLog = std::uint64_t{64} << 30;
 
 void set_surroundings(const core::Surroundings& surroundings, keeper::Launch& message) {
   message.mutable_environment()->Add(surroundings.environment.begin(),
@@ -160,9 +164,10 @@ keeper::Launch to_message(const core::Launch& launch, const Layout& layout, cons
   message.set_stop_signal(program.stop_signal);
   message.set_grace(program.grace.count());
   if (program.kill_at) message.set_kill_unless_renewed(program.kill_at->time_since_epoch().count());
-  message.set_log_limit(log_limit);
+  message.set_log_limit(program.has_large_log ? std::max(log_limit, kLargeLog) : log_limit);
   message.set_is_item(program.is_item);
   message.set_hold_output(program.hold_output);
+  message.set_join_streams(program.join_streams);
   message.set_plain_log(program.plain_log);
   message.set_append_plain_log(launch.key.attempt > 1);
   message.set_scratch_folder(program.scratch_folder);

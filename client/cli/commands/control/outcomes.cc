@@ -14,14 +14,19 @@ void Outcomes::add(const GroupStatus& summary) {
   if (has_ended(summary.state)) {
     std::promise<Outcome> known;
     known.set_value(outcome_of_ended(summary));
+    note_end(summary);
     const std::lock_guard lock{mutex_};
     awaited_.push_back({summary, known.get_future()});
     changed_.notify_all();
     return;
   }
-  std::packaged_task<Outcome()> call{
-      [this, id = summary.id] { return outcome_of(client_.group(id).wait()); }};
+  std::packaged_task<Outcome()> call{[this, id = summary.id] {
+    GroupStatus ended = client_.group(id).wait();
+    note_end(ended);
+    return outcome_of(std::move(ended));
+  }};
   const std::lock_guard lock{mutex_};
+  live_.insert(summary.id);
   awaited_.push_back({summary, call.get_future()});
   changed_.notify_all();
   // If there are too few threads, the groups that run go first, since they will end first.
@@ -57,6 +62,17 @@ std::optional<Outcomes::Awaited> Outcomes::next() {
 bool Outcomes::all_ended(std::chrono::milliseconds patience) {
   std::unique_lock lock{mutex_};
   return changed_.wait_for(lock, patience, [&] { return threads_ == 0; });
+}
+
+Outcomes::Tally Outcomes::tally() {
+  const std::lock_guard lock{mutex_};
+  return {{live_.begin(), live_.end()}, succeeded_, others_};
+}
+
+void Outcomes::note_end(const GroupStatus& ended) {
+  const std::lock_guard lock{mutex_};
+  live_.erase(ended.id);
+  ++(ended.state == GroupState::succeeded ? succeeded_ : others_);
 }
 
 Outcome Outcomes::outcome_of(GroupStatus ended) const {

@@ -13,6 +13,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "tether/client.h"
@@ -49,9 +50,18 @@ class Outcomes : public std::enable_shared_from_this<Outcomes> {
   // Whether all the groups so far have ended. Waits for that at most `patience`.
   bool all_ended(std::chrono::milliseconds patience);
 
+  struct Tally {
+    std::vector<GroupId> live;
+    unsigned succeeded = 0;
+    unsigned others = 0;  // Those that have ended in any other way.
+  };
+  // Of all the groups so far, whether or not next() has given them.
+  Tally tally();
+
  private:
   Outcome outcome_of(GroupStatus ended) const;
   Outcome outcome_of_ended(const GroupStatus& summary) const;
+  void note_end(const GroupStatus& ended);
   void make_calls();
 
   const Client client_;
@@ -62,6 +72,9 @@ class Outcomes : public std::enable_shared_from_this<Outcomes> {
   std::deque<Awaited> awaited_;
   std::deque<std::packaged_task<Outcome()>> calls_;  // Those that have no thread yet.
   std::size_t threads_ = 0;
+  std::set<GroupId> live_;
+  unsigned succeeded_ = 0;
+  unsigned others_ = 0;
   bool closed_ = false;
   std::exception_ptr error_;
 };

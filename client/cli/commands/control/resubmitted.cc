@@ -14,7 +14,7 @@ namespace {
 // A larger group is a batch, of which nobody expects more than the items that were named.
 constexpr unsigned kMostTasksCompared = 10'000;
 
-// Without items, which a new group numbers afresh.
+// Without items: one that was named comes alone.
 std::vector<std::string> names_of_tasks(const Group& group) {
   std::vector<std::string> names;
   for (const TaskStatus& task : group.status().tasks) {

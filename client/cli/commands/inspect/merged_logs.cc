@@ -27,9 +27,11 @@ class MergedLogs {
           return reader.has_ended && reader.chunks.empty();
         });
       };
-      changed_.wait(lock, [&] { return earliest() || !errors_.empty() || all_ended(); });
+      changed_.wait(
+          lock, [&] { return earliest() || !errors_.empty() || !hints_.empty() || all_ended(); });
       LogBatch batch{.task_count = static_cast<unsigned>(sources_.size()),
-                     .notices = std::exchange(notices_, {})};
+                     .notices = std::exchange(notices_, {}),
+                     .hints = std::exchange(hints_, {})};
       while (const std::optional<std::size_t> index = earliest()) take_chunk(*index, batch);
       const std::vector<Error> errors = std::exchange(errors_, {});
       is_over = all_ended();
@@ -62,6 +64,7 @@ class MergedLogs {
         reader.chunks.assign(batch.chunks.begin(), batch.chunks.end());
         reader.has_answered = true;
         notices_.insert(notices_.end(), batch.notices.begin(), batch.notices.end());
+        hints_.insert(hints_.end(), batch.hints.begin(), batch.hints.end());
         changed_.notify_all();
       });
     } catch (const Error& error) {
@@ -75,11 +78,15 @@ class MergedLogs {
 
   // The reader whose chunk comes next. Nothing while another may yet bring an earlier one.
   std::optional<std::size_t> earliest() const {
+    const bool is_grouped = options_.grouping != LogGrouping::none;
     std::optional<std::size_t> found;
     for (std::size_t index = 0; index < readers_.size(); ++index) {
       const Reader& reader = readers_[index];
       if (reader.chunks.empty()) {
-        if (!reader.has_ended && !(options_.follow && reader.has_answered)) return std::nullopt;
+        const bool may_lag = options_.follow && reader.has_answered && !is_grouped;
+        if (!reader.has_ended && !may_lag) return std::nullopt;
+      } else if (is_grouped) {
+        return index;
       } else if (!found || reader.chunks.front().time < readers_[*found].chunks.front().time) {
         found = index;
       }
@@ -103,10 +110,11 @@ class MergedLogs {
   const LogOptions& options_;
   std::map<std::pair<GroupId, std::string>, KnownTask> tasks_;
 
-  std::mutex mutex_;  // Guards the next four.
+  std::mutex mutex_;  // Guards the next five.
   std::condition_variable_any changed_;
   std::vector<Reader> readers_;
   std::vector<std::string> notices_;
+  std::vector<std::string> hints_;
   std::vector<Error> errors_;
 
   std::vector<std::jthread> threads_;  // Last, so that they are stopped first.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/sharing/known_queue.h"
 #include "client/cli/output/console.h"
 #include "client/cli/output/describe.h"
 #include "client/cli/output/json.h"
@@ -17,11 +18,11 @@ namespace {
 
 constexpr std::size_t kRecentGroups = 20;
 
-std::vector<GroupStatus> live_and_recent(const Client& client) {
+std::vector<GroupStatus> live_and_recent(const Client& client, const std::string& queue) {
   // A group that ends between the two calls is in both lists, and its later state is kept.
-  const std::vector<GroupStatus> live = client.list({.filter = GroupFilter::live});
+  const std::vector<GroupStatus> live = client.list({.filter = GroupFilter::live, .queue = queue});
   std::vector<GroupStatus> groups =
-      client.list({.filter = GroupFilter::ended, .limit = kRecentGroups});
+      client.list({.filter = GroupFilter::ended, .limit = kRecentGroups, .queue = queue});
   groups.insert(groups.end(), live.begin(), live.end());
   const auto newer = [](const GroupStatus& a, const GroupStatus& b) { return a.id > b.id; };
   const auto same = [](const GroupStatus& a, const GroupStatus& b) { return a.id == b.id; };
@@ -60,19 +61,26 @@ std::string failed_so_far(const GroupStatus& group) {
 std::string group_note(const GroupStatus& group) {
   if (group.stuck) return fmt::format("(stuck for {}) ", age(group.stuck->since));
   if (const std::string failed = failed_so_far(group); !failed.empty()) return "(" + failed + ") ";
-  if (!group.waiting_for.empty()) return fmt::format("(waits for {}) ", group.waiting_for);
+  if (!group.waiting_for.empty()) return fmt::format("({}) ", waiting_line(group));
   return group.gpus.empty() ? "" : fmt::format("(GPU {}) ", joined(group.gpus));
 }
 
 std::string groups_table(const std::vector<GroupStatus>& groups) {
   Table table;
-  table.add({"ID", "NAME", "STATE", "EXIT", "TASKS", "AGE", "TIME", "COMMAND"});
+  const bool has_queues =
+      std::ranges::any_of(groups, [](const GroupStatus& group) { return !group.queue.empty(); });
+  const auto add = [&](std::vector<std::string> row, const std::string& queue) {
+    if (has_queues) row.insert(row.end() - 1, queue.empty() ? "-" : queue);
+    table.add(row);
+  };
+  add({"ID", "NAME", "STATE", "EXIT", "TASKS", "AGE", "TIME", "COMMAND"}, "QUEUE");
   for (const GroupStatus& group : groups) {
-    table.add({std::to_string(group.id), group.name.empty() ? "-" : group.name,
-               std::string{to_string(group.state)}, number_or_dash(group.exit_code),
-               std::to_string(group.counts.total), age(group.created_at),
-               run_time(group.started_at, group.ended_at),
-               group_note(group) + common::command_line(group.command)});
+    add({std::to_string(group.id), group.name.empty() ? "-" : group.name,
+         std::string{to_string(group.state)}, number_or_dash(group.exit_code),
+         std::to_string(group.counts.total), age(group.created_at),
+         run_time(group.started_at, group.ended_at),
+         group_note(group) + common::command_line(group.command)},
+        group.queue);
   }
   return table.render(stdout_width());
 }
@@ -89,6 +97,7 @@ std::string group_details(const GroupStatus& group) {
   if (group.parent) table.add({"", "run from", fmt::format("group {}", *group.parent)});
   if (!group.queue.empty()) table.add({"", "queue", group.queue});
   if (!group.waiting_for.empty()) table.add({"", "waits for", group.waiting_for});
+  if (group.start_at) table.add({"", "starts at", future_time(*group.start_at)});
   if (!group.gpus.empty()) table.add({"", "GPUs", joined(group.gpus)});
   for (const Attempt& attempt : group.earlier_attempts) {
     table.add({"", fmt::format("attempt {}", attempt.attempt),
@@ -187,10 +196,16 @@ std::string group_page(const GroupStatus& group) {
 }
 
 int status(Invocation& invocation) {
+  const std::string queue = invocation.text("queue").value_or("");
+  if (!queue.empty() && !invocation.operands.empty()) {
+    throw UsageError("status takes a group or --queue, not both");
+  }
   const Client& client = invocation.client();
   if (invocation.operands.empty()) {
     const std::vector<GroupStatus> groups =
-        invocation.has("all") ? client.list() : live_and_recent(client);
+        invocation.has("all") ? client.list({.queue = queue}) : live_and_recent(client, queue);
+    // The groups of a queue that has been removed are still in the history.
+    if (groups.empty() && !queue.empty()) known_queue(client, queue);
     print(invocation.json() ? groups_json(groups) : groups_table(groups));
   } else {
     const GroupStatus group = invocation.whole_group().status();
@@ -207,8 +222,10 @@ Command status_command() {
           .operands = {"[GROUP]", 0, 1},
           .options = {{"all", 'a', "",
                        fmt::format("List all ended groups, not just the latest {}", kRecentGroups)},
+                      {"queue", 0, "NAME", "List only the groups of this queue"},
                       this_node_option()},
           .examples = {{"tether status", "See what runs"},
+                       {"tether status --queue night", "See how far a queue has got"},
                        {"tether status train --json | jq .cause", "See why a group ended"}},
           .run = status};
 }

@@ -18,6 +18,13 @@ int set(Invocation& invocation) {
   return change(invocation, {.slots = static_cast<unsigned>(*slots)});
 }
 
+int remove_queues(Invocation& invocation) {
+  return invocation.for_each_operand([&](const std::string& name) {
+    const QueueStatus queue = invocation.client().remove_queue(name);
+    if (invocation.json()) print(queue_json(queue));
+  });
+}
+
 int list(Invocation& invocation) {
   const std::vector<QueueStatus> queues = invocation.client().queues();
   Table table;
@@ -41,6 +48,15 @@ Command queue_set_command() {
       .options = {{"slots", 0, "N", "So many at once"}},
       .examples = {{"tether queue set builds --slots 4", "Run four builds at a time"}},
       .run = set};
+}
+
+Command queue_rm_command() {
+  return {.name = "queue rm",
+          .summary = "Forget queues that have no live group",
+          .details = "Their ended groups stay in the history; `rm --queue NAME` deletes those.",
+          .operands = {"NAME...", 1, Operands::kMany},
+          .examples = {{"tether queue rm nigth", "Remove one that a slip has made"}},
+          .run = remove_queues};
 }
 
 Command queue_list_command() {

@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <future>
 
+#include "client/cli/batch/dry_run.h"
+#include "client/cli/batch/feeder.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/this_task.h"
 #include "client/cli/foreground/foreground.h"
@@ -49,21 +51,24 @@ bool must_avoid_daemon(const Invocation& invocation, const GroupSpec& spec) {
 
 int run(Invocation& invocation) {
   // This comes first, so that an error in the options leaves no private daemon behind.
-  GroupSpec spec = resolve_group(invocation).spec;
-  if (spec.tasks.empty()) return 0;
-  OutputChoice choice = show_only(invocation.all("show"), spec);
-  run_spec(invocation, std::move(spec), std::move(choice));
+  files::GroupFile group = resolve_group(invocation, kRunAhead);
+  if (invocation.has("dry-run")) print_commands(invocation, group);
+  if (invocation.has("dry-run") || group.spec.tasks.empty()) return 0;
+  OutputChoice choice = show_only(invocation.all("show"), group.spec, group.more_items != nullptr);
+  run_spec(invocation, std::move(group.spec), std::move(choice), std::move(group.more_items));
 }
 
 }  // namespace
 
-void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice) {
+void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice,
+              std::shared_ptr<files::ItemSource> more_items) {
   if (invocation.has("private") && invocation.has("address")) {
     throw UsageError("--private starts a daemon of its own, so it cannot go with --address");
   }
+  const OutputForm form = OutputForm::from(invocation);
   if (const std::optional<std::string> word = invocation.text("stdin")) {
     give_stdin(*word == "true" ? "" : *word, spec);  // That is the value of a bare flag.
-  } else if (!fed_task(spec) && !invocation.has("quiet") && !invocation.json() &&
+  } else if (!fed_task(spec) && !invocation.has("quiet") && !invocation.json() && !more_items &&
              has_unread_input()) {
     say("stdin is a pipe or a file, but no task gets it; --stdin passes it on");
   }
@@ -81,39 +86,41 @@ void run_spec(Invocation& invocation, GroupSpec spec, OutputChoice choice) {
       invocation.client({.private_daemon = is_private, .patience = Patience::after_first_answer});
   run_in_foreground(client, std::move(spec),
                     {.parent = is_private ? "" : enclosing_task(invocation),
-                     .raw = invocation.has("raw"),
+                     .form = form,
                      .choice = std::move(choice),
                      .quiet = invocation.has("quiet"),
                      .json = invocation.json(),
                      .stop_daemon = is_private,
-                     .requeued_job = invocation.has("requeue") ? Requeuer::own_job() : ""});
+                     .requeued_job = invocation.has("requeue") ? Requeuer::own_job() : "",
+                     .more_items = std::move(more_items)});
 }
 
 Command run_command() {
-  return {.name = "run",
-          .summary = "Run a group in the foreground, and stream its output",
-          .details =
-              "The first task to fail stops the rest. Ctrl-C interrupts the group, a second one\n"
-              "kills it, and Ctrl-Z pauses it. However `run` ends, no process is left.\n\n"
-              "Exits with the code of the task to blame, or 128+N for signal N; 124 on a timeout;\n"
-              "125 if tether fails; 126 or 127 if CMD cannot be run; 130 if it was interrupted.\n"
-              "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d.",
-          .takes_program = true,
-          .passes_exit_code = true,
-          .options = with_group_options(
-              {{"stdin", 'i', "[=TASK]", "Pass stdin to the first task, or to this one"},
-               {"raw", 0, "", "Pass output unchanged, without task names"},
-               {"show", 0, "TASKS", "Show only the output of these tasks or ranks, such as 0,3"},
-               {"quiet", 'q', "", "Print none of tether's own words but errors"},
-               {"private", 0, "", "Use a daemon of its own, gone afterwards"},
-               {"requeue", 0, "", "Under Slurm, requeue a job that is pre-empted or out of time"}}),
-          .examples = {{"tether run -n 4 -- python train.py", "Train on four ranks"},
-                       {"tether run --timeout 10m --log-dir logs -- make test",
-                        "Bound a test run, and keep its logs"},
-                       {"tether run -f stack.toml", "Bring a stack up, test it and take it down"},
-                       {"ls *.log | tether run --each - -k -- gzip {}", "Work through a batch"},
-                       {"tether run -t -i -- python3", "Talk to a program on a terminal"}},
-          .run = run};
+  return {
+      .name = "run",
+      .summary = "Run a group in the foreground, and stream its output",
+      .details =
+          "The first task to fail stops the rest. Ctrl-C interrupts the group, a second one\n"
+          "kills it, and Ctrl-Z pauses it. However `run` ends, no process is left.\n\n"
+          "Exits with the code of the task to blame, or 128+N for signal N; 124 on a timeout;\n"
+          "125 if tether fails; 126 or 127 if CMD cannot be run; 130 if it was interrupted.\n"
+          "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d.",
+      .takes_program = true,
+      .passes_exit_code = true,
+      .options = with_group_options(OutputForm::with_options(
+          {{"stdin", 'i', "[=TASK]", "Pass stdin to the first task, or to this one"},
+           {"show", 0, "TASKS", "Show only the output of these tasks or ranks, such as 0,3"},
+           dry_run_option(),
+           {"quiet", 'q', "", "Print none of tether's own words but errors"},
+           {"private", 0, "", "Use a daemon of its own, gone afterwards"},
+           {"requeue", 0, "", "Under Slurm, requeue a job that is pre-empted or out of time"}})),
+      .examples = {{"tether run -n 4 -- python train.py", "Train on four ranks"},
+                   {"tether run --timeout 10m --log-dir logs -- make test",
+                    "Bound a test run, and keep its logs"},
+                   {"tether run -f stack.toml", "Bring a stack up, test it and take it down"},
+                   {"ls *.log | tether run --each - -k -- gzip {}", "Work through a batch"},
+                   {"tether run -t -i -- python3", "Talk to a program on a terminal"}},
+      .run = run};
 }
 
 }  // namespace tether::cli

@@ -21,8 +21,9 @@ namespace {
 
 // Beside torchrun's options, it takes those of `run` that say something else.
 Arguments parse_torchrun(const std::vector<std::string>& words) {
-  const std::set<std::string> settled{"file",  "each",         "null", "replicas", "rendezvous",
-                                      "nodes", "node-address", "raw",  "show"};
+  const std::set<std::string> settled{"file",       "each",     "null",         "replicas",
+                                      "rendezvous", "nodes",    "node-address", "raw",
+                                      "show",       "no-names", "group-output", "keep-order"};
   std::vector<Option> others = run_command().options;
   std::erase_if(others, [&](const Option& option) { return settled.contains(option.name); });
   others.insert(others.end(), global_options().begin(), global_options().end());
@@ -39,7 +40,8 @@ int run_as_torchrun(Invocation& given) {
   }
   Invocation invocation{std::move(translation.for_run)};
   OutputChoice choice{.prefix = [logs](const LogChunk& chunk) { return logs->prefix(chunk); },
-                      .copy = [logs](const LogChunk& chunk) { logs->copy(chunk); }};
+                      .copy = [logs](const LogChunk& chunk) { logs->copy(chunk); },
+                      .needs_streams = given.has("redirects") || given.has("tee")};
   if (given.has("redirects") || given.has("local-ranks-filter")) {
     choice.is_shown = [logs](const LogChunk& chunk) { return logs->is_shown(chunk); };
   }

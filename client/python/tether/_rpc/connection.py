@@ -1,6 +1,7 @@
 """Makes calls to the daemon, and repeats them when the daemon goes away and comes back."""
 
 import enum
+import logging
 import os
 import time
 from collections.abc import Callable, Generator
@@ -13,7 +14,7 @@ from ..errors import Error, ErrorCode
 from .channels import Link, gate
 from .endpoint import Absent, Endpoint
 from .shield import Job, shielded
-from .wire import Message
+from .wire import CLASSES, Message
 
 # How long a call without patience waits for a killed daemon to come back, and for one that is
 # starting or exiting to get done.
@@ -56,6 +57,12 @@ def request_id() -> str:
     return os.urandom(16).hex()
 
 
+def warn(line: str) -> None:
+    """Passes a daemon's warning on, unless it is empty."""
+    if line:
+        logging.getLogger("tether").warning("tether: %s", line)
+
+
 class Connection:
     """Connects at its first call, and again whenever it must, in a forked child too."""
 
@@ -75,6 +82,15 @@ class Connection:
                 yield answer
         finally:
             Job(call.abandon).start()
+
+    def require_scheduling(self) -> None:
+        """Raises if the daemon would ignore a start time, or the options of a restart."""
+        if not self.call(CLASSES["GetDaemonRequest"]()).can_schedule:
+            raise Error(
+                ErrorCode.UNIMPLEMENTED,
+                "the daemon is too old for this request; `tether daemon stop --keep-tasks` makes "
+                "way for a newer one",
+            )
 
     def disconnect(self) -> None:
         """Closes the channel. The calls in flight try again."""

@@ -25,6 +25,7 @@ Message = Any
 LONGEST_DURATION = 100 * 365 * 86400.0
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _DURATION = "google.protobuf.Duration"
+_TIMESTAMP = "google.protobuf.Timestamp"
 
 
 def _load_classes() -> dict[str, Any]:
@@ -87,6 +88,11 @@ def _set(message: Message, field: Any, value: Any, where: str) -> None:
         setattr(message, field.name, _scalar(field, value))
     elif field.message_type.full_name == _DURATION:
         target.seconds, target.nanos = divmod(round(seconds(value, where) * 1e9), 10**9)
+    elif field.message_type.full_name == _TIMESTAMP:
+        if not isinstance(value, datetime):
+            raise TypeError(f"needs a datetime, not {value!r}")
+        target.seconds = int(value.replace(microsecond=0).timestamp())
+        target.nanos = value.microsecond * 1000
     else:
         fill(target, value, f"{where}.")
 

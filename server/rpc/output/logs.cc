@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <tuple>
 
 #include "common/text.h"
 #include "daemon/runtime/home/log_merge.h"
+#include "daemon/runtime/home/log_turns.h"
 #include "server/convert/to_proto.h"
 #include "server/rpc/ending.h"
 #include "server/rpc/handlers.h"
+#include "server/rpc/output/hints.h"
 
 namespace tether::server {
 namespace {
@@ -24,15 +27,55 @@ core::AttemptKey key_of(core::GroupId group, const v1::LogCursor& cursor) {
   return {group, core::Role::task, cursor.task_index(), cursor.attempt()};
 }
 
-runtime::LogFilter filter_of(const v1::ReadLogsRequest& request, core::GroupId group) {
-  runtime::LogFilter filter;
+std::optional<keeper::Stream> stream_of(const v1::ReadLogsRequest& request) {
+  if (request.stream() == v1::OUTPUT_STREAM_STDOUT) return keeper::Stream::out;
+  if (request.stream() == v1::OUTPUT_STREAM_STDERR) return keeper::Stream::err;
+  return std::nullopt;
+}
+
+runtime::LogFilter filter_of(const v1::ReadLogsRequest& request, const core::Group& group) {
+  runtime::LogFilter filter{.has_turns = request.grouping() != v1::LOG_GROUPING_UNSPECIFIED};
   if (request.has_tail()) filter.tail = request.tail();
-  if (request.stream() == v1::OUTPUT_STREAM_STDOUT) filter.stream = keeper::Stream::out;
-  if (request.stream() == v1::OUTPUT_STREAM_STDERR) filter.stream = keeper::Stream::err;
+  if (!group.spec.join_streams) filter.stream = stream_of(request);
   for (const v1::LogCursor& cursor : request.resume()) {
-    filter.resume[key_of(group, cursor)] = cursor.offset();
+    filter.resume[key_of(group.id(), cursor)] = cursor.offset();
   }
   return filter;
+}
+
+// Of an attempt that another has followed.
+runtime::LogExtent past_extent(const core::Task& task, std::uint32_t attempt) {
+  const auto known = std::ranges::find(task.earlier, attempt, &core::PastAttempt::attempt);
+  const core::PastAttempt past = known != task.earlier.end() ? *known : core::PastAttempt{};
+  return {.started_at = past.started_at,
+          .end = past.output_bytes,
+          .is_final = true,
+          .may_have_more = past.attempt == 0};
+}
+
+runtime::LogExtent current_extent(const core::Task& task) {
+  // A task that is skipped keeps its attempt for when it is restarted.
+  const bool is_final = task.attempt.gone || (has_ended(task.state) && task.attempt.pid);
+  return {.started_at = task.attempt.started_at.value_or(core::WallTime{}),
+          .end = task.attempt.usage.output_bytes,
+          .is_final = is_final,
+          // After a reboot no keeper has told how far it got.
+          .may_have_more = is_final && task.attempt.pid && !task.attempt.exit};
+}
+
+// Whether tasks that have ended may all run again, without anybody asking for it.
+bool may_restart_whole(const core::Group& group) {
+  return group.spec.max_restarts > 0 ||
+         std::ranges::any_of(group.task_specs, [](const core::TaskSpec& spec) {
+           return spec.replicas > 0 && !spec.again_on.empty();
+         });
+}
+
+// Whether `task`, the part of a target after the group, stands for all the items of a batch.
+bool names_batch(const core::Group& group, const std::string& task) {
+  return std::ranges::any_of(group.task_specs, [&](const core::TaskSpec& spec) {
+    return spec.is_batch() && (task.empty() || task == spec.name);
+  });
 }
 
 void set_chunk(runtime::LogChunk chunk, v1::LogChunk& message) {
@@ -50,8 +93,20 @@ void set_chunk(runtime::LogChunk chunk, v1::LogChunk& message) {
   message.set_last(chunk.is_last);
 }
 
-std::uint32_t ended_count(const core::TaskCounts& counts) {
-  return counts.total() - counts.pending - counts.running;
+// What a line of progress has to be told of: tasks that have ended or come, and the input's end.
+using Progress = std::tuple<std::uint32_t, std::uint32_t, bool>;
+
+Progress progress_of(const core::TaskCounts& counts) {
+  return {counts.total() - counts.pending - counts.running, counts.total(), counts.may_grow};
+}
+
+// As a duration, since the client may be in another time zone.
+std::string time_to_start(const core::GroupRun& run) {
+  if (run.state != core::GroupState::queued || !run.placement->start_at) return "";
+  const auto left =
+      std::chrono::ceil<std::chrono::seconds>(*run.placement->start_at - runtime::now().wall);
+  return (run.placement->awaited.empty() ? ", in " : ", and for its start time in ") +
+         common::format_duration(std::max(left, std::chrono::seconds{1}));
 }
 
 // Serves one ReadLogs. It reads a batch only when the last has been sent, and all that it gathers
@@ -65,8 +120,15 @@ class Follower : public std::enable_shared_from_this<Follower> {
         id_(group.id()),
         ending_(group, task),
         group_attempt_(group.run.attempt.number),
-        resumed_(filter_of(call.request, id_).resume),
-        merge_(daemon.supervisor.layout(), filter_of(call.request, id_)) {}
+        resumed_(filter_of(call.request, group).resume),
+        merge_(daemon.supervisor.layout(), filter_of(call.request, group)),
+        hints_(call.request, group),
+        is_batch_(names_batch(group, task)) {
+    if (group.spec.join_streams) joined_as_ = stream_of(call.request);
+    if (call.request.grouping() == v1::LOG_GROUPING_UNSPECIFIED) return;
+    turns_.emplace(call.request.grouping() == v1::LOG_GROUPING_IN_ORDER);
+    turns_await_end_ = may_restart_whole(group);
+  }
 
   void start(const core::Group& group) {
     check_attempt(group, ending_.tasks(group));
@@ -84,7 +146,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
       if (is_owner(group)) notices_ = daemon_.supervisor.take_missed_notices(id_, reading);
       call_.keep(std::move(reading));
       if (const std::string what = group.run.waiting_for(); !what.empty()) {
-        notices_.push_back(label(group) + " waits for " + what);
+        notices_.push_back(label(group) + " waits for " + what + time_to_start(group.run));
       }
     }
     scan(group, ending_.tasks(group).first());
@@ -97,10 +159,13 @@ class Follower : public std::enable_shared_from_this<Follower> {
     const core::TaskIndex end = tasks.limit();
     scanned_ = std::min(end, first + kTasksPerTurn);
     for (core::TaskIndex task = first; task < scanned_; ++task) {
-      if (tasks.contains(task)) note(group, task, true);
+      if (!tasks.contains(task)) continue;
+      note(group, task, true);
+      hints_.note_task(group, task);
     }
     if (scanned_ < end) return daemon_.supervisor.loop().post(later(&Follower::resume_scan));
     scanned_ = UINT32_MAX;
+    noted_ = end;
     is_complete_ = !call_.request.follow();
     is_busy_ = false;
     on_change(group, std::nullopt);
@@ -115,6 +180,10 @@ class Follower : public std::enable_shared_from_this<Follower> {
   void check_attempt(const core::Group& group, const core::TaskSet& tasks) const {
     const std::uint32_t wanted = call_.request.attempt();
     if (wanted == 0) return;
+    if (call_.request.all_attempts()) {
+      throw core::Refusal{core::Refusal::Code::invalid,
+                          "attempt and all_attempts exclude each other"};
+    }
     for (const core::TaskIndex task : tasks) {
       if (wanted <= group.attempt(task).number) return;
     }
@@ -125,6 +194,8 @@ class Follower : public std::enable_shared_from_this<Follower> {
   // The first of a task's attempts that the client is to get.
   std::uint32_t first_attempt(const core::Group& group, core::TaskIndex task) const {
     if (call_.request.attempt() != 0) return call_.request.attempt();
+    if (call_.request.all_attempts()) return 1;
+    if (turns_) return group.attempt(task).number;
     // Whoever runs the group is owed all its output, however soon a restart came.
     if (group.spec.hold_output && is_owner(group)) return 1;
     const auto resumed = resumed_.lower_bound({id_, core::Role::task, task, 0});
@@ -140,45 +211,63 @@ class Follower : public std::enable_shared_from_this<Follower> {
 
   void note(const core::Group& group, core::TaskIndex index, bool is_initial) {
     if (index >= scanned_) return;
+    if (turns_) return note_turn(group, index, *turns_);
     const core::Task& task = group.tasks[index];
     next_attempt_.resize(std::max<std::size_t>(next_attempt_.size(), index + 1), 1);
     std::uint32_t& next = next_attempt_[index];
     if (is_initial) next = first_attempt(group, index);
     const std::uint32_t last = call_.request.attempt() != 0 ? call_.request.attempt() : UINT32_MAX;
     for (; next < task.attempt.number && next <= last; ++next) {
-      const auto known = std::find_if(task.earlier.begin(), task.earlier.end(),
-                                      [&](const auto& past) { return past.attempt == next; });
-      const core::PastAttempt past = known != task.earlier.end() ? *known : core::PastAttempt{};
-      add_news(group, {id_, core::Role::task, index, next},
-               {.started_at = past.started_at,
-                .end = past.output_bytes,
-                .is_final = true,
-                .is_initial = is_initial,
-                .may_have_more = past.attempt == 0});
+      add_news(group, {id_, core::Role::task, index, next}, past_extent(task, next), is_initial);
     }
     if (next != task.attempt.number || next > last ||
         (task.state == core::TaskState::pending && !task.attempt.gone))
       return;
-    // A task that is skipped keeps its attempt for when it is restarted.
-    const bool is_final = task.attempt.gone || (has_ended(task.state) && task.attempt.pid);
-    if (!is_final && has_ended(task.state)) return;
-    if (is_final) ++next;
-    // After a reboot no keeper has told how far it got.
-    const bool may_have_more = is_final && task.attempt.pid && !task.attempt.exit;
+    runtime::LogExtent extent = current_extent(task);
+    if (!extent.is_final && has_ended(task.state)) return;
+    if (extent.is_final) ++next;
     // A keeper tells of the first output unasked.
-    if ((is_final || !is_initial) && !may_have_more && task.attempt.usage.output_bytes == 0) return;
-    add_news(group, group.key_of(index),
-             {.started_at = task.attempt.started_at.value_or(core::WallTime{}),
-              .end = task.attempt.usage.output_bytes,
-              .is_final = is_final,
-              .is_initial = is_initial,
-              .may_have_more = may_have_more});
+    if ((extent.is_final || !is_initial) && !extent.may_have_more && extent.end == 0) return;
+    add_news(group, group.key_of(index), std::move(extent), is_initial);
   }
 
-  void add_news(const core::Group& group, const core::AttemptKey& key, runtime::LogExtent extent) {
+  // In place of note(), for a client that gets each task's output in one piece.
+  void note_turn(const core::Group& group, core::TaskIndex index, runtime::LogTurns& turns) {
+    const core::Task& task = group.tasks[index];
+    const auto resumed = resumed_.find(group.key_of(index));
+    if (!has_ended(task.state)) {
+      return turns.note_unfinished(index, resumed != resumed_.end() && !task.attempt.gone);
+    }
+    runtime::LogTurns::Logs logs;
+    bool was_begun = false;
+    const std::uint32_t wanted =
+        call_.request.attempt() != 0 ? call_.request.attempt() : UINT32_MAX;
+    for (core::AttemptKey key{id_, core::Role::task, index, first_attempt(group, index)};
+         key.attempt <= std::min(wanted, task.attempt.number); ++key.attempt) {
+      runtime::LogExtent extent =
+          key.attempt < task.attempt.number ? past_extent(task, key.attempt) : current_extent(task);
+      const auto had = resumed_.find(key);
+      if (!extent.may_have_more && extent.end <= (had != resumed_.end() ? had->second : 0))
+        continue;
+      was_begun = was_begun || had != resumed_.end();
+      extent.task = group.task_name(index);
+      logs.emplace_back(key, std::move(extent));
+    }
+    turns.note_ended(index, task.attempt.exit ? task.attempt.exit->wall : core::WallTime::max(),
+                     was_begun, std::move(logs));
+  }
+
+  bool has_next_turn() const {
+    return turns_ && (is_complete_ || !turns_await_end_) && turns_->has_next();
+  }
+
+  bool has_unread() const { return !news_.empty() || has_more_ || has_next_turn(); }
+
+  void add_news(const core::Group& group, const core::AttemptKey& key, runtime::LogExtent extent,
+                bool is_initial) {
     runtime::LogExtent& known = news_[key];
     extent.task = group.task_name(static_cast<core::TaskIndex>(key.index));
-    extent.is_initial = extent.is_initial || known.is_initial;
+    extent.is_initial = is_initial || known.is_initial;
     known = std::move(extent);
   }
 
@@ -195,13 +284,17 @@ class Follower : public std::enable_shared_from_this<Follower> {
 
   bool has_progress() const {
     return call_.request.progress() &&
-           (!notices_.empty() || (ended_count(counts_) != told_ended_ && !pace_.due()));
+           (!notices_.empty() || (progress_of(counts_) != told_ && !pace_.due()));
   }
 
   void on_change(const core::Group& group, std::optional<core::TaskIndex> task) {
     const core::TaskSet& tasks = ending_.tasks(group);
     task_count_ = tasks.size();
     counts_ = group.run.counts;
+    // A task that has been added keeps the later ones waiting, even before it has started.
+    for (; turns_ && scanned_ == UINT32_MAX && noted_ < tasks.limit(); ++noted_) {
+      if (tasks.contains(noted_)) note(group, noted_, false);
+    }
     if (task && tasks.contains(*task)) note(group, *task, false);
     // A restart of the whole group is reported once, and not for each task.
     if (std::exchange(group_attempt_, group.run.attempt.number) != group.run.attempt.number) {
@@ -212,6 +305,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
       frees_owner_ = has_ended(group.run.state) && is_owner(group);
       to_proto(group, final_.emplace());
     }
+    if (turns_ && is_complete_) turns_->close();
     read_soon();
   }
 
@@ -220,10 +314,13 @@ class Follower : public std::enable_shared_from_this<Follower> {
   }
 
   void read() {
-    if (news_.empty() && !has_more_) {
+    if (!has_unread()) {
       if (is_complete_ || !has_answered_ || has_progress()) return send({});
       is_busy_ = false;
       return;
+    }
+    if (turns_ && !has_more_) {
+      for (auto& [key, extent] : turns_->take(kTasksPerTurn)) news_[key] = std::move(extent);
     }
     runtime::Supervisor& supervisor = daemon_.supervisor;
     runtime::offload(
@@ -243,17 +340,22 @@ class Follower : public std::enable_shared_from_this<Follower> {
     v1::ReadLogsResponse& response = call_.response;
     response.set_id(number(id_));
     response.set_task_count(task_count_);
+    response.set_may_grow(is_batch_ && counts_.may_grow);
+    response.set_is_grouped(turns_.has_value());
+    if (!batch.pruned.empty()) hints_.note_pruned(batch.pruned.front());
+    for (const std::string& hint : hints_.take()) response.add_hints(common::to_utf8(hint));
     response.set_acknowledge(batch.wants_acknowledgement);
     to_proto(counts_, *response.mutable_counts());
     const bool is_worth_sending = !batch.chunks.empty() || has_progress();
-    if (is_worth_sending && told_ended_ != ended_count(counts_)) {
-      told_ended_ = ended_count(counts_);
+    if (is_worth_sending && told_ != progress_of(counts_)) {
+      told_ = progress_of(counts_);
       pace_.start(kProgressInterval, [this] { read_soon(); });
     }
     for (const std::string& notice : std::exchange(notices_, {}))
       response.add_notices(common::to_utf8(notice));
     for (runtime::LogChunk& chunk : batch.chunks) {
       if (is_owner_ && chunk.is_last) daemon_.pruner.note_delivered(chunk.key);
+      if (chunk.stream && joined_as_) chunk.stream = joined_as_;
       set_chunk(std::move(chunk), *response.add_chunks());
     }
     if (call_.request.attempt() != 0 && !batch.pruned.empty()) {
@@ -261,7 +363,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
       is_complete_ = true;
     }
     // A refusal carries no chunks, so those of the other tasks are sent first.
-    if (is_complete_ && news_.empty() && !has_more_ && (!pruned_task_ || batch.chunks.empty())) {
+    if (is_complete_ && !has_unread() && (!pruned_task_ || batch.chunks.empty())) {
       if (pruned_task_) refuse_pruned();
       if (final_) *response.mutable_group() = std::move(*final_);
       if (frees_owner_) daemon_.supervisor.forget_owner(id_);
@@ -289,11 +391,17 @@ class Follower : public std::enable_shared_from_this<Follower> {
   std::map<core::AttemptKey, std::uint64_t> resumed_;
   runtime::LogMerge merge_;  // A worker has it while a read is under way.
   std::map<core::AttemptKey, runtime::LogExtent> news_;
+  LogHints hints_;
+  bool is_batch_;
+  std::optional<keeper::Stream> joined_as_;  // Joined streams pass for the one that is asked for.
+  std::optional<runtime::LogTurns> turns_;   // With a grouping.
+  bool turns_await_end_ = false;             // Which attempts are the last is known only then.
+  core::TaskIndex noted_ = 0;                // `turns_` has heard of the tasks before this one.
   // For each task, the first attempt whose end has yet to be noted.
   std::vector<std::uint32_t> next_attempt_;
   std::vector<std::string> notices_;
   core::TaskCounts counts_;
-  std::uint32_t told_ended_ = 0;
+  Progress told_;
   runtime::Timer pace_{daemon_.supervisor.loop()};
   std::uint32_t task_count_ = 0;
   core::TaskIndex scanned_ = 0;  // Tasks from here on have yet to be scanned.
