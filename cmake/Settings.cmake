@@ -55,7 +55,8 @@ endif()
 if(TETHER_SANITIZE)
   # NDEBUG stays: it changes the layout of types in Debian's gRPC and Abseil.
   set(CMAKE_CXX_FLAGS_RELEASE "-Og -g1 -DNDEBUG")
+  # At -Og, GCC does not see that msgpack's own operator new calls malloc.
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all
-                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS)
+                      -fno-omit-frame-pointer -D_GLIBCXX_ASSERTIONS -Wno-mismatched-new-delete)
   add_link_options(-fsanitize=address,undefined)
 endif()
