@@ -54,6 +54,17 @@ TEST_F(Cleanups, OneThatHangsIsKilledAndThenGivenUpOn) {
                     "and cannot be killed"});
 }
 
+TEST_F(Cleanups, TheTimeWithoutADaemonDoesNotMakeOneUnkillable) {
+  submit({job("a")}, {.cleanups = {command("x", 5s)}});
+  exits("a");
+  after(6s).then({"5s: kill clean-up of x"});
+  kill_daemon();
+  after(1h);
+  start_daemon();
+  after(1min).then({R"(30s: group 1 failed: the clean-up of "x" failed: it took more than 5s, )"
+                    "and cannot be killed"});
+}
+
 TEST_F(Cleanups, ATasksOwnRunBeforeItRestarts) {
   submit({job("a", {.restart = RestartPolicy::on_failure, .restart_delay = 1s})});
   add(command("own"), "a");

@@ -183,7 +183,9 @@ void check_stops(const Machine& machine, const core::Group& group) {
 
 // The model's errors differ only in these.
 bool are_alike(const std::optional<core::Cause>& a, const std::optional<core::Cause>& b) {
-  return a && b && a->kind == b->kind && a->exit_code == b->exit_code && a->signal == b->signal;
+  // A probe that cannot start has the kind and the code of a task that cannot, but other words.
+  return a && b && a->kind == b->kind && a->exit_code == b->exit_code && a->signal == b->signal &&
+         (a->kind != CauseKind::spawn || a->message == b->message);
 }
 
 bool means_again(const core::Group& group, const std::optional<core::Cause>& cause) {

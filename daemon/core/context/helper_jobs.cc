@@ -13,7 +13,11 @@ void JobRunner::start(Program program) {
 
 void JobRunner::find(std::optional<Program> program) {
   context_.emit(Launch{.key = key(), .program = std::move(program), .recovered = true});
-  if (job_.overdue) kill();
+  if (job_.overdue) {
+    // The last daemon's order may never have arrived, so the time to obey begins anew.
+    job_.deadline = context_.time() + context_.settings().limits.unkillable_after;
+    kill();
+  }
   save();
 }
 
