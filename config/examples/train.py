@@ -10,6 +10,7 @@ import os
 
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If DDP imports it later, gloo's threads stay, and may abort the exit.
 from torch.nn.parallel import DistributedDataParallel
 
 FEATURES = 16

@@ -7,6 +7,7 @@ import hangs
 import phases
 import torch
 import torch.distributed as dist
+import torch.distributed.nn  # If DDP imports it later, gloo's threads stay, and may abort the exit.
 from scenario import ACTION, IS_ACTOR, RANK, STEPS, Schedule, begin
 
 model = torch.nn.Sequential(torch.nn.Linear(64, 64), torch.nn.ReLU(), torch.nn.Linear(64, 1))
