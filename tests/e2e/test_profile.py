@@ -190,7 +190,8 @@ def test_the_page_stands_alone_and_has_names_as_text(tether):
     page = Page((tether.folder / "page.html").read_text())
     assert not page.tags & {"script", "img", "link"}
     assert page.links == {"#"}
-    assert page.texts.count(name) == 2  # Among the rank's places, and in its flame graph.
+    # In the flame graph and among the places, where it may be once as waiting and once as working.
+    assert page.texts.count(name) in (2, 3)
 
 
 def test_the_keeper_reads_for_a_sampler_that_may_not(tether):
