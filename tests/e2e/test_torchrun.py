@@ -213,6 +213,8 @@ def test_run_path_wins_and_python_comes_from_path(tether):
         ("--tee 4 a.py", "neither 0, 1, 2 or 3"),
         ("-m --no-python a", "exclude each other"),
         ("--standalone", "needs a script"),
+        ("--dry-run a.py", '"--dry-run"'),
+        ("--colsep , a.py", '"--colsep"'),
     ],
 )
 def test_what_cannot_work_is_refused_by_name(tether, line, message):

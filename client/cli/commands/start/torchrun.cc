@@ -21,9 +21,9 @@ namespace {
 
 // Beside torchrun's options, it takes those of `run` that say something else.
 Arguments parse_torchrun(const std::vector<std::string>& words) {
-  const std::set<std::string> settled{"file",       "each",     "null",         "replicas",
-                                      "rendezvous", "nodes",    "node-address", "raw",
-                                      "show",       "no-names", "group-output", "keep-order"};
+  const std::set<std::string> settled{
+      "file", "each", "null",     "replicas",     "rendezvous", "nodes",  "node-address",
+      "raw",  "show", "no-names", "group-output", "keep-order", "colsep", "dry-run"};
   std::vector<Option> others = run_command().options;
   std::erase_if(others, [&](const Option& option) { return settled.contains(option.name); });
   others.insert(others.end(), global_options().begin(), global_options().end());
