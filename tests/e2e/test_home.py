@@ -120,7 +120,8 @@ def test_a_keeper_with_no_daemon_stops_its_task_and_spares_the_new_home(tether, 
     old_keeper.signal(signal.SIGSTOP)
     lose(tether)
 
-    group = tether.submit("--", *sh(f"echo NEW; {announce()}; {gate()}"))
+    # No loop: a shell that is paused inside vfork stands still in the state D, and not in T.
+    group = tether.submit("--", *sh(f"echo NEW; {announce()}; exec sleep 600"))
     tether.announced()
     old_keeper.signal(signal.SIGCONT)
     old_keeper.await_exit()
