@@ -125,8 +125,8 @@ std::optional<Time> parse_start_time(std::string_view text, Time now) {
     const std::string before = lower.substr(0, at);
     const std::string after = lower.substr(at + 1);
     if (const auto time = parse_time_of_day(after)) return on_day(before, *time, now);
-    if (const auto time = parse_time_of_day(before); time && on_day(after, *time, now)) {
-      return on_day(after, *time, now);
+    if (const auto time = parse_time_of_day(before)) {
+      if (const std::optional<Time> found = on_day(after, *time, now)) return found;
     }
   }
   return on_day(lower, {}, now);

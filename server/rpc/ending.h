@@ -38,7 +38,12 @@ class Ending {
         if (!has_ended(group.tasks[next_].state)) return false;
       }
     }
-    return !is_first_batch(group) || !group.run.counts.may_grow || has_ended(group.run.state);
+    return !may_grow(group) || has_ended(group.run.state);
+  }
+
+  // Whether the target has a batch whose input is open, or was cut off.
+  bool may_grow(const core::Group& group) const {
+    return group.run.counts.may_grow && (task_.empty() || is_first_batch(group));
   }
 
  private:

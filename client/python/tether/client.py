@@ -7,7 +7,7 @@ from typing import Literal, Self
 
 from . import _specs
 from ._rpc import connection
-from ._rpc.endpoint import Endpoint
+from ._rpc.endpoint import Endpoint, warn
 from ._rpc.wire import invalid, read, request
 from .group import Group, Target, read_events
 from .spec import Duration, GroupSpec, TaskSpec, Tls
@@ -74,7 +74,7 @@ class Client:
             self._connection.require_scheduling()
         answer = self._connection.call(message)
         self._connection.endpoint.warn_of_differences()
-        connection.warn(answer.warning)
+        warn(answer.warning)
         group = Group(self._connection, answer.id)
         if more_items:
             group.add_items(0, [])  # An older daemon, which would wait for no more, refuses this.
@@ -98,7 +98,7 @@ class Client:
         answer = self._connection.call(message)
         if not dry_run:
             self._connection.endpoint.warn_of_differences()
-        connection.warn(answer.warning)
+        warn(answer.warning)
         return read(Plan, answer)
 
     def exec(self, target: Target, task: TaskSpec, *, attached: bool = False) -> Group:
@@ -172,7 +172,7 @@ class Client:
         answer = self._connection.call(message)
         self._connection.endpoint.warn_of_differences()
         for warning in answer.warnings:
-            connection.warn(warning)
+            warn(warning)
         return [read(ChainLink, link) for link in answer.links]
 
     def events(self, *, since: int = 0, follow: bool = False) -> Iterator[Event]:

@@ -7,7 +7,8 @@ import time
 from collections.abc import Iterator, Sequence
 
 from . import _specs
-from ._rpc.connection import Connection, Options, Patience, request_id, warn
+from ._rpc.connection import Connection, Options, Patience, request_id
+from ._rpc.endpoint import warn
 from ._rpc.wire import Message, invalid, read, request, seconds
 from .errors import Error, ErrorCode
 from .spec import Duration, ResourceLimit, Surroundings, TaskSpec, TerminalSize, Word

@@ -71,13 +71,6 @@ bool may_restart_whole(const core::Group& group) {
          });
 }
 
-// Whether `task`, the part of a target after the group, stands for all the items of a batch.
-bool names_batch(const core::Group& group, const std::string& task) {
-  return std::ranges::any_of(group.task_specs, [&](const core::TaskSpec& spec) {
-    return spec.is_batch() && (task.empty() || task == spec.name);
-  });
-}
-
 void set_chunk(runtime::LogChunk chunk, v1::LogChunk& message) {
   message.set_task(std::move(chunk.task));
   message.mutable_cursor()->set_task_index(static_cast<std::uint32_t>(chunk.key.index));
@@ -122,8 +115,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
         group_attempt_(group.run.attempt.number),
         resumed_(filter_of(call.request, group).resume),
         merge_(daemon.supervisor.layout(), filter_of(call.request, group)),
-        hints_(call.request, group),
-        is_batch_(names_batch(group, task)) {
+        hints_(call.request, group) {
     if (group.spec.join_streams) joined_as_ = stream_of(call.request);
     if (call.request.grouping() == v1::LOG_GROUPING_UNSPECIFIED) return;
     turns_.emplace(call.request.grouping() == v1::LOG_GROUPING_IN_ORDER);
@@ -290,6 +282,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
   void on_change(const core::Group& group, std::optional<core::TaskIndex> task) {
     const core::TaskSet& tasks = ending_.tasks(group);
     task_count_ = tasks.size();
+    may_grow_ = ending_.may_grow(group);
     counts_ = group.run.counts;
     // A task that has been added keeps the later ones waiting, even before it has started.
     for (; turns_ && scanned_ == UINT32_MAX && noted_ < tasks.limit(); ++noted_) {
@@ -340,7 +333,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     v1::ReadLogsResponse& response = call_.response;
     response.set_id(number(id_));
     response.set_task_count(task_count_);
-    response.set_may_grow(is_batch_ && counts_.may_grow);
+    response.set_may_grow(may_grow_);
     response.set_is_grouped(turns_.has_value());
     if (!batch.pruned.empty()) hints_.note_pruned(batch.pruned.front());
     for (const std::string& hint : hints_.take()) response.add_hints(common::to_utf8(hint));
@@ -392,7 +385,6 @@ class Follower : public std::enable_shared_from_this<Follower> {
   runtime::LogMerge merge_;  // A worker has it while a read is under way.
   std::map<core::AttemptKey, runtime::LogExtent> news_;
   LogHints hints_;
-  bool is_batch_;
   std::optional<keeper::Stream> joined_as_;  // Joined streams pass for the one that is asked for.
   std::optional<runtime::LogTurns> turns_;   // With a grouping.
   bool turns_await_end_ = false;             // Which attempts are the last is known only then.
@@ -404,6 +396,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
   Progress told_;
   runtime::Timer pace_{daemon_.supervisor.loop()};
   std::uint32_t task_count_ = 0;
+  bool may_grow_ = false;
   core::TaskIndex scanned_ = 0;  // Tasks from here on have yet to be scanned.
   std::optional<std::string> pruned_task_;
   bool is_owner_ = false;

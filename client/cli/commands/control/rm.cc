@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/sharing/known_queue.h"
@@ -21,11 +22,8 @@ class GroupChoice {
         age_(invocation.duration("older-than")),
         all_users_(invocation.has("all-users")) {
     for (const std::string& list : invocation.all("state")) {
-      for (std::size_t from = 0; from <= list.size();) {
-        const std::size_t end = std::min(list.find(',', from), list.size());
-        add_state(list.substr(from, end - from));
-        from = end + 1;
-      }
+      std::istringstream words{list + ","};
+      for (std::string word; std::getline(words, word, ',');) add_state(word);
     }
   }
 
@@ -49,12 +47,14 @@ class GroupChoice {
 
  private:
   void add_state(const std::string& word) {
-    const std::size_t before = states_.size();
+    bool is_known = false;
     for (const GroupState state :
          {GroupState::succeeded, GroupState::failed, GroupState::interrupted}) {
-      if (word == to_string(state) || word == "ended") states_.insert(state);
+      if (word != to_string(state) && word != "ended") continue;
+      states_.insert(state);
+      is_known = true;
     }
-    if (states_.size() > before) return;
+    if (is_known) return;
     throw UsageError(fmt::format("--state: {} is none of succeeded, failed, interrupted and ended",
                                  common::in_quotes(word)));
   }
@@ -73,7 +73,7 @@ class GroupChoice {
   std::string queue_;
   std::optional<Duration> age_;
   bool all_users_;
-  std::multiset<GroupState> states_;
+  std::set<GroupState> states_;
 };
 
 // False if somebody else has just removed it.

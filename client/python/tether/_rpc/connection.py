@@ -1,7 +1,6 @@
 """Makes calls to the daemon, and repeats them when the daemon goes away and comes back."""
 
 import enum
-import logging
 import os
 import time
 from collections.abc import Callable, Generator
@@ -55,12 +54,6 @@ PLAIN = Options()
 
 def request_id() -> str:
     return os.urandom(16).hex()
-
-
-def warn(line: str) -> None:
-    """Passes a daemon's warning on, unless it is empty."""
-    if line:
-        logging.getLogger("tether").warning("tether: %s", line)
 
 
 class Connection:

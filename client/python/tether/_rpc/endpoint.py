@@ -28,6 +28,12 @@ class Absent(Exception):
         self.busy = number == errno.EAGAIN
 
 
+def warn(line: str) -> None:
+    """Logs a warning of or about the daemon, unless it is empty."""
+    if line:
+        logging.getLogger("tether").warning("tether: %s", line)
+
+
 class Endpoint:
     def __init__(self, address: str, start_daemon: bool, tls: Tls) -> None:
         address = address or os.environ.get("TETHER_ADDRESS", "")
@@ -65,7 +71,7 @@ class Endpoint:
         if (daemon := self._own_daemon) and daemon != self._warned_of:
             self._warned_of = daemon
             for line in daemon_differences(*daemon, named=not self._is_ours):
-                logging.getLogger("tether").warning("tether: %s", line)
+                warn(line)
 
     def dial(self) -> int | Remote:
         """An O_PATH descriptor of the socket, which a daemon listens on. Raises Absent.
