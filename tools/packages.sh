@@ -18,6 +18,7 @@ debian_dist=(libbz2-dev liblzma-dev "${debian_wheel[@]}")
 debian_dist_tests=(git)
 debian_slurm=(slurmctld slurmd slurm-client munge)
 debian_vm=(debootstrap qemu-system-x86 e2fsprogs)
+debian_screenshot=(python3-rich)
 debian_fuzz=(clang libclang-rt-14-dev "${debian_unit_tests[@]}")
 
 # In place of Debian's packages, for a user who cannot install those. gRPC is of the same release as
