@@ -20,7 +20,8 @@ COLUMNS = 88
 
 # Rich's own template loads a font from the network, and gives the picture no size.
 TEMPLATE = """\
-<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}" width="800">
+<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {width} {height}"
+ width="{width}" height="{height}">
 <style>
 .{unique_id}-matrix {{ font-family: monospace; font-size: {char_height}px; white-space: pre; }}
 {styles}
