@@ -1,13 +1,55 @@
-"""The commands in the guides work, and print what the guides show."""
+"""The commands in the README and the guides work, and print what those pages show."""
 
+import re
 import shutil
 
 import pytest
 
-from support import ROOT, need_tool
+from support import ROOT, need, need_tool
 from support.guides import examples, missing_line, run_example
 
-TRAINING = examples(ROOT / "docs/training.md")
+README = ROOT / "README.md"
+DOCS = ROOT / "docs"
+TRAINING = examples(DOCS / "training.md")
+
+_INDEX = README.read_text().partition("### Guides")[2].partition("### Reference")[0]
+GUIDES = re.findall(r"\(docs/(.*?)\)", _INDEX)
+# Training needs PyTorch, and has a test of its own. The service needs root and a running systemd.
+RUN_WHOLE = [page for page in GUIDES if page not in ("training.md", "service.md")]
+# The other examples of these pages are patterns, with programs that the reader supplies.
+OPEN_WITH_AN_EXAMPLE = [
+    "commands.md",
+    "group-files.md",
+    "locks.md",
+    "old-logs.md",
+    "output.md",
+    "root-cause.md",
+    "stopping.md",
+]
+
+
+def copy_examples(tether):
+    shutil.copytree(ROOT / "config/examples", tether.folder, dirs_exist_ok=True)
+
+
+def test_the_readme(tether):
+    tether.env["PATH"] += f":/usr/sbin:{need_tool('py-spy').parent}"
+    for server in ("redis-server", "nginx"):
+        need(shutil.which(server, path=tether.env["PATH"]), server)
+    copy_examples(tether)
+    for example in examples(README):
+        run_example(tether, example)
+
+
+@pytest.mark.parametrize("page", RUN_WHOLE)
+def test_a_guide(tether, page):
+    if page == "clusters.md":
+        need(shutil.which("etcd", path=tether.env["PATH"]), "etcd")
+        copy_examples(tether)
+    found = examples(DOCS / page)
+    assert found, f"{page} has no command that a test can run"
+    for example in found:
+        run_example(tether, example)
 
 
 @pytest.mark.parametrize("section", dict.fromkeys(example.section for example in TRAINING))
@@ -19,9 +61,19 @@ def test_the_training_guide(tether, section):
             run_example(tether, example, patience=300)
 
 
-def test_the_development_guide(tether):
-    for example in examples(ROOT / "docs/development.md"):
-        run_example(tether, example)
+@pytest.mark.parametrize("page", GUIDES)
+def test_the_options_exist_also_in_commands_that_no_test_runs(tether, page):
+    text = (DOCS / page).read_text().replace("\\\n", " ")
+    for command, rest in re.findall(r"\btether (\w+(?: [a-z]+)?) (-[^`\n]*)", text):
+        options = re.findall(r"(?<!\S)--[a-z][a-z-]+", f" {rest}".partition(" -- ")[0])
+        usage = tether(*command.split(), "--help").out
+        assert set(options) <= set(re.findall(r"--[a-z-]+", usage)), f"tether {command} {rest}"
+
+
+@pytest.mark.parametrize("page", OPEN_WITH_AN_EXAMPLE)
+def test_the_first_example_of_a_reference_page(tether, page):
+    copy_examples(tether)
+    run_example(tether, examples(DOCS / page)[0])
 
 
 def test_output_may_differ_from_a_guide_only_in_numbers_spaces_and_what_it_leaves_out():

@@ -10,9 +10,15 @@ A comment on the line before a block says more:
     <!-- exits with 1 -->
     <!-- not run: it needs Slurm -->
     <!-- once `tether logs fit` prints "step 20" -->
+    <!-- until Ctrl-C -->
+
+With the last, the commands get SIGINT once they have printed what the page shows.
 """
 
+import contextlib
+import os
 import re
+import signal
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,6 +36,7 @@ class Example:
     script: str
     code: int = 0
     awaited: tuple[str, str] | None = None  # A command, and what it must print first.
+    is_interrupted: bool = False
     output: str = ""
 
 
@@ -51,6 +58,8 @@ def examples(page: Path) -> list[Example]:
             example.code = int(exits[1])
         elif once := re.fullmatch(r'once `(.*)` prints "(.*)"', comment):
             example.awaited = (once[1], once[2])
+        elif comment == "until Ctrl-C":
+            example.is_interrupted, example.code = True, -signal.SIGINT
         else:
             assert not comment, f"{example.place}: cannot read the comment {comment!r}"
         found.append(example)
@@ -82,6 +91,15 @@ def run_example(tether: Tether, example: Example, patience: float = PATIENCE) ->
         command, text = example.awaited
         wait_for(lambda: text in tether.shell(command).out, f"{command} to print {text}", patience)
     script = f"exec 2>&1; set -e\n{example.script}"
-    printed = tether.spawn("bash", "-c", script).finish(example.code, patience).out
+    shell = tether.spawn("bash", "-c", script)
+    if example.is_interrupted:
+        with contextlib.suppress(AssertionError):  # The check below says which line is missing.
+            wait_for(
+                lambda: not missing_line(example.output, shell.stdout.decode(errors="replace")),
+                "the output",
+                patience,
+            )
+        os.killpg(shell.process.pid, signal.SIGINT)
+    printed = shell.finish(example.code, patience).out
     line = missing_line(example.output, printed)
     assert line is None, f"{example.place} shows {line!r}, but its commands printed:\n{printed}"
