@@ -5,7 +5,7 @@ option(TETHER_WERROR "Treat warnings as errors" OFF)
 option(TETHER_SANITIZE "Build with AddressSanitizer and UBSan" OFF)
 option(TETHER_TESTS "Build the tests and benchmarks" OFF)
 option(TETHER_STATIC "Link all libraries in, so that the programs run on any Linux" OFF)
-option(TETHER_PIE "Make the tether command position-independent too, which slows its start" OFF)
+option(TETHER_PIE "Link tether and tether-keeper as a distribution does, which slows their start" OFF)
 
 set(tether_programs tether tetherd tether-keeper tether-bind tether-chore tether-etcd
                     tether-probe tether-profile tether-sampler tether-stacks tether-watch)

@@ -40,11 +40,21 @@ function(tether_prefer_static out)
   set(${out} ${found} PARENT_SCOPE)
 endfunction()
 
-# Links the C++ runtime in, unless shared libraries bring their own. With -static-pie, these flags
-# would switch the linker back to a shared C library.
+# The programs that load no shared library at all; deploy/static/ links them. To load OpenSSL and
+# the C library is a quarter of a short command, and the loader's pages a quarter of a keeper.
+if(TETHER_STATIC)
+  set(tether_static_programs ${tether_programs})
+elseif(grpc_has_archives AND NOT TETHER_SANITIZE AND NOT TETHER_PIE)
+  set(tether_static_programs tether tether-keeper)
+endif()
+
+# Links the C++ runtime into the others, unless shared libraries bring their own. With -static-pie,
+# these flags would switch the linker back to a shared C library.
 add_library(tether_static_runtime INTERFACE)
-if(grpc_has_archives AND NOT TETHER_SANITIZE AND NOT TETHER_STATIC)
-  target_link_options(tether_static_runtime INTERFACE -static-libstdc++ -static-libgcc)
+if(grpc_has_archives AND NOT TETHER_SANITIZE)
+  set(is_static "$<IN_LIST:$<TARGET_PROPERTY:NAME>,${tether_static_programs}>")
+  target_link_options(tether_static_runtime INTERFACE
+                      "$<$<NOT:${is_static}>:-static-libstdc++;-static-libgcc>")
 endif()
 
 add_library(tether_grpc_static INTERFACE)

@@ -15,7 +15,15 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
 endif()
-set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# tether's time goes to the kernel and to its libraries, so -O2 would only slow the build. The few
+# targets that work through much data ask for it with tether_optimize().
+set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
+
+function(tether_optimize)
+  if(NOT TETHER_SANITIZE)
+    set_property(TARGET ${ARGN} APPEND PROPERTY COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+  endif()
+endfunction()
 
 include(CheckCXXSymbolExists)
 check_cxx_symbol_exists(posix_spawn_file_actions_addclosefrom_np spawn.h TETHER_HAS_GLIBC_2_34)
@@ -33,10 +41,14 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 # fmt is used as headers: its shared library would bring a second C++ runtime into programs that
-# have their own linked in.
+# have their own linked in. To compile all of it again costs each file 3 s, so common/fmt.cc does
+# that once, for the version whose parts it knows.
 find_path(FMT_INCLUDE fmt/format.h REQUIRED)
 include_directories(SYSTEM "${FMT_INCLUDE}")
-add_compile_definitions(FMT_HEADER_ONLY)
+file(STRINGS "${FMT_INCLUDE}/fmt/core.h" is_fmt_9 REGEX "^#define FMT_VERSION 901")
+if(NOT is_fmt_9)
+  add_compile_definitions(FMT_HEADER_ONLY)
+endif()
 
 include_directories("${PROJECT_SOURCE_DIR}")
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers

@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-pkg_check_modules(CURSES REQUIRED IMPORTED_TARGET GLOBAL ncursesw)
+pkg_check_modules(CURSES REQUIRED ncursesw)
 
 add_library(tether_cli STATIC
             args/arguments.cc args/command.cc args/help.cc args/parse.cc
@@ -42,10 +42,19 @@ add_library(tether_cli STATIC
 # It defines macros with everyday names.
 set_source_files_properties(top/screen.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(tether_cli PUBLIC tether_client tether_common tether_files
-                      PRIVATE tether_diagnosis tether_os CLI11::CLI11 nlohmann_json::nlohmann_json PkgConfig::CURSES)
+                      PRIVATE tether_diagnosis tether_os CLI11::CLI11 nlohmann_json::nlohmann_json)
+# By their names, so that a static program gets the archives.
+target_link_libraries(tether_cli PRIVATE ${CURSES_LDFLAGS})
+target_compile_options(tether_cli PRIVATE ${CURSES_CFLAGS})
 
 add_executable(tether main.cc)
 target_link_libraries(tether PRIVATE tether_cli tether_grpc_headers tether_grpc_static)
+
+if("tether" IN_LIST tether_static_programs AND GRPC_grpc++_VERSION MATCHES "^1\\.51\\.")
+  target_sources(tether PRIVATE quick_start.cc)
+  target_link_options(tether PRIVATE
+      LINKER:--wrap=_ZN6google8protobuf8internal20AddDescriptorsRunnerC1EPKNS1_15DescriptorTableE)
+endif()
 
 # It has no rights but its caller's, and 20,000 relocations would slow every command.
 if(NOT TETHER_PIE)

@@ -8,3 +8,4 @@ add_library(tether_diagnosis STATIC
 tether_prefer_static(re2_archive re2)
 target_link_libraries(tether_diagnosis PRIVATE tether_collectives tether_common ${re2_archive}
                                                Threads::Threads)
+tether_optimize(tether_diagnosis)

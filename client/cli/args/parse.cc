@@ -5,6 +5,7 @@
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
+#include <algorithm>
 #include <span>
 
 #include "common/text.h"
@@ -50,6 +51,15 @@ void take_name_word(const std::vector<Command>& commands, Selection& selection,
   }
   throw UsageError("there is no command " + in_quotes(before + word) +
                    common::did_you_mean(word, candidates));
+}
+
+// Whether one of the words could be this option. CLI11 is slow to take in many.
+bool may_be_among(const std::vector<std::string>& words, const Option& option) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return word.starts_with("--")
+               ? word.substr(2).starts_with(option.name)
+               : word.starts_with('-') && word.find(option.letter) != std::string_view::npos;
+  });
 }
 
 void declare(CLI::App& app, const Option& option) {
@@ -152,7 +162,9 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
   CLI::App app;
   app.set_help_flag();
   app.allow_extras();
-  for (const Option& option : options) declare(app, option);
+  for (const Option& option : options) {
+    if (may_be_among(words, option)) declare(app, option);
+  }
   const CLI::Option* first_operand = nullptr;
   if (command.takes_program) {
     app.prefix_command();
@@ -168,8 +180,8 @@ Arguments parse_arguments(const Command& command, const std::vector<std::string>
 
   Arguments arguments;
   for (const Option& option : options) {
-    const CLI::Option& given = *app.get_option("--" + option.name);
-    if (given.count() > 0) arguments.options[option.name] = given.results();
+    const CLI::Option* given = app.get_option_no_throw("--" + option.name);
+    if (given != nullptr && given->count() > 0) arguments.options[option.name] = given->results();
     if (option.letter != 0) arguments.letters[option.name] = option.letter;
   }
   if (arguments.has("help")) return arguments;

@@ -14,7 +14,7 @@ bool is_ignored(int signal) {
 
 common::Fd take_over_signals(sigset_t signals) {
   for (int signal = 1; signal < NSIG; ++signal) {
-    if (is_ignored(signal)) ::sigdelset(&signals, signal);
+    if (::sigismember(&signals, signal) == 1 && is_ignored(signal)) ::sigdelset(&signals, signal);
   }
   ::sigaddset(&signals, SIGPIPE);
   ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
