@@ -77,6 +77,14 @@ std::string shorten(std::string_view text, std::size_t limit) {
   return std::string{text.substr(0, limit)} + "…";
 }
 
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces;
+  for (std::size_t at = 0; at <= text.size(); at += pieces.back().size() + 1) {
+    pieces.emplace_back(text.substr(at, text.find(separator, at) - at));
+  }
+  return pieces;
+}
+
 std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates) {
   if (word.size() > 128) return "";
   const std::string* best = nullptr;

@@ -32,6 +32,9 @@ std::string in_quotes(std::string_view bytes);
 // At most `limit` bytes of `text`, cut between characters, and an ellipsis if any were left out.
 std::string shorten(std::string_view text, std::size_t limit);
 
+// The pieces between the separators, empty ones too. There is always at least one.
+std::vector<std::string> split(std::string_view text, char separator);
+
 // `; did you mean "NAME"?` if a candidate is one or two edits away from `word`, else nothing.
 std::string did_you_mean(std::string_view word, const std::vector<std::string>& candidates);
 

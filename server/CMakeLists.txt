@@ -9,7 +9,7 @@ tether_add_proto(tether_question_proto ROOT "${PROJECT_SOURCE_DIR}"
 
 add_executable(tetherd
                host_mark.cc main.cc options.cc service.cc service_manager.cc startup.cc
-               access/access.cc
+               access/access.cc access/revocations.cc
                convert/from_proto.cc convert/to_proto.cc
                hooks/end_hook.cc hooks/hook_command.cc hooks/stuck_hook.cc
                metrics/metrics.cc metrics/metrics_server.cc

@@ -96,7 +96,9 @@ void Service::serve() {
     loop_.post([this] { answering_.reset(); });
     transport_->shut_down([this] { loop_.stop(); });
   });
-  pruner_.emplace(supervisor_);
+  log_shares_.emplace(supervisor_, config_.users.log_space);
+  pruner_.emplace(supervisor_, *log_shares_);
+  packer_.emplace(supervisor_);
   profiles_.emplace(supervisor_);
   if (!unknown_tasks_.empty()) {
     // The links to the keepers outlive the lifetime, so they must not own its hold.
@@ -216,6 +218,8 @@ void Service::apply(const runtime::Config& config, const Access& access) {
   if (config.request_size != config_.request_size) fixed.emplace_back("limits.request_size");
   runtime::set_log_level(config.log_level);
   supervisor_.reconfigure(config);
+  log_shares_->set_share(config.users.log_space);
+  transport_->end_revoked_calls();
   lifetime_->set_idle_exit(config.idle_exit);
   end_hook_.set_command(config.on_end);
   stuck_hook_.set_command(config.on_stuck);

@@ -2,6 +2,7 @@
 
 #include "daemon/cluster/cluster.h"
 #include "daemon/runtime/home/home_watch.h"
+#include "daemon/runtime/logs/item_packer.h"
 #include "daemon/runtime/unknown_tasks.h"
 #include "server/hooks/end_hook.h"
 #include "server/hooks/stuck_hook.h"
@@ -47,7 +48,9 @@ class Service {
   runtime::Supervisor supervisor_;
   runtime::Lifetime::Options life_;
   std::optional<runtime::Lifetime> lifetime_;
+  std::optional<runtime::LogShares> log_shares_;
   std::optional<runtime::AttemptPruner> pruner_;
+  std::optional<runtime::ItemPacker> packer_;
   std::optional<ProfileJobs> profiles_;
   std::vector<runtime::UnknownTask> unknown_tasks_;
   std::shared_ptr<runtime::Hold> stopping_unknown_;

@@ -6,7 +6,7 @@
 #include <cstdlib>
 
 #include "client/cli/commands/commands.h"
-#include "common/grpc_log.h"
+#include "common/grpc/log.h"
 
 namespace {
 

@@ -48,6 +48,24 @@ GroupStatus with_all_tasks(Connection& connection, const Response& first) {
   return status;
 }
 
+GroupStatus with_troubled_tasks(Connection& connection, GroupId id, std::size_t limit,
+                                bool with_retried) {
+  auto request = about_group<v1::GetGroupRequest>(id);
+  request.set_troubled_only(true);
+  request.set_with_retried(with_retried);
+  request.set_page_size(std::clamp<std::size_t>(limit, 1, UINT32_MAX));
+  v1::GetGroupResponse page = connection.call(&Stub::GetGroup, request);
+  GroupStatus status = detail::from_wire(page.group());
+  while (status.tasks.size() < limit && !page.next_page_token().empty()) {
+    request.set_page_token(page.next_page_token());
+    page = connection.call(&Stub::GetGroup, request);
+    for (const v1::Task& task : page.group().tasks())
+      status.tasks.push_back(detail::from_wire(task));
+  }
+  status.tasks.resize(std::min(status.tasks.size(), limit));
+  return status;
+}
+
 GroupStatus wait_for_target(Connection& connection, const std::string& target,
                             const CallOptions& options) {
   return with_all_tasks(
@@ -189,18 +207,23 @@ GroupStatus Group::summary() const {
   return detail::summary_from_wire(connection_->call(&Stub::GetGroup, request).group());
 }
 
-std::vector<TaskStatus> Group::troubled_tasks(std::size_t limit) const {
+void Group::status_in_pages(const std::function<void(GroupStatus)>& on_page) const {
   auto request = about_group<v1::GetGroupRequest>(id_);
-  request.set_troubled_only(true);
-  std::vector<TaskStatus> tasks;
-  while (tasks.size() < limit) {
-    request.set_page_size(std::min<std::size_t>(limit - tasks.size(), UINT32_MAX));
+  request.set_all_nodes(all_nodes_);
+  do {
     const v1::GetGroupResponse page = connection_->call(&Stub::GetGroup, request);
-    for (const v1::Task& task : page.group().tasks()) tasks.push_back(detail::from_wire(task));
-    if (page.next_page_token().empty()) break;
     request.set_page_token(page.next_page_token());
-  }
-  return tasks;
+    on_page(detail::from_wire(page.group()));
+  } while (!request.page_token().empty());
+}
+
+std::vector<TaskStatus> Group::troubled_tasks(std::size_t limit) const {
+  if (limit == 0) return {};
+  return with_troubled_tasks(*connection_, id_, limit, false).tasks;
+}
+
+GroupStatus Group::notable_status(std::size_t limit) const {
+  return with_troubled_tasks(*connection_, id_, limit, true);
 }
 
 GroupStatus Group::live_status(std::size_t limit) const {

@@ -147,12 +147,13 @@ void read_events(Connection& connection, std::optional<GroupId> group, const Eve
   if (group) request.set_group(std::to_string(*group));
   request.set_since(options.since);
   request.set_follow(options.follow);
+  request.set_notable_ends(options.notable_ends);
   const auto deliver = [&](const v1::ReadEventsResponse& response) {
     connection.note_answer();
     EventBatch batch{.oldest_seq = response.oldest_seq()};
     for (const v1::Event& event : response.events()) {
       batch.events.push_back(from_wire(event));
-      request.set_since(event.seq());
+      if (options.notable_ends == 0) request.set_since(event.seq());
     }
     handler(batch);
   };

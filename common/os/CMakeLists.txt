@@ -1,5 +1,5 @@
 add_library(tether_os STATIC
-            cgroup.cc clock.cc file_id.cc launched_ranks.cc memory.cc remove_tree.cc socket.cc trace.cc user.cc)
+            cgroup.cc clock.cc file_id.cc launched_ranks.cc memory.cc remove_tree.cc socket.cc trace.cc unused_memory.cc user.cc)
 target_link_libraries(tether_os PUBLIC tether_common Threads::Threads)
 
 # The client library needs these too, and tether_common is installed with it.

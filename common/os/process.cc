@@ -1,6 +1,7 @@
 #include "common/os/process.h"
 
 #include <dirent.h>
+#include <sys/single_threaded.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -60,10 +61,31 @@ std::vector<pid_t> children_by_scan(pid_t parent) {
   return children;
 }
 
+// To list the threads costs more than all the rest, and is spared if there is known to be one.
+std::vector<pid_t> listed_children(pid_t pid, bool has_one_thread) {
+  if (!lists_children()) return children_by_scan(pid);
+  std::vector<pid_t> children;
+  const std::string threads = proc_path(pid) + "/task/";
+  for (const pid_t thread : has_one_thread ? std::vector{pid} : numbered_entries(threads)) {
+    const std::string list =
+        common::read_file(fmt::format("{}{}/children", threads, thread), kLargestProcFile)
+            .value_or("");
+    for (std::string_view rest = list; !rest.empty();) {
+      if (const auto child = to_number<pid_t>(take_word(rest)); leads_its_threads(child)) {
+        children.push_back(child);
+      }
+    }
+  }
+  return children;
+}
+
+bool is_our_only_thread(pid_t pid) { return __libc_single_threaded != 0 && pid == ::getpid(); }
+
 // Appends the children of `parent` that are not in `seen`.
-void add_children(ProcessId parent, std::unordered_set<pid_t>& seen, std::vector<Process>& found) {
+void add_children(ProcessId parent, bool has_one_thread, std::unordered_set<pid_t>& seen,
+                  std::vector<Process>& found) {
   std::vector<Process> children;
-  for (const pid_t pid : children_of(parent.pid)) {
+  for (const pid_t pid : listed_children(parent.pid, has_one_thread)) {
     if (seen.contains(pid)) continue;
     std::optional<Process> child = find_process_even_if_hidden(pid);
     if (child && child->is_hidden()) child->parent = parent.pid;
@@ -120,23 +142,12 @@ std::optional<Process> find_process_even_if_hidden(pid_t pid) {
 
 bool send_signal(ProcessId id, int signal) { return ProcessHandle{id}.signal(signal); }
 
-std::vector<pid_t> children_of(pid_t pid) {
-  static const bool listed = ::access("/proc/thread-self/children", R_OK) == 0;
-  if (!listed) return children_by_scan(pid);
-  std::vector<pid_t> children;
-  const std::string threads = proc_path(pid) + "/task/";
-  for (const pid_t thread : numbered_entries(threads)) {
-    const std::string list =
-        common::read_file(fmt::format("{}{}/children", threads, thread), kLargestProcFile)
-            .value_or("");
-    for (std::string_view rest = list; !rest.empty();) {
-      if (const auto child = to_number<pid_t>(take_word(rest)); leads_its_threads(child)) {
-        children.push_back(child);
-      }
-    }
-  }
-  return children;
+bool lists_children() {
+  static const bool lists = ::access("/proc/thread-self/children", R_OK) == 0;
+  return lists;
 }
+
+std::vector<pid_t> children_of(pid_t pid) { return listed_children(pid, is_our_only_thread(pid)); }
 
 std::vector<Process> descendants_of(ProcessId root) {
   std::vector<Process> found;
@@ -144,8 +155,10 @@ std::vector<Process> descendants_of(ProcessId root) {
   std::size_t next = 0;
   // A process whose parent dies during the walk moves up to a subreaper, so look there twice.
   for (int round = 0; round < 2; ++round) {
-    add_children(root, seen, found);
-    for (; next < found.size(); ++next) add_children(found[next].id, seen, found);
+    add_children(root, is_our_only_thread(root.pid), seen, found);
+    for (; next < found.size(); ++next) {
+      add_children(found[next].id, found[next].threads == 1, seen, found);
+    }
   }
   return found;
 }

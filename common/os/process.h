@@ -54,6 +54,8 @@ bool send_signal(ProcessId id, int signal);
 
 // The children of all its threads.
 std::vector<pid_t> children_of(pid_t pid);
+// Whether the kernel lists them. If not, every process must be looked at.
+bool lists_children();
 
 // Everything below `root`, each parent before its children. A process that is being forked during
 // the walk may be missed, and so are the children of a hidden one.

@@ -7,7 +7,6 @@
 #include <condition_variable>
 #include <memory>
 #include <mutex>
-#include <sstream>
 #include <thread>
 
 #include "common/fd.h"
@@ -82,8 +81,7 @@ void read_url(const std::string& url, core::Rendezvous& rendezvous) {
   const std::size_t slash = rest.find('/');
   if (slash == std::string::npos || slash + 1 == rest.size()) refuse("names no job");
   rendezvous.job = rest.substr(slash + 1);
-  std::istringstream members{rest.substr(0, slash) + ","};
-  for (std::string endpoint; std::getline(members, endpoint, ',');) {
+  for (std::string& endpoint : common::split(rest.substr(0, slash), ',')) {
     if (endpoint.empty() || endpoint.starts_with(':')) refuse("names no host");
     if (endpoint.ends_with(']') || endpoint.find(':') == std::string::npos) endpoint += ":2379";
     if (endpoint.ends_with(':') || endpoint[endpoint.find_last_not_of("0123456789")] != ':') {

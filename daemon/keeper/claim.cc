@@ -7,7 +7,6 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <thread>
 
 #include "common/os/clock.h"
 #include "common/os/file_id.h"
@@ -17,8 +16,8 @@
 #include "daemon/keeper/formats/record.h"
 #include "daemon/keeper/keeper.h"
 #include "daemon/keeper/orphan_cleanup.h"
-#include "daemon/keeper/output_tail.h"
-#include "daemon/keeper/record_folder.h"
+#include "daemon/keeper/task/output_tail.h"
+#include "daemon/keeper/task/record_folder.h"
 
 namespace tether::keeper {
 namespace {
@@ -72,13 +71,18 @@ void choose_free_cgroup(Launch& launch) {
   }
 }
 
+const os::ProcessId& own_id() {
+  static const os::ProcessId id{
+      ::getpid(), os::find_process(::getpid()).value_or(os::Process{}).id.start_ticks};
+  return id;
+}
+
 Report new_claim(const Launch& launch) {
   Report claim;
   claim.set_version(kProtocolVersion);
   claim.set_boot_id(os::boot_id());
-  claim.mutable_keeper()->set_pid(::getpid());
-  static const os::ProcessId self = os::find_process(::getpid()).value_or(os::Process{}).id;
-  claim.mutable_keeper()->set_start_ticks(self.start_ticks);
+  claim.mutable_keeper()->set_pid(own_id().pid);
+  claim.mutable_keeper()->set_start_ticks(own_id().start_ticks);
   claim.set_spawner_pid(::getppid());
   claim.set_socket_path(launch.socket_path());
   if (launch.has_owner()) claim.set_owner_uid(launch.owner().uid());
@@ -114,7 +118,8 @@ void serve_without_home(Launch launch, Channel daemon) {
     claim.mutable_spawn_error()->set_message("the daemon's home " + home +
                                              " has been removed or replaced");
   } else {
-    Keeper{std::move(launch), std::move(daemon), {}, std::move(claim)}.run();
+    KeeperSocket none;
+    Keeper{std::move(launch), std::move(daemon), {}, std::move(claim), none}.run();
     return;
   }
   claim.set_gone(true);
@@ -122,7 +127,7 @@ void serve_without_home(Launch launch, Channel daemon) {
 }
 
 // Leaves `connection` open only if another launch may come.
-void serve_one(Channel& connection) {
+void serve_one(Channel& connection, KeeperSocket& socket) {
   Channel daemon = std::exchange(connection, {});
   Launch launch;
   if (!receive(daemon, launch)) return;
@@ -159,7 +164,8 @@ void serve_one(Channel& connection) {
   if (claim.gone()) return answer(daemon, claim);
   if (!record) launch.clear_record_path();
   connection =
-      Keeper{std::move(launch), std::move(daemon), std::move(record), std::move(claim)}.run();
+      Keeper{std::move(launch), std::move(daemon), std::move(record), std::move(claim), socket}
+          .run();
 }
 
 // Commands for the last attempt may still be on their way.
@@ -175,15 +181,11 @@ bool await_next(Channel& daemon) {
 
 void serve_launch(common::Fd connection) {
   Channel daemon{std::move(connection)};
+  own_id();  // Found out now, while the launch may still be waiting for its commit.
+  KeeperSocket socket;
   do {
-    serve_one(daemon);
+    serve_one(daemon, socket);
   } while (await_next(daemon));
-  // Leaving the home lets its file system be unmounted at once.
-  [[maybe_unused]] const int left = ::chdir("/");
-  // Exiting takes as much CPU time as the rest of a stop, so it waits until the other keepers of a
-  // stopping group have reported.
-  daemon = {};
-  std::this_thread::sleep_for(std::chrono::milliseconds{10});
 }
 
 }  // namespace tether::keeper

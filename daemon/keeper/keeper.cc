@@ -11,16 +11,19 @@
 #include <array>
 #include <cerrno>
 #include <csignal>
+#include <thread>
 
 #include "common/os/clock.h"
+#include "common/os/file_id.h"
 #include "common/os/socket.h"
+#include "common/os/unused_memory.h"
 #include "common/text.h"
 #include "common/user_signals.h"
 #include "daemon/keeper/formats/record.h"
 #include "daemon/keeper/notices.h"
-#include "daemon/keeper/output_tail.h"
-#include "daemon/keeper/owner.h"
-#include "daemon/keeper/record_folder.h"
+#include "daemon/keeper/task/output_tail.h"
+#include "daemon/keeper/task/owner.h"
+#include "daemon/keeper/task/record_folder.h"
 #include "daemon/keeper/tracing.h"
 
 namespace tether::keeper {
@@ -37,7 +40,22 @@ constexpr auto kFirstReportDelay = 3ms;
 constexpr auto kFileCheckInterval = 2s;
 // How often it looks whether a late signal is due. It is told only of its own children's exits.
 constexpr auto kLateSignalInterval = 20ms;
+constexpr auto kExitDelay = 10ms;
 constexpr int kMostSurvivorsNamed = 8;
+// So long after the start, and after the last large piece of output, unused memory is released.
+constexpr auto kRestDelay = 1s;
+constexpr std::size_t kLargeOutput = 16 << 10;
+
+// Tells of exits, and of the signals that users send to all processes. Negative on failure.
+int signal_source() {
+  static common::Fd source;
+  if (!source) {
+    sigset_t signals = common::user_signals();
+    ::sigaddset(&signals, SIGCHLD);
+    source.reset(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  }
+  return source.get();
+}
 
 // The task can send to the socket too. Only a connection that the daemon's user has made is taken.
 bool is_from_daemon(const os::Message& message) {
@@ -52,10 +70,11 @@ std::chrono::nanoseconds to_duration(timeval time) {
 
 }  // namespace
 
-Keeper::Keeper(Launch launch, Channel daemon, common::Fd record, Report claim)
+Keeper::Keeper(Launch launch, Channel daemon, common::Fd record, Report claim, KeeperSocket& socket)
     : launch_(std::move(launch)),
       daemon_(std::move(daemon)),
       record_(std::move(record)),
+      socket_(socket),
       report_(std::move(claim)),
       log_(record_name(launch_), launch_.log_limit(), report_, [this] { return save(); }),
       tree_({report_.keeper().pid(), report_.keeper().start_ticks()}) {
@@ -77,7 +96,20 @@ Channel Keeper::run() {
     wait_and_serve();
   }
   finish();
-  return report_.stays() ? std::move(daemon_) : Channel{};
+  if (report_.stays()) return std::move(daemon_);
+  leave_home();
+  // To close the rest and exit takes as much CPU time as a stop does, so it waits until the other
+  // keepers of a stopping group have reported.
+  if (!daemon_.has_unsent()) std::this_thread::sleep_for(kExitDelay);
+  return {};
+}
+
+// Lets go of all files, so that their file system can be unmounted at once.
+void Keeper::leave_home() {
+  record_.reset();
+  log_.close();
+  if (io_) io_->close_plain_log();
+  [[maybe_unused]] const int left = ::chdir("/");
 }
 
 void Keeper::start() {
@@ -85,11 +117,8 @@ void Keeper::start() {
     report_.set_was_not_renewed(true);
     throw SpawnError{"its node's lease ended before it could start"};
   }
-  sigset_t signals = common::user_signals();
-  ::sigaddset(&signals, SIGCHLD);
-  child_signals_.reset(::signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
-  if (!child_signals_) fail_spawn("cannot watch its processes");
-  if (!make_socket() && !launch_.record_optional()) {
+  if (signal_source() < 0) fail_spawn("cannot watch its processes");
+  if (!socket_.open(launch_) && !launch_.record_optional()) {
     fail_spawn("cannot make " + launch_.socket_path());
   }
   if (!make_scratch_folder(launch_)) {
@@ -102,43 +131,43 @@ void Keeper::start() {
   const pid_t pid =
       start_first_process(launch_, io_->child_ends(), confinement_.make(launch_.cgroup()).get());
   io_->close_child_input();
-  const os::ProcessId first =
-      os::find_process_even_if_hidden(pid).value_or(os::Process{.id = {pid}}).id;
-  tree_.set_first(first);
-  report_.mutable_first()->set_pid(first.pid);
-  report_.mutable_first()->set_start_ticks(first.start_ticks);
+  report_.mutable_first()->set_pid(pid);
+  tree_.set_first({pid});
+  rest_at_ = Time{report_.started_at()} + kRestDelay;
   if (launch_.is_item()) reports_from_ = Time{report_.started_at()} + kFirstReportDelay;
-  save();
 }
 
-bool Keeper::make_socket() {
-  const std::string& path = launch_.socket_path();
-  common::Fd socket = path.empty() ? common::Fd{} : os::bind_socket(path, SOCK_DGRAM);
-  if (!socket) return false;
-  socket_ = std::move(socket);
-  socket_file_ = os::file_id(path).value_or(os::FileId{});
-  return give_to_owner(launch_, path);
+// Puts the first process into the record, before anybody hears of it or it is signalled. An item
+// that is over by then is spared this. The pid is that process's until we reap it.
+void Keeper::identify_first() {
+  if (!report_.has_first() || report_.has_exit() || std::exchange(is_first_identified_, true))
+    return;
+  if (const auto first = os::find_process_even_if_hidden(report_.first().pid())) {
+    tree_.set_first(first->id);
+    report_.mutable_first()->set_start_ticks(first->id.start_ticks);
+  }
+  save();
 }
 
 void Keeper::wait_and_serve() {
   enum Source { children, daemon, socket, out, err, in };
   const bool held = report_.held();
   const auto daemon_events = static_cast<short>(POLLIN | (daemon_.has_unsent() ? POLLOUT : 0));
-  std::array<pollfd, 6> fds{{{child_signals_.get(), POLLIN},
+  std::array<pollfd, 6> fds{{{signal_source(), POLLIN},
                              {daemon_.fd(), daemon_events},
-                             {socket_.get(), POLLIN},
+                             {socket_.fd(), POLLIN},
                              {held ? -1 : io_->output_fd(Stream::out), POLLIN},
                              {held ? -1 : io_->output_fd(Stream::err), POLLIN},
                              {io_->input_fd(), POLLOUT}}};
   const bool checks_files = record_ && !daemon_.is_open();
   const Time wake = std::min({stop_ ? next_stop_step_ : Time::max(), next_report(), kill_at_,
-                              checks_files ? next_file_check_ : Time::max()});
+                              rest_at_, checks_files ? next_file_check_ : Time::max()});
   const Time left = std::max(wake - os::monotonic_now(), Time{});
   const timespec timeout{left / 1s, (left % 1s).count()};
   ::ppoll(fds.data(), fds.size(), wake == Time::max() ? nullptr : &timeout, nullptr);
 
-  if (fds[out].revents != 0 && io_->read_output(Stream::out) > 0) has_signs_of_life_ = true;
-  if (fds[err].revents != 0 && io_->read_output(Stream::err) > 0) has_signs_of_life_ = true;
+  if (fds[out].revents != 0) read_output(Stream::out);
+  if (fds[err].revents != 0) read_output(Stream::err);
   if (fds[in].revents != 0) {
     io_->write_input();
     report_due_ = report_due_ || io_->input_fd() < 0;
@@ -157,6 +186,22 @@ void Keeper::wait_and_serve() {
   if (stop_ && (fds[children].revents != 0 || os::monotonic_now() >= next_stop_step_)) {
     continue_stopping();
   }
+  if (rest_at_ != Time::max() && os::monotonic_now() >= rest_at_) rest();
+}
+
+void Keeper::read_output(Stream stream) {
+  const std::size_t size = io_->read_output(stream);
+  if (size > 0) has_signs_of_life_ = true;
+  if (size >= kLargeOutput) rest_at_ = os::monotonic_now() + kRestDelay;
+}
+
+void Keeper::rest() {
+  rest_at_ = Time::max();
+  // Clear() would keep the strings for later use.
+  *launch_.mutable_environment() = {};
+  *launch_.mutable_limits() = {};
+  io_->rest();
+  os::release_heap_and_stack();
 }
 
 void Keeper::stop_without_daemon() {
@@ -185,15 +230,15 @@ void Keeper::check_files() {
   const std::optional<os::FileId> record = os::file_id(record_.get());
   if (record ? os::is_gone_from(launch_.record_path(), *record) : os::means_missing(errno)) {
     stop_without_daemon();
-  } else if (os::is_gone_from(launch_.socket_path(), socket_file_)) {
-    make_socket();
+  } else {
+    socket_.restore(launch_);
   }
 }
 
 void Keeper::finish() {
   if (io_) io_->drain();
   // A wrapping shell dies at the stop signal, and the program below it may crash later.
-  if (report_.has_stopped_at()) add_output_tail(launch_, report_);
+  if (report_.has_stopped_at() || !has_output_tail_) add_output_tail(launch_, report_);
   confinement_.account(report_);
   confinement_.remove();
   report_.set_stragglers(tree_.leftovers());
@@ -201,13 +246,11 @@ void Keeper::finish() {
   report_.set_gone(true);
   report_.clear_survivors();
   save();
-  if (socket_ && os::file_id(launch_.socket_path()) == socket_file_) {
-    ::unlink(launch_.socket_path().c_str());
-  }
+  report_.set_stays(launch_.is_item() && !stop_ && daemon_.is_open());
+  if (!report_.stays()) socket_.close();
   // If this does not get through, the daemon asks again and is answered from the record.
   report_due_ = true;
   reports_from_ = {};
-  report_.set_stays(launch_.is_item() && !stop_ && daemon_.is_open());
   send_report();
 }
 
@@ -249,6 +292,9 @@ void Keeper::obey(const Command& command) {
     case Command::kKillUnlessRenewed:
       kill_at_ = std::max(kill_at_, Time{command.kill_unless_renewed()});
       return;
+    case Command::kLogLimit:
+      launch_.set_log_limit(command.log_limit());
+      return log_.set_limit(command.log_limit());
     case Command::kNext:
     case Command::COMMAND_NOT_SET:  // From a newer daemon.
       return;
@@ -258,7 +304,7 @@ void Keeper::obey(const Command& command) {
 void Keeper::read_socket() {
   // Bounded, so that a task that floods the socket cannot keep us from stopping it.
   for (int taken = 0; taken < 64; ++taken) {
-    std::optional<os::Message> message = os::receive_message(socket_.get());
+    std::optional<os::Message> message = os::receive_message(socket_.fd());
     if (!message) return;
     if (is_from_daemon(*message)) {
       // What the last daemon said before it died still counts.
@@ -282,7 +328,7 @@ void Keeper::read_socket() {
 }
 
 void Keeper::reap() {
-  for (signalfd_siginfo info{}; ::read(child_signals_.get(), &info, sizeof info) > 0;) {
+  for (signalfd_siginfo info{}; ::read(signal_source(), &info, sizeof info) > 0;) {
     if (info.ssi_signo != SIGCHLD) tree_.note_own_signal(static_cast<int>(info.ssi_signo));
   }
   int status = 0;
@@ -300,18 +346,18 @@ void Keeper::reap() {
     first_exited = true;
   }
   no_children_ = pid < 0;
-  if (!first_exited) return;
+  if (!first_exited || no_children_) return;  // With no children, finish() does all this.
   io_->drain();
   add_output_tail(launch_, report_);
-  if (!no_children_) {
-    confinement_.account(report_);
-    save();
-  }
+  has_output_tail_ = true;
+  confinement_.account(report_);
+  save();
   report_due_ = true;
   reports_from_ = {};
 }
 
 void Keeper::stop(const Command::Stop& order) {
+  identify_first();
   const Time now = os::monotonic_now();
   if (stop_) {
     stop_->set_kill_at(std::min(stop_->kill_at(), order.kill_at()));
@@ -400,6 +446,7 @@ void Keeper::send_report() {
   }
   // While the daemon is not reading, changes add up to one report, not to a queue of them.
   if (!report_due_ || daemon_.has_unsent() || now < reports_from_) return;
+  identify_first();
   daemon_.send(report_);
   report_due_ = false;
   has_signs_of_life_ = false;

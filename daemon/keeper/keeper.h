@@ -5,13 +5,13 @@
 #include <optional>
 
 #include "common/fd.h"
-#include "common/os/file_id.h"
-#include "daemon/keeper/confinement.h"
 #include "daemon/keeper/formats/channel.h"
 #include "daemon/keeper/formats/keeper.pb.h"
 #include "daemon/keeper/formats/log_writer.h"
-#include "daemon/keeper/task_io.h"
-#include "daemon/keeper/tree.h"
+#include "daemon/keeper/keeper_socket.h"
+#include "daemon/keeper/task/confinement.h"
+#include "daemon/keeper/task/task_io.h"
+#include "daemon/keeper/task/tree.h"
 
 namespace tether::keeper {
 
@@ -23,7 +23,7 @@ inline constexpr std::string_view kAttachMessage = "TETHER_ATTACH=1";
 class Keeper {
  public:
   // `claim` is what `record` holds. All signals must be blocked.
-  Keeper(Launch launch, Channel daemon, common::Fd record, Report claim);
+  Keeper(Launch launch, Channel daemon, common::Fd record, Report claim, KeeperSocket& socket);
 
   // Returns when no process of the task is left and the record says so. The result is the
   // connection, if another launch may come on it.
@@ -33,10 +33,13 @@ class Keeper {
   using Time = std::chrono::nanoseconds;
 
   void start();
+  void identify_first();
   void wait_and_serve();
+  void read_output(Stream stream);
+  void rest();
   void finish();
+  void leave_home();
 
-  bool make_socket();
   void stop_without_daemon();
   void kill_if_not_renewed();
   void check_files();
@@ -59,9 +62,7 @@ class Keeper {
   Launch launch_;
   Channel daemon_;
   common::Fd record_;
-  common::Fd socket_;
-  os::FileId socket_file_;
-  common::Fd child_signals_;
+  KeeperSocket& socket_;
   Report report_;
   LogWriter log_;
   std::optional<TaskIo> io_;
@@ -73,6 +74,9 @@ class Keeper {
   Time next_news_{};
   Time reports_from_{};
   Time next_file_check_{};
+  Time rest_at_ = Time::max();
+  bool is_first_identified_ = false;
+  bool has_output_tail_ = false;
   bool no_children_ = false;
   bool paused_ = false;
   std::optional<std::uint64_t> watched_output_ = 0;

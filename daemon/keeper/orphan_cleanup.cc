@@ -8,9 +8,9 @@
 
 #include "common/os/clock.h"
 #include "common/os/process.h"
-#include "daemon/keeper/confinement.h"
-#include "daemon/keeper/exec.h"
 #include "daemon/keeper/formats/log_reader.h"
+#include "daemon/keeper/task/confinement.h"
+#include "daemon/keeper/task/exec.h"
 
 namespace tether::keeper {
 namespace {

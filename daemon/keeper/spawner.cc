@@ -19,6 +19,7 @@
 #include "daemon/keeper/claim.h"
 #include "daemon/keeper/formats/channel.h"
 #include "daemon/keeper/formats/keeper.pb.h"
+#include "daemon/keeper/task/confinement.h"
 
 namespace tether::keeper {
 namespace {
@@ -88,7 +89,10 @@ common::Fd fork_keepers(common::Fd daemon) {
     std::optional<os::Message> message = os::receive_message(daemon.get());
     if (message ? message->data.empty() : errno != EAGAIN) daemon.reset();
     if (!message || message->passed.empty()) continue;
-    const pid_t pid = ::fork();
+    // Not sooner, since the daemon moves us to the keepers' cgroup after it has started us.
+    Confinement::look_around();
+    // There are no threads, so the C library has no locks to reset, and its pages stay shared.
+    const pid_t pid = ::_Fork();
     if (pid == 0) return std::move(message->passed[0]);
     if (pid > 0) keepers.insert(pid);
     if (pid < 0) refuse(std::move(message->passed[0]), errno);
@@ -104,6 +108,7 @@ void run_spawner(common::Fd daemon) {
   // These are found out once, for all keepers.
   os::boot_id();
   os::has_pidfds();
+  os::lists_children();
   if (common::Fd connection = fork_keepers(std::move(daemon))) {
     ::prctl(PR_SET_NAME, "tether-keeper");
     ::prctl(PR_SET_CHILD_SUBREAPER, 1);

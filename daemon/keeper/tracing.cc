@@ -9,7 +9,7 @@
 
 #include "common/os/trace.h"
 #include "daemon/keeper/formats/trace_request.h"
-#include "daemon/keeper/owner.h"
+#include "daemon/keeper/task/owner.h"
 
 namespace tether::keeper {
 namespace {

@@ -3,12 +3,14 @@ find_package(spdlog REQUIRED)
 find_path(TOMLPLUSPLUS_INCLUDE toml++/toml.h REQUIRED)
 
 add_library(tether_runtime STATIC
-            attempt_pruner.cc history.cc store_thread.cc lifetime.cc ports.cc supervisor.cc
+            history.cc lifetime.cc ports.cc store_thread.cc stored_groups.cc supervisor.cc
             unknown_tasks.cc
             config/config.cc
-            home/home_folder.cc home/home_watch.cc home/layout.cc home/log_merge.cc home/log_turns.cc
+            home/home_folder.cc home/home_watch.cc home/layout.cc
             keepers/cgroups.cc keepers/keeper_messages.cc keepers/keepers.cc
             keepers/key_queue.cc keepers/spawner_link.cc
+            logs/attempt_pruner.cc logs/item_packer.cc logs/log_merge.cc logs/log_shares.cc
+            logs/log_turns.cc
             loop/log.cc loop/loop.cc loop/process_watch.cc
             members/guard_table.cc members/member_watch.cc members/owners.cc
             members/rank_search.cc)

@@ -1,5 +1,10 @@
 #include "daemon/runtime/history.h"
 
+#include <dirent.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <unistd.h>
+
 #include "common/os/remove_tree.h"
 #include "daemon/runtime/loop/errand.h"
 #include "daemon/runtime/loop/log.h"
@@ -11,6 +16,10 @@ using namespace std::chrono_literals;
 
 // Groups that end close together are pruned together.
 constexpr auto kPruneDelay = 500ms;
+// How long the removal of a group waits for its logs to be gone.
+constexpr auto kLongestRemoval = 20ms;
+// After so long without a commit or a load, the memory that they have used is released.
+constexpr auto kQuietTime = 2s;
 
 }  // namespace
 
@@ -22,7 +31,8 @@ History::History(Loop& loop, driver::Journal& journal, StoreThread& store, Layou
       layout_(std::move(layout)),
       limits_(limits),
       in_use_(std::move(in_use)),
-      prune_timer_(loop) {}
+      prune_timer_(loop),
+      rest_timer_(loop) {}
 
 store::Reader& History::reader() {
   if (reader_) return *reader_;
@@ -35,18 +45,36 @@ store::Reader& History::reader() {
   return *reader_;
 }
 
-void History::load(Call& call, const core::Target& target,
-                   std::function<void(std::shared_ptr<const core::Group>)> done) {
-  const auto work = [this, target](store::Reader& reader) {
+void History::load(Call& call, const core::Target& target, const TaskChoice& choice,
+                   std::function<void(LoadedGroup)> done) {
+  rest_soon();
+  const auto work = [this, target, choice](store::Reader& reader) {
     const std::optional<core::GroupId> id = reader.find(target);
-    if (id && last_loaded_ && last_loaded_->id() == id && has_ended(last_loaded_->run.state)) {
-      return last_loaded_;
-    }
-    std::optional<core::StoredGroup> stored = id ? reader.load(*id) : std::nullopt;
-    if (!stored) throw target.not_found();
-    return last_loaded_ = std::make_shared<const core::Group>(assemble(std::move(*stored)));
+    std::optional<LoadedGroup> loaded = id ? groups_.load(reader, *id, choice) : std::nullopt;
+    if (!loaded) throw target.not_found();
+    return std::move(*loaded);
   };
   read(call, work, std::move(done));
+}
+
+void History::load_run(Call& call, const core::Target& target,
+                       std::function<void(core::GroupRun)> done) {
+  const auto work = [target](store::Reader& reader) {
+    const std::optional<core::GroupId> id = reader.find(target);
+    std::optional<core::GroupRun> run = id ? reader.load_run(*id) : std::nullopt;
+    if (!run) throw target.not_found();
+    return std::move(*run);
+  };
+  read(call, work, std::move(done));
+}
+
+void History::rest_soon() {
+  rest_timer_.start(kQuietTime, [this] {
+    reading_.post([this] {
+      groups_.clear();
+      ::malloc_trim(0);
+    });
+  });
 }
 
 void History::remove(Call& call, core::GroupId id, Action done) {
@@ -55,7 +83,11 @@ void History::remove(Call& call, core::GroupId id, Action done) {
         call, [id](store::Store& store) { return store.remove(id); },
         [this, &call, id, done](bool removed) {
           if (!removed) throw core::Target{.id = id}.not_found();
-          empty_trash(call, done);
+          const auto patience = std::make_shared<Timer>(loop_);
+          patience->start(kLongestRemoval, call.guard(done));
+          call.keep(patience);
+          // If this fails, the next pruning tries again.
+          empty_trash(*std::make_shared<Errand>(), call.guard(done));
         });
   };
   // The commit of a group's end may start a read of it, for `on_end`. That must come first.
@@ -72,34 +104,49 @@ Hold History::spare(core::GroupId id) {
   });
 }
 
-void History::empty_trash(Call& call, const Action& done) {
-  const auto delete_logs = [this](const std::vector<core::GroupId>& ids) {
-    for (const core::GroupId id : ids) {
-      if (const auto error = os::remove_tree(layout_.group_folder(id))) {
-        log(LogLevel::warning, layout_.folder->unpinned(*error));
-      }
-    }
-    return ids;
-  };
-  const auto take_out = [this, &call, done](const std::vector<core::GroupId>& ids) {
-    if (ids.empty()) return done();
-    store_.use(
-        call,
-        [ids](store::Store& store) {
-          store.take_out(ids);
-          return true;
-        },
-        [done](bool) { done(); });
-  };
+// Finishes the call when the trash is empty.
+void History::empty_trash(Call& call, const Action& on_logs_gone) {
   store_.use(
       call, [](store::Store& store) { return store.trash(); },
-      [this, &call, delete_logs, take_out](const std::vector<core::GroupId>& ids) {
+      [this, &call, on_logs_gone](const std::vector<core::GroupId>& ids) {
         offload(
-            loop_, deleting_, call, [delete_logs, ids] { return delete_logs(ids); }, take_out);
+            loop_, deleting_, call,
+            [this, ids] {
+              for (const core::GroupId id : ids) delete_logs(id);
+              return ids;
+            },
+            [this, &call, on_logs_gone](std::vector<core::GroupId> deleted) {
+              on_logs_gone();
+              delete_rows(call, std::move(deleted));
+            });
       });
 }
 
+// A daemon that exits leaves the rest of a large folder to the next one.
+void History::delete_logs(core::GroupId id) const {
+  const std::string path = layout_.group_folder(id);
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder{
+      ::fdopendir(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC)),
+      ::closedir};
+  while (const dirent* file = folder ? ::readdir(folder.get()) : nullptr) {
+    if (is_closing_) return;
+    ::unlinkat(::dirfd(folder.get()), file->d_name, 0);
+  }
+  if (const auto error = os::remove_tree(path)) {
+    log(LogLevel::warning, layout_.folder->unpinned(*error));
+  }
+}
+
+// In small steps, so that commits come between them.
+void History::delete_rows(Call& call, std::vector<core::GroupId> ids) {
+  if (ids.empty()) return call.finish();
+  store_.use(
+      call, [ids = std::move(ids)](store::Store& store) { return store.take_out(ids); },
+      [this, &call](std::vector<core::GroupId> left) { delete_rows(call, std::move(left)); });
+}
+
 void History::prune_soon() {
+  rest_soon();
   grown_ = true;
   const core::Time soon = now().time + kPruneDelay;
   if (!pruning_ && prune_timer_.due().value_or(core::Time::max()) > soon) {
@@ -131,7 +178,7 @@ void History::prune() {
       },
       [this, &call = *errand, again_at](const store::Store::Pruned& pruned) {
         *again_at = pruned.again_at;
-        empty_trash(call, [&call] { call.finish(); });
+        empty_trash(call, [] {});
       });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 #include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/loop/call.h"
 #include "daemon/runtime/store_thread.h"
+#include "daemon/runtime/stored_groups.h"
 #include "daemon/store/store.h"
 
 namespace tether::runtime {
@@ -19,6 +21,7 @@ class History {
   // `in_use` names the groups whose logs someone is still to read.
   History(Loop& loop, driver::Journal& journal, StoreThread& store, Layout layout,
           store::HistoryLimits limits, std::function<std::set<core::GroupId>()> in_use);
+  ~History() { is_closing_ = true; }
 
   // Runs `work` with a store::Reader off the loop, and `done` with its result on it.
   template <typename Work, typename Done>
@@ -28,12 +31,16 @@ class History {
         std::move(done));
   }
 
-  // Refuses the call if the store has no such group. The group may be a live one, as last stored.
-  void load(Call& call, const core::Target& target,
-            std::function<void(std::shared_ptr<const core::Group>)> done);
+  // Both refuse the call if the store has no such group. It may be a live one, as last stored.
+  void load(Call& call, const core::Target& target, const TaskChoice& choice,
+            std::function<void(LoadedGroup)> done);
+  void load_run(Call& call, const core::Target& target, std::function<void(core::GroupRun)> done);
 
-  // `done` is called when its logs are gone too.
+  // `done` is called when it is forgotten. Its logs are gone by then too, unless they take long.
   void remove(Call& call, core::GroupId id, Action done);
+
+  // The one thread that takes files out of the groups' folders.
+  Workers& deleter() { return deleting_; }
 
   // The group is not pruned while the result is held, which must not outlive this.
   Hold spare(core::GroupId id);
@@ -49,7 +56,10 @@ class History {
  private:
   store::Reader& reader();
   void prune();
-  void empty_trash(Call& call, const Action& done);
+  void empty_trash(Call& call, const Action& on_logs_gone);
+  void delete_logs(core::GroupId id) const;
+  void delete_rows(Call& call, std::vector<core::GroupId> ids);
+  void rest_soon();
 
   Loop& loop_;
   driver::Journal& journal_;
@@ -59,12 +69,14 @@ class History {
   std::function<std::set<core::GroupId>()> in_use_;
   std::multiset<core::GroupId> spared_;
   Timer prune_timer_;
+  Timer rest_timer_;
+  std::atomic<bool> is_closing_ = false;
   bool pruning_ = false;
   bool grown_ = false;
 
-  // These two belong to `reading_`. A client that pages through a large group loads it only once.
+  // These two belong to `reading_`.
   std::optional<store::Reader> reader_;
-  std::shared_ptr<const core::Group> last_loaded_;
+  StoredGroups groups_;
 
   Workers reading_{1};
   Workers deleting_{1};

@@ -1,5 +1,6 @@
 #include "daemon/runtime/supervisor.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -62,14 +63,19 @@ std::string checked_database(const Layout& layout) {
   return layout.database();
 }
 
+void check_access(const core::GroupRun& run, const Caller& caller) {
+  if (caller.may_use(run.account)) return;
+  throw core::Refusal{
+      core::Refusal::Code::denied,
+      fmt::format("group {} belongs to {}, and only its owner and admins may see or change it",
+                  number(run.id), run.user.empty() ? "root" : run.user)};
+}
+
 }  // namespace
 
 const core::Group& checked(const core::Group& group, const Caller& caller) {
-  if (caller.may_use(group.run.account)) return group;
-  throw core::Refusal{core::Refusal::Code::denied,
-                      label(group) + " belongs to " +
-                          (group.run.user.empty() ? "root" : group.run.user) +
-                          ", and only its owner and admins may see or change it"};
+  check_access(group.run, caller);
+  return group;
 }
 
 Supervisor::Supervisor(Loop& loop, const Layout& layout, const Config& config)
@@ -137,8 +143,11 @@ void Supervisor::on_report(core::AttemptReport report) {
 void Supervisor::try_rmdir(const core::AttemptKey& key, const std::string& folder,
                            Action otherwise) {
   file_workers_.post([this, key, folder, otherwise = std::move(otherwise)] {
-    const bool removed = ::rmdir(layout_.pinned(folder).c_str()) == 0 || errno == ENOENT ||
-                         layout_.folder->check_lost();
+    const std::string path = layout_.pinned(folder);
+    // While this is open, the disk need not free the folder's block, which may take it long.
+    const common::Fd held{::open(path.c_str(), O_PATH | O_NOFOLLOW | O_CLOEXEC)};
+    const bool removed =
+        ::rmdir(path.c_str()) == 0 || errno == ENOENT || layout_.folder->check_lost();
     loop_.post(removed ? [this, key] { keepers_.skip(key); } : otherwise);
   });
 }
@@ -232,10 +241,10 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
     return core().find(target) == nullptr;
   });
   if (stored != after.end()) {
-    return with_group(call, *stored, [this, &call, submission, stored](const core::Group& group) {
-      *stored = {.id = group.id()};
-      if (has_ended(group.run.state)) {
-        submission->request.after.push_back({group.id(), group.run.state, group.run.name});
+    return with_run(call, *stored, [this, &call, submission, stored](const core::GroupRun& run) {
+      *stored = {.id = run.id};
+      if (has_ended(run.state)) {
+        submission->request.after.push_back({run.id, run.state, run.name});
         submission->after.erase(stored);
       }
       admit(call, submission);
@@ -254,12 +263,32 @@ void Supervisor::admit(Call& call, const std::shared_ptr<Submission>& submission
 
 void Supervisor::with_group(Call& call, core::Target target,
                             const std::function<void(const core::Group&)>& use) {
+  with_tasks(call, std::move(target), {},
+             [use](const core::Group& group, core::TaskIndex) { use(group); });
+}
+
+void Supervisor::with_tasks(Call& call, core::Target target, const TaskChoice& choice,
+                            const UseTasks& use) {
   target.account = call.caller.account.id;
-  if (const core::Group* group = core().find(target)) return use(checked(*group, call.caller));
-  history_.load(call, target, [this, &call, use](const std::shared_ptr<const core::Group>& stored) {
-    if (has_ended(stored->run.state)) return use(checked(*stored, call.caller));
+  if (const core::Group* group = core().find(target)) {
+    return use(checked(*group, call.caller), UINT32_MAX);
+  }
+  history_.load(call, target, choice, [this, &call, choice, use](const LoadedGroup& loaded) {
+    const core::Group& stored = *loaded.group;
+    if (has_ended(stored.run.state)) return use(checked(stored, call.caller), loaded.end);
     // It was submitted while we looked.
-    with_group(call, {.id = stored->id()}, use);
+    with_tasks(call, {.id = stored.id()}, choice, use);
+  });
+}
+
+void Supervisor::with_run(Call& call, core::Target target,
+                          const std::function<void(const core::GroupRun&)>& use) {
+  target.account = call.caller.account.id;
+  if (const core::Group* group = core().find(target)) return use(checked(*group, call.caller).run);
+  history_.load_run(call, target, [this, &call, use](const core::GroupRun& run) {
+    if (!has_ended(run.state)) return with_run(call, {.id = run.id}, use);
+    check_access(run, call.caller);
+    use(run);
   });
 }
 

@@ -49,6 +49,12 @@ class Supervisor : private driver::Host {
   // returns.
   void with_group(Call& call, core::Target target,
                   const std::function<void(const core::Group&)>& use);
+  // The same for a caller that needs only some tasks, or none. A large batch is then read in part,
+  // and `end` is as in LoadedGroup.
+  using UseTasks = std::function<void(const core::Group&, core::TaskIndex end)>;
+  void with_tasks(Call& call, core::Target target, const TaskChoice& choice, const UseTasks& use);
+  void with_run(Call& call, core::Target target,
+                const std::function<void(const core::GroupRun&)>& use);
 
   // For a group that has not ended: `on_change` is called when its state changes, or the state or
   // the output of one of its tasks. The group is not pruned meanwhile.

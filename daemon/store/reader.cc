@@ -13,6 +13,21 @@ std::optional<core::GroupId> first_id(Query rows) {
   return core::GroupId{static_cast<std::uint64_t>(rows.integer(0))};
 }
 
+std::vector<core::LoggedEvent> events_in(Query rows) {
+  std::vector<core::LoggedEvent> events;
+  while (rows.next()) {
+    events.push_back({.seq = static_cast<std::uint64_t>(rows.integer(0)),
+                      .time = core::WallTime{core::Duration{rows.integer(1)}},
+                      .group = core::GroupId{static_cast<std::uint64_t>(rows.integer(2))},
+                      .task = std::string{rows.bytes(3)},
+                      .type = std::string{rows.bytes(4)},
+                      .state = std::string{rows.bytes(5)},
+                      .message = std::string{rows.bytes(6)},
+                      .account = static_cast<std::uint32_t>(rows.integer(7))});
+  }
+  return events;
+}
+
 // Completes the spec of a batch with the items that its row lacks. False if the rows disagree.
 bool load_added_items(Database& database, core::GroupId id, core::TaskSpec& spec) {
   for (Query rows = database.query("SELECT items FROM added_items"
@@ -71,7 +86,36 @@ std::optional<core::StoredGroup> Reader::load(core::GroupId id) {
   return group;
 }
 
-std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
+std::optional<core::GroupRun> Reader::load_run(core::GroupId id) {
+  Query row = database_.query("SELECT run FROM groups WHERE id = ?", key(id));
+  if (!row.next()) return std::nullopt;
+  return decode_column<core::GroupRun>(database_, row, 0);
+}
+
+std::optional<core::StoredGroup> Reader::load_without_tasks(core::GroupId id) {
+  std::optional<core::StoredGroup> group;
+  database_.transact([&] { group = load_rows(id, false); });
+  return group;
+}
+
+TaskRows Reader::load_tasks(core::GroupId id, core::TaskRange places, std::size_t limit,
+                            bool notable_only) {
+  const char* sql =
+      notable_only ? "SELECT place, task FROM tasks INDEXED BY notable_tasks WHERE may_be_notable"
+                     " AND group_id = ? AND place >= ? AND place < ? ORDER BY place"
+                   : "SELECT place, task FROM tasks"
+                     " WHERE group_id = ? AND place >= ? AND place < ? ORDER BY place";
+  TaskRows tasks;
+  for (Query rows = database_.query(sql, key(id), key(places.begin), key(places.end));
+       tasks.size() < limit && rows.next();) {
+    auto task = decode_column<core::Task>(database_, rows, 1);
+    if (notable_only && !is_notable(task)) continue;
+    tasks.emplace_back(static_cast<core::TaskIndex>(rows.integer(0)), std::move(task));
+  }
+  return tasks;
+}
+
+std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id, bool with_tasks) {
   core::StoredGroup group;
   Query head = database_.query(
       "SELECT run, spec FROM groups LEFT JOIN group_specs ON group_id = id WHERE id = ?", key(id));
@@ -98,12 +142,8 @@ std::optional<core::StoredGroup> Reader::load_rows(core::GroupId id) {
   const core::TaskCounts& counts = group.run.counts;
   consistent = consistent && group.run.id == id && task_count == counts.total() + counts.removed &&
                highest_place <= task_count;
-  for (Query rows = database_.query("SELECT place, task FROM tasks WHERE group_id = ?", key(id));
-       rows.next();) {
-    consistent = consistent && static_cast<std::uint64_t>(rows.integer(0)) < task_count;
-    group.tasks.emplace_back(static_cast<core::TaskIndex>(rows.integer(0)),
-                             decode_column<core::Task>(database_, rows, 1));
-  }
+  if (with_tasks) group.tasks = load_tasks(id, {0, UINT32_MAX}, SIZE_MAX, false);
+  consistent = consistent && (group.tasks.empty() || group.tasks.back().first < task_count);
   if (!consistent) {
     database_.fail_damaged("the rows of group " + std::to_string(key(id)) + " disagree");
   }
@@ -140,24 +180,23 @@ void Reader::for_each_group(
 
 std::vector<core::LoggedEvent> Reader::events(std::optional<core::GroupId> group,
                                               std::uint64_t since, std::size_t limit) {
-  Query rows = group ? database_.query(
-                           "SELECT * FROM events WHERE group_id = ? AND seq > ?"
-                           " ORDER BY seq LIMIT ?",
-                           key(*group), key(since), key(limit))
-                     : database_.query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?",
-                                       key(since), key(limit));
-  std::vector<core::LoggedEvent> events;
-  while (rows.next()) {
-    events.push_back({.seq = static_cast<std::uint64_t>(rows.integer(0)),
-                      .time = core::WallTime{core::Duration{rows.integer(1)}},
-                      .group = core::GroupId{static_cast<std::uint64_t>(rows.integer(2))},
-                      .task = std::string{rows.bytes(3)},
-                      .type = std::string{rows.bytes(4)},
-                      .state = std::string{rows.bytes(5)},
-                      .message = std::string{rows.bytes(6)},
-                      .account = static_cast<std::uint32_t>(rows.integer(7))});
-  }
-  return events;
+  return events_in(group
+                       ? database_.query("SELECT * FROM events WHERE group_id = ? AND seq > ?"
+                                         " ORDER BY seq LIMIT ?",
+                                         key(*group), key(since), key(limit))
+                       : database_.query("SELECT * FROM events WHERE seq > ? ORDER BY seq LIMIT ?",
+                                         key(since), key(limit)));
+}
+
+// SQLite uses a partial index only for a query that repeats its condition.
+std::vector<core::LoggedEvent> Reader::notable_events(core::GroupId group, std::size_t count) {
+  return events_in(database_.query(R"sql(
+    WITH notable AS NOT MATERIALIZED (
+      SELECT * FROM events INDEXED BY notable_events WHERE group_id = ?1
+        AND type <> 'task_started' AND (type <> 'task_ended' OR state <> 'succeeded'))
+    SELECT * FROM (SELECT * FROM notable ORDER BY seq LIMIT ?2)
+    UNION SELECT * FROM (SELECT * FROM notable ORDER BY seq DESC LIMIT ?2) ORDER BY seq)sql",
+                                   key(group), key(count)));
 }
 
 std::uint64_t Reader::oldest_event() {

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "daemon/core/model/types.h"
+#include "daemon/core/model/task.h"
 #include "daemon/store/codec.h"
 #include "daemon/store/sqlite.h"
 
@@ -17,6 +17,11 @@ std::int64_t key(Number number) {
 }
 
 inline std::int64_t key(core::WallTime time) { return time.time_since_epoch().count(); }
+
+// Whether an item of a batch belongs in the index `notable_tasks`.
+inline bool is_notable(const core::Task& task) {
+  return (has_ended(task.state) && task.is_troubled()) || !task.earlier.empty();
+}
 
 template <typename Row>
 Row decode_column(const Database& database, const Query& query, int column) {

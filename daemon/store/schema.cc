@@ -54,6 +54,14 @@ constexpr std::array kMigrations{R"sql(
   -- `first_item`, and has these too if it was written again.
   CREATE TABLE added_items (
     group_id INTEGER, first_item INTEGER, items BLOB NOT NULL, PRIMARY KEY (group_id, first_item));
+)sql",
+                                 R"sql(
+  -- These two find what went wrong in a large batch without a look at all that went well. A task is
+  -- notable if it is of a batch, and has ended badly or been retried. For older rows that is unknown.
+  ALTER TABLE tasks ADD COLUMN may_be_notable INTEGER NOT NULL DEFAULT 1;
+  CREATE INDEX notable_tasks ON tasks (group_id, place) WHERE may_be_notable;
+  CREATE INDEX notable_events ON events (group_id)
+    WHERE type <> 'task_started' AND (type <> 'task_ended' OR state <> 'succeeded');
 )sql"};
 
 // Reading all of a larger one would slow every start. Damage in it is found when it is reached.

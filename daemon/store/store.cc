@@ -12,6 +12,10 @@ constexpr std::size_t kMostPrunedGroups = 200;
 constexpr std::int64_t kMostPrunedEvents = 10'000;
 // Near enough for a limit: the blocks of a record and of a log's end, and the task's rows.
 constexpr std::int64_t kBytesPerTask = 8 << 10;
+// An item has no files of its own, unless its log is long or it was retried.
+constexpr std::int64_t kBytesPerItem = 1 << 10;
+// To delete so many takes a few milliseconds, for which commits wait.
+constexpr std::int64_t kMostDeletedRows = 1000;
 
 }  // namespace
 
@@ -91,7 +95,8 @@ void Store::write_group(const core::GroupChanges& group) {
                Blob{encode(added)});
   }
   for (const auto& [place, task] : group.tasks) {
-    db.execute("REPLACE INTO tasks VALUES (?, ?, ?)", id, key(place), Blob{encode(task)});
+    db.execute("REPLACE INTO tasks VALUES (?, ?, ?, ?)", id, key(place), Blob{encode(task)},
+               std::int64_t{group.run.is_batch && is_notable(task) ? 1 : 0});
   }
   for (const auto& [resource_id, resource] : group.resources) {
     if (resource) {
@@ -112,7 +117,13 @@ void Store::note_end(const core::GroupRun& run, core::WallTime ended_at) {
   if (db.integer("SELECT ended_at IS NULL FROM groups WHERE id = ?", id) == 0) return;
   const std::int64_t bytes =
       key(run.totals.disk_bytes) +
-      kBytesPerTask * (run.counts.total() + run.counts.removed - run.counts.skipped) +
+      (run.is_batch ? kBytesPerItem : kBytesPerTask) *
+          (run.counts.total() + run.counts.removed - run.counts.skipped) +
+      (run.is_batch
+           ? kBytesPerTask * db.integer("SELECT count(*) FROM tasks INDEXED BY notable_tasks"
+                                        " WHERE may_be_notable AND group_id = ?",
+                                        id)
+           : 0) +
       db.integer("SELECT length(spec) FROM group_specs WHERE group_id = ?", id) +
       db.integer("SELECT sum(length(spec)) FROM task_specs WHERE group_id = ?", id) +
       (run.is_batch
@@ -141,8 +152,7 @@ bool Store::forget(core::GroupId group) {
       id);
   for (const char* sql :
        {"DELETE FROM groups WHERE id = ?", "DELETE FROM group_specs WHERE group_id = ?",
-        "DELETE FROM task_specs WHERE group_id = ?", "DELETE FROM tasks WHERE group_id = ?",
-        "DELETE FROM added_items WHERE group_id = ?", "DELETE FROM resources WHERE group_id = ?",
+        "DELETE FROM task_specs WHERE group_id = ?", "DELETE FROM resources WHERE group_id = ?",
         "REPLACE INTO trash VALUES (?)"}) {
     db.execute(sql, id);
   }
@@ -215,12 +225,23 @@ std::vector<core::GroupId> Store::trash() {
   return ids;
 }
 
-void Store::take_out(const std::vector<core::GroupId>& deleted) {
+std::vector<core::GroupId> Store::take_out(std::vector<core::GroupId> groups) {
+  Database& db = database();
   write(false, [&] {
-    for (const core::GroupId id : deleted) {
-      database().execute("DELETE FROM trash WHERE group_id = ?", key(id));
+    std::int64_t room = kMostDeletedRows;
+    for (; !groups.empty(); groups.pop_back()) {
+      for (const char* sql :
+           {"DELETE FROM tasks WHERE group_id = ?1"
+            " AND place IN (SELECT place FROM tasks WHERE group_id = ?1 LIMIT ?2)",
+            "DELETE FROM added_items WHERE rowid IN"
+            " (SELECT rowid FROM added_items WHERE group_id = ?1 LIMIT ?2)"}) {
+        db.execute(sql, key(groups.back()), room);
+        if ((room -= db.integer("SELECT changes()")) == 0) return;
+      }
+      db.execute("DELETE FROM trash WHERE group_id = ?", key(groups.back()));
     }
   });
+  return groups;
 }
 
 }  // namespace tether::store

@@ -39,9 +39,11 @@ class Store : public Reader {
   Pruned prune(const HistoryLimits& limits, core::WallTime now,
                const std::set<core::GroupId>& spared);
 
-  // Forgotten groups whose logs are still to be deleted.
+  // Forgotten groups whose logs, tasks and items are still to be deleted.
   std::vector<core::GroupId> trash();
-  void take_out(const std::vector<core::GroupId>& deleted);
+  // For groups whose logs are gone: deletes a bounded part of the rest. Returns those that are
+  // still in the trash.
+  std::vector<core::GroupId> take_out(std::vector<core::GroupId> groups);
 
  private:
   template <typename Work>

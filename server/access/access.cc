@@ -70,6 +70,14 @@ Access::Access(const runtime::Config& config)
 void Access::load_remote(const runtime::RemoteConfig& remote) {
   tls_ = {remote.listen, pem_file("remote.certificate", remote.certificate),
           pem_file("remote.key", remote.key), pem_file("remote.authority", remote.authority)};
+  if (!remote.revocations.empty()) {
+    const std::string lists = pem_file("remote.revocations", remote.revocations);
+    try {
+      revocations_ = Revocations{lists, tls_->authority};
+    } catch (const std::runtime_error& error) {
+      throw BadConfig{fmt::format("remote.revocations: {} {}", remote.revocations, error.what())};
+    }
+  }
   for (const auto& [certified, name] : remote.users) {
     const std::optional<os::User> user = os::find_user(name);
     if (!user) throw BadConfig{"remote.users: this machine has no user " + in_quotes(name)};
@@ -88,6 +96,8 @@ std::vector<std::string> Access::update(const Access& fresh) {
   std::vector<std::string> fixed;
   if (tls_ != fresh.tls_) fixed.emplace_back("[remote]");
   admin_group_ = fresh.admin_group_;
+  // Without `listen` they were not read, and the port stays open until the next start.
+  if (fresh.tls_) revocations_ = fresh.revocations_;
   if (group_ == fresh.group_) {
     remote_users_ = fresh.remote_users_;
   } else {
@@ -173,6 +183,13 @@ runtime::Caller Access::local_caller(int socket) {
   runtime::Caller caller = caller_for(*user);
   caller.pid = peer->pid;
   return caller;
+}
+
+void Access::check_not_revoked(const std::string& certificates) const {
+  if (revocations_.has_any(certificates)) {
+    throw Refusal{Refusal::Code::denied,
+                  "your certificate has been revoked; ask the daemon's admin for a new one"};
+  }
 }
 
 runtime::Caller Access::remote_caller(const std::vector<std::string>& certified_names) {

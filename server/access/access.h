@@ -11,6 +11,7 @@
 #include "daemon/runtime/config/config.h"
 #include "daemon/runtime/home/layout.h"
 #include "daemon/runtime/loop/call.h"
+#include "server/access/revocations.h"
 
 namespace tether::server {
 
@@ -31,8 +32,8 @@ class Access {
   // cannot serve. It may wait for a directory service.
   explicit Access(const runtime::Config& config);
 
-  // Takes the limits, the admins and the remote users from `fresh`. Returns the keys of the other
-  // settings that differ.
+  // Takes the limits, the admins, the remote users and the revocations from `fresh`. Returns the
+  // keys of the other settings that differ.
   std::vector<std::string> update(const Access& fresh);
 
   bool is_multi_user() const { return group_.has_value(); }
@@ -49,7 +50,8 @@ class Access {
   std::optional<uid_t> unnamed_user(int socket) const;
   void set_name(uid_t uid, std::string name) { names_[uid] = std::move(name); }
 
-  // Both throw core::Refusal.
+  // These three throw core::Refusal. `certificates` is the caller's chain, in PEM form.
+  void check_not_revoked(const std::string& certificates) const;
   runtime::Caller local_caller(int socket);
   runtime::Caller remote_caller(const std::vector<std::string>& certified_names);
 
@@ -65,6 +67,7 @@ class Access {
   std::optional<gid_t> group_;
   std::optional<gid_t> admin_group_;
   std::optional<Tls> tls_;
+  Revocations revocations_;
   std::map<std::string, os::User> remote_users_;
   std::map<uid_t, std::string> names_;
   std::map<uid_t, std::map<int, ino_t>> connections_;  // Some may have been closed.

@@ -37,11 +37,6 @@ void add_attempts(const std::vector<core::PastAttempt>& attempts, Repeated& mess
   }
 }
 
-bool is_troubled(core::TaskState state) {
-  using enum core::TaskState;
-  return state != pending && state != skipped && state != succeeded;
-}
-
 void set_task(const core::Group& group, core::TaskIndex index, v1::Task& message) {
   const core::TaskAttempt& attempt = group.attempt(index);
   message.set_name(group.task_name(index));
@@ -173,8 +168,8 @@ void to_proto(const core::GroupRun& run, v1::Group& message) {
   if (run.sampling->stuck) set_stuck(*run.sampling->stuck, *message.mutable_stuck());
 }
 
-std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first,
-                     core::TaskIndex count, bool troubled_only) {
+std::string to_proto(const core::Group& group, v1::Group& message, TaskPage page,
+                     core::TaskIndex end) {
   to_proto(group.run, message);
   for (const core::SourceFile& source : group.spec.files) {
     v1::SourceFile& file = *message.add_files();
@@ -191,11 +186,14 @@ std::string to_proto(const core::Group& group, v1::Group& message, core::TaskInd
     member.set_pid(known.process.pid);
     if (known.task) member.set_task(group.task_name(*known.task));
   }
-  for (core::TaskIndex task = first; task < group.tasks.size(); ++task) {
-    if (group.tasks[task].has_left()) continue;
-    if (troubled_only && !is_troubled(group.tasks[task].state)) continue;
-    if (count-- == 0) return std::to_string(task);
-    set_task(group, task, *message.add_tasks());
+  for (core::TaskIndex index = page.first; index < group.tasks.size(); ++index) {
+    if (index == end) return std::to_string(index);
+    const core::Task& task = group.tasks[index];
+    const bool is_wanted =
+        !page.troubled_only || task.is_troubled() || (page.with_retried && !task.earlier.empty());
+    if (task.has_left() || !is_wanted) continue;
+    if (page.size-- == 0) return std::to_string(index);
+    set_task(group, index, *message.add_tasks());
   }
   return "";
 }

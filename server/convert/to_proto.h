@@ -21,8 +21,16 @@ void to_proto(const core::LoggedEvent& event, v1::Event& message);
 // Without tasks and resources.
 void to_proto(const core::GroupRun& run, v1::Group& message);
 
-// With a page of its tasks. Returns the token of the next page, if there is one.
-std::string to_proto(const core::Group& group, v1::Group& message, core::TaskIndex first = 0,
-                     core::TaskIndex count = kLargestTaskPage, bool troubled_only = false);
+struct TaskPage {
+  core::TaskIndex first = 0;
+  core::TaskIndex size = kLargestTaskPage;
+  bool troubled_only = false;
+  bool with_retried = false;
+};
+
+// With a page of its tasks, none from `end` on. Returns the token of the next page, if there is
+// one.
+std::string to_proto(const core::Group& group, v1::Group& message, TaskPage page = {},
+                     core::TaskIndex end = UINT32_MAX);
 
 }  // namespace tether::server

@@ -36,7 +36,7 @@ core::Program hook_program(const runtime::Layout& layout, const std::string& des
 
 std::string description_of(const core::Group& group) {
   v1::Group message;
-  to_proto(group, message, 0, UINT32_MAX);
+  to_proto(group, message, {.size = UINT32_MAX});
   return message.SerializeAsString();
 }
 

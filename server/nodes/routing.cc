@@ -15,10 +15,14 @@ bool route_by_group(const Daemon& daemon, Call& call, View view) {
   } else {
     target = core::Target::parse_group(call.request.group());
   }
-  daemon.supervisor.with_group(call, target,
-                               [&, task = target.task, view](const core::Group& group) {
-                                 if (!group.roster() || !view(group, task)) serve(daemon, call);
-                               });
+  daemon.supervisor.with_run(call, target,
+                             [&, task = target.task, view](const core::GroupRun& run) {
+                               if (!run.node->roster) return serve(daemon, call);
+                               daemon.supervisor.with_group(
+                                   call, {.id = run.id}, [&, task, view](const core::Group& group) {
+                                     if (!group.roster() || !view(group, task)) serve(daemon, call);
+                                   });
+                             });
   return true;
 }
 

@@ -8,7 +8,7 @@
 
 #include "daemon/core/rules/program.h"
 #include "daemon/keeper/formats/log_reader.h"
-#include "daemon/runtime/attempt_pruner.h"
+#include "daemon/runtime/logs/attempt_pruner.h"
 #include "daemon/runtime/loop/errand.h"
 
 namespace tether::server {

@@ -100,7 +100,7 @@ void serve(const Daemon& daemon, WaitReadyCall& call) {
       if (call.response.has_group()) return;
       const auto outcome = wait.check(group, task, runtime::now().time);
       if (!outcome) return;
-      to_proto(group, *call.response.mutable_group(), 0, 0);
+      to_proto(group, *call.response.mutable_group(), {.size = 0});
       call.response.set_ready(outcome->is_ready);
       if (outcome->cause) {
         to_proto(*outcome->cause, *call.response.mutable_cause());

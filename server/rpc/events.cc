@@ -37,8 +37,11 @@ class EventFollower : public std::enable_shared_from_this<EventFollower> {
         !call_.request.follow() || (group_ && !supervisor_.core().find(*group_));
     supervisor_.history().read(
         call_,
-        [group = group_, since = since_](store::Reader& reader) {
-          return Page{reader.events(group, since, kPageSize), reader.oldest_event()};
+        [group = group_, since = since_,
+         ends = call_.request.notable_ends()](store::Reader& reader) {
+          return Page{ends > 0 ? reader.notable_events(*group, ends)
+                               : reader.events(group, since, kPageSize),
+                      reader.oldest_event()};
         },
         [self = shared_from_this(), is_last_read](const Page& page) {
           self->send(page, is_last_read);
@@ -58,7 +61,7 @@ class EventFollower : public std::enable_shared_from_this<EventFollower> {
       }
       since_ = event.seq;
     }
-    const bool is_full = page.events.size() == kPageSize;
+    const bool is_full = page.events.size() == kPageSize && call_.request.notable_ends() == 0;
     if (is_last_read && !is_full) return call_.finish();
     is_behind_ = is_behind_ || is_full;
     if (std::exchange(has_answered_, true) && page.events.empty()) return read();
@@ -77,13 +80,21 @@ class EventFollower : public std::enable_shared_from_this<EventFollower> {
 }  // namespace
 
 void serve(const Daemon& daemon, ReadEventsCall& call) {
+  if (const v1::ReadEventsRequest& request = call.request;
+      request.notable_ends() > kPageSize ||
+      (request.notable_ends() > 0 &&
+       (request.group().empty() || request.follow() || request.since() > 0))) {
+    throw core::Refusal{
+        core::Refusal::Code::invalid,
+        "notable_ends is at most 200, needs a group, and excludes since and follow"};
+  }
   if (call.request.group().empty()) {
     return std::make_shared<EventFollower>(daemon, call, std::nullopt)->start();
   }
-  daemon.supervisor.with_group(call, core::Target::parse_group(call.request.group()),
-                               [&](const core::Group& group) {
-                                 std::make_shared<EventFollower>(daemon, call, group.id())->start();
-                               });
+  daemon.supervisor.with_run(call, core::Target::parse_group(call.request.group()),
+                             [&](const core::GroupRun& run) {
+                               std::make_shared<EventFollower>(daemon, call, run.id)->start();
+                             });
 }
 
 }  // namespace tether::server

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "daemon/runtime/attempt_pruner.h"
 #include "daemon/runtime/lifetime.h"
+#include "daemon/runtime/logs/attempt_pruner.h"
 #include "daemon/runtime/loop/call.h"
 #include "daemon/runtime/supervisor.h"
 #include "server/access/access.h"

@@ -103,14 +103,14 @@ void serve(const Daemon& daemon, ResumeCall& call) {
 void serve(const Daemon& daemon, RemoveCall& call) {
   runtime::Supervisor& supervisor = daemon.supervisor;
   const Target target = Target::parse_group(call.request.group());
-  supervisor.with_group(call, target, [&](const core::Group& group) {
-    if (!has_ended(group.run.state)) {
+  supervisor.with_run(call, target, [&](const core::GroupRun& run) {
+    if (!has_ended(run.state)) {
       throw Refusal{Refusal::Code::wrong_state,
                     fmt::format("cannot remove group {}: it has not ended; interrupt it first",
-                                number(group.id()))};
+                                number(run.id))};
     }
-    call.response.set_id(number(group.id()));
-    supervisor.history().remove(call, group.id(), [&] { call.finish(); });
+    call.response.set_id(number(run.id));
+    supervisor.history().remove(call, run.id, [&] { call.finish(); });
   });
 }
 

@@ -85,6 +85,10 @@ void serve(const Daemon& daemon, AcquireLockCall& call) {
   const core::LockId id{own_member(daemon, call.caller, request.member()).id, request.ticket()};
   const auto timeout = from_proto_if(request.has_timeout(), request.timeout());
   core::validate_duration("timeout", timeout);
+  if (const core::LockId released{id.member, request.released()};
+      request.released() != 0 && supervisor.core().locks().find(released) != nullptr) {
+    supervisor.step(core::ReleaseLock{released});
+  }
   call.keep(supervisor.watch_lock(id, call.guard([&, id](std::uint64_t fence) {
     if (fence == 0) throw not_granted(supervisor.core(), id, request.name());
     call.response.set_fence(fence);
@@ -107,6 +111,7 @@ void serve(const Daemon& daemon, ReleaseLockCall& call) {
     const core::MemberId member = own_member(daemon, call.caller, call.request.member()).id;
     daemon.supervisor.step(core::ReleaseLock{{member, call.request.ticket()}});
   }
+  if (call.request.answer_early()) return call.finish();
   daemon.finish_when_stored(call);
 }
 

@@ -47,12 +47,14 @@ void answer_list(const Daemon& daemon, ListGroupsCall& call, const Runs& runs, s
 }  // namespace
 
 void serve(const Daemon& daemon, GetGroupCall& call) {
-  const auto first = parse_token<core::TaskIndex>(call.request.page_token(), 0);
+  const TaskPage page{.first = parse_token<core::TaskIndex>(call.request.page_token(), 0),
+                      .size = page_size(call.request.page_size(), kLargestTaskPage),
+                      .troubled_only = call.request.troubled_only(),
+                      .with_retried = call.request.with_retried()};
   const Target target = Target::parse_group(call.request.group());
-  daemon.supervisor.with_group(call, target, [&, first](const core::Group& group) {
-    call.response.set_next_page_token(to_proto(
-        group, *call.response.mutable_group(), first,
-        page_size(call.request.page_size(), kLargestTaskPage), call.request.troubled_only()));
+  const runtime::TaskChoice choice{page.first, page.size, page.troubled_only};
+  daemon.supervisor.with_tasks(call, target, choice, [&, page](const core::Group& group, auto end) {
+    call.response.set_next_page_token(to_proto(group, *call.response.mutable_group(), page, end));
     if (call.request.live()) return finish_with_live_figures(daemon, call, group);
     daemon.finish_when_stored(call);
   });

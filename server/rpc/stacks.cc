@@ -118,9 +118,9 @@ void serve(const Daemon& daemon, TakeStacksCall& call) {
 void serve(const Daemon& daemon, GetStacksCall& call) {
   runtime::Supervisor& supervisor = daemon.supervisor;
   const core::Target target = core::Target::parse_group(call.request.group());
-  supervisor.with_group(call, target, [&](const core::Group& group) {
-    const auto read_all = [&layout = supervisor.layout(), id = group.id(),
-                           takings = group.run.stacks->finished()] {
+  supervisor.with_run(call, target, [&](const core::GroupRun& run) {
+    const auto read_all = [&layout = supervisor.layout(), id = run.id,
+                           takings = run.stacks->finished()] {
       v1::GetStacksResponse response;
       response.set_id(number(id));
       for (const core::StoredStacks& taking : takings) {

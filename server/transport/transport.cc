@@ -10,9 +10,10 @@
 #include <unistd.h>
 
 #include <cstdlib>
-#include <set>
+#include <map>
 #include <thread>
 
+#include "common/grpc/settings.h"
 #include "common/text.h"
 #include "server/nodes/routing.h"
 #include "server/rpc/handlers.h"
@@ -70,6 +71,19 @@ pid_t stated_pid(const grpc::ServerContext& context) {
                                  : 0;
 }
 
+// The caller's own, and those that it has sent along, in PEM form. Empty for a local caller.
+std::string certificates_of(const grpc::ServerContext& context) {
+  std::string text;
+  const auto certified = context.auth_context();
+  if (!certified) return text;
+  for (const char* property : {"x509_pem_cert", "x509_pem_cert_chain"}) {
+    for (const grpc::string_ref& pem : certified->FindPropertyValues(property)) {
+      text.append(pem.data(), pem.size());
+    }
+  }
+  return text;
+}
+
 // An adopted connection's peer is "fd:N". gRPC closes N only after the connection's last call has
 // been destroyed, so while this call exists, N cannot have passed to someone else.
 runtime::Caller caller_of(const grpc::ServerContext& context, Access& access) {
@@ -83,6 +97,7 @@ runtime::Caller caller_of(const grpc::ServerContext& context, Access& access) {
     if (caller.pid == own_pid) caller.pid = stated_pid(context);
     return caller;
   }
+  access.check_not_revoked(certificates_of(context));
   std::vector<std::string> names;
   if (const auto certificate = context.auth_context();
       certificate && certificate->IsPeerAuthenticated()) {
@@ -156,6 +171,7 @@ class Transport::Impl {
     builder.SetMaxReceiveMessageSize(static_cast<int>(largest_request));
     // For the thread that serves reflection, which would otherwise wake up to do nothing.
     builder.SetSyncServerOption(grpc::ServerBuilder::CQ_TIMEOUT_MSEC, 24 * 3600 * 1000);
+    common::tune_grpc([&](const char* key, int value) { builder.AddChannelArgument(key, value); });
     builder.RegisterService(&service_);
     builder.RegisterService(&health_);
     const std::optional<Access::Tls>& tls = daemon.access.tls();
@@ -189,8 +205,15 @@ class Transport::Impl {
     done_ = std::move(done);
     // A client that does not read never lets its call end by itself.
     patience_.start(200ms, [this] { close(); });
-    for (const auto& call : std::set{calls_}) call->refuse(going_away());
+    for (const auto& [call, context] : std::map{calls_}) call->refuse(going_away());
     if (calls_.empty()) close();
+  }
+
+  void end_revoked_calls() {
+    for (const auto& [call, context] : std::map{calls_}) {
+      if (!call->caller.is_remote) continue;
+      call->guard([&, of = context] { daemon_.access.check_not_revoked(certificates_of(*of)); })();
+    }
   }
 
   std::string remote_address;
@@ -260,7 +283,7 @@ class Transport::Impl {
       --awaited_;
       if (!ok) return close_queue_if_idle();
       if (!closer_.joinable()) await(service, method);
-      calls_.insert(rpc);
+      calls_.emplace(rpc, &rpc->context);
       rpc->guard([&] {
         if (done_) throw going_away();
         rpc->caller = caller_of(rpc->context, daemon_.access);
@@ -313,7 +336,7 @@ class Transport::Impl {
   health::Health::AsyncService health_;
   std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::unique_ptr<grpc::Server> server_;
-  std::set<std::shared_ptr<runtime::Call>> calls_;
+  std::map<std::shared_ptr<runtime::Call>, const grpc::ServerContext*> calls_;
   int awaited_ = 0;
   bool is_closed_ = false;
   runtime::Action done_;
@@ -330,6 +353,8 @@ Transport::~Transport() = default;
 std::string Transport::remote_address() const { return impl_->remote_address; }
 
 void Transport::adopt(common::Fd connection) { impl_->adopt(std::move(connection)); }
+
+void Transport::end_revoked_calls() { impl_->end_revoked_calls(); }
 
 void Transport::shut_down(runtime::Action done) { impl_->shut_down(std::move(done)); }
 

@@ -24,6 +24,9 @@ class Transport {
   // Serves a connection that has been accepted.
   void adopt(common::Fd connection);
 
+  // Refuses the calls under way whose certificate Access now knows to be revoked.
+  void end_revoked_calls();
+
   // Ends all calls as UNAVAILABLE, and calls `done` when gRPC has let go of them.
   void shut_down(runtime::Action done);
 

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "daemon/keeper/formats/channel.h"
+#include "daemon/keeper/formats/log_pack.h"
 #include "daemon/keeper/formats/log_reader.h"
 #include "daemon/keeper/formats/log_writer.h"
 #include "daemon/keeper/formats/record.h"
@@ -62,6 +63,41 @@ TEST_F(Log, RotationKeepsTheNewestOutputWithinTheLimit) {
   const std::uint64_t dropped = reader.peek(4096).value().offset;
   EXPECT_GT(written.size() - dropped, kSmallestLogLimit / 2);
   EXPECT_EQ(read_on(reader), written.substr(dropped));
+}
+
+TEST_F(Log, TheLargestAppendIsCutIntoFrames) {
+  writer.set_limit(1 << 30);
+  std::string data;
+  while (data.size() < writer.largest_append()) data += std::to_string(data.size()) + "\n";
+  for (int i = 0; i < 5; ++i) write(data.substr(i, writer.largest_append() - i));
+  EXPECT_EQ(reader.peek(4096).value().data.size(), kLargestFrame);
+  EXPECT_EQ(read_on(reader), written);
+  EXPECT_EQ(report.next_segment(), 2U);
+}
+
+TEST_F(Log, AReaderGoesOnInThePack) {
+  write("one\n");
+  write("two\n", Stream::err);
+  reader.skip_to(reader.peek(1).value().end());
+  reader.rest();
+  pack_logs(folder.path(), {{0, "t0-1", report.disk_bytes()}});
+  EXPECT_FALSE(std::filesystem::exists(record) || std::filesystem::exists(record + ".0"));
+  EXPECT_EQ(reader.peek(1).value().stream, Stream::err);
+  EXPECT_EQ(read_on(reader), "two\n");
+  EXPECT_EQ(tail(1), "two\n");
+  for (const char* other : {"/t1-1", "/t0-2", "/p0-1"}) {
+    EXPECT_EQ(LogReader{folder.path() + other}.find_end(), 0U) << other;
+  }
+}
+
+TEST_F(Log, ALogThatCannotBePackedKeepsItsFiles) {
+  write("one\n");
+  pack_logs(folder.path(), {{0, "t0-1", report.disk_bytes() - 1}});
+  std::filesystem::remove(folder.path() + "/items.pack");
+  std::filesystem::create_symlink("/dev/full", folder.path() + "/items.pack");
+  pack_logs(folder.path(), {{0, "t0-1", report.disk_bytes()}});
+  EXPECT_TRUE(std::filesystem::exists(record));
+  EXPECT_EQ(read_on(reader), "one\n");
 }
 
 TEST_F(Log, AReaderThatKeepsUpMissesNothingAcrossRotations) {

@@ -63,3 +63,12 @@ def test_items_that_came_later_are_kept_with_their_columns(tether, old):
     tether.wait(again)
     words = tether("logs", "--keep-order", again).out.split()
     assert words[::2] == ["first", "second"]
+
+
+@pytest.mark.parametrize("old", FIXTURES[2:], indirect=True, ids=lambda folder: folder.name)
+def test_packed_logs_keep_their_items_and_streams(tether, old):
+    assert tether("logs", "packed/job.0", "--stdout").out == "one\n"
+    assert tether("logs", "packed/job.1").out == ""
+    assert tether("logs", "packed/job.2", "--stdout").out == ""
+    last = tether("logs", "packed/job.2", "--stderr", "--tail", 1)
+    assert last.out + last.err == "three\n"

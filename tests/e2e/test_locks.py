@@ -118,6 +118,24 @@ def test_holders_and_waiters_outlast_the_daemon_and_fences_rise(tether):
     assert int(lines(waiter)[0]) > int(holder.stdout)
 
 
+@pytest.mark.parametrize("locks_again", [False, True])
+def test_a_release_that_the_daemon_has_not_stored_is_repeated(tether, disk, locks_again):
+    daemon = tether.start_daemon()
+    again = "gate again; lock m a; unlock m; announce again;" if locks_again else ""
+    start(tether, f"alone; lock l a; gate; unlock l; announce unlocked; {again} gate end")
+    await_locks(tether, ("a", "held"))
+    disk.fill()
+    tether.open_gate()
+    tether.await_file("unlocked")
+    daemon.kill()
+    disk.free()
+    tether.open_gate("again")
+    tether("daemon", "start")
+    if locks_again:
+        tether.await_file("again")
+    await_locks(tether)
+
+
 @pytest.mark.parametrize(
     ("first", "second"),
     [(("a", "b"), ("b", "a")), (("a read", "a write"), ("a read", "a write"))],

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 
 import pytest
 
@@ -118,3 +119,30 @@ def test_several_targets_are_merged_in_time_order_and_each_task_comes_once(tethe
     result = tether("logs", "one/nobody", "nothing", "two", code=1)
     assert result.out == "[two/main] between\n"
     assert "nobody" in result.err and "nothing" in result.err
+
+
+def test_fast_output_arrives_whole_through_a_larger_pipe_that_shrinks_afterwards(tether):
+    script = """if True:
+        import fcntl, random, sys, time
+        def size(): return fcntl.fcntl(1, fcntl.F_GETPIPE_SZ)
+        usual, copy, chance = size(), open("copy", "wb"), random.Random(1)
+        while size() == usual or copy.tell() < 20_000_000:
+            data = chance.randbytes(700_001)
+            copy.write(data)
+            sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+        while size() != usual:
+            time.sleep(0.05)
+    """
+    tether.wait(tether.submit("--", sys.executable, "-c", script))
+    assert tether("logs", 1).stdout == (tether.folder / "copy").read_bytes()
+
+
+@pytest.mark.parametrize(("loud", "quiet"), [(1, 2), (2, 1)])
+def test_a_last_word_is_not_buried_under_the_other_streams_earlier_output(tether, loud, quiet):
+    (tether.folder / "lines").write_text("progress\n" * 3_000_000)
+    for _ in range(5):
+        script = f"cat lines >&{loud}; echo 'ValueError: it is this' >&{quiet}; exit 1"
+        group = tether.submit("--", *sh(script))
+        assert tether.wait(group, code=1)["cause"]["exit_code"] == 1
+        assert re.search(r"\n  ValueError: it is this\n\nTimeline", tether("why", group).out)

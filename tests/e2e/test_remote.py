@@ -1,6 +1,7 @@
 """Clients on other hosts, over mutual TLS."""
 
 import getpass
+import signal
 
 import grpc
 import pytest
@@ -16,7 +17,7 @@ def authority(tether):
     return Authority(tether.folder)
 
 
-def serve(tether, authority, host="127.0.0.1", via=()):
+def serve(tether, authority, host="127.0.0.1", via=(), revocations=None):
     """Starts a daemon, and returns the variables of a client that it knows."""
     certificate, key = authority.sign("daemon", host)
     tether.configure(f"""
@@ -26,6 +27,7 @@ def serve(tether, authority, host="127.0.0.1", via=()):
         key = "{key}"
         authority = "{authority.file}"
         lease = "3s"
+        {f'revocations = "{revocations}"' if revocations else ""}
         [remote.users]
         worker = "{getpass.getuser()}"
     """)
@@ -76,6 +78,49 @@ def test_a_flawed_client_is_refused(tether, authority, flaw):
     result = tether("submit", "--", "true", env=remote, code=None)
     assert result.code != 0 and expected in result.err
     assert tether.groups() == []
+
+
+def test_a_reload_shuts_a_revoked_certificate_out_and_lets_its_successor_in(tether, authority):
+    remote = serve(tether, authority, revocations=authority.revoke())
+    group = tether.submit("--", *sh("echo begun; exec sleep 600"))
+    follower = tether.start("logs", "-f", group, env=remote)
+    follower.await_output(b"begun")
+
+    # As a file that has been through Windows.
+    lists = authority.revoke("worker")
+    lists.write_bytes(b"\xef\xbb\xbf" + lists.read_bytes().replace(b"\n", b"\r\n"))
+    tether.daemon().signal(signal.SIGHUP)
+    assert "your certificate has been revoked" in follower.finish(1).err
+    assert "your certificate has been revoked" in tether("status", env=remote, code=1).err
+
+    remote |= authority.variables("worker")
+    assert tether("run", "--", "echo", "back", env=remote).out == "back\n"
+
+
+@pytest.mark.parametrize("flaw", ["no list", "damaged", "other authority", "missing"])
+def test_a_bad_revocation_list_is_refused_and_the_old_one_stays(tether, authority, flaw):
+    lists = authority.revoke()
+    remote = serve(tether, authority, revocations=lists)
+    good = authority.revoke("worker").read_text()
+    tether.daemon().signal(signal.SIGHUP)
+    wait_for(lambda: tether("status", env=remote, code=None).code, "the revocation")
+
+    (tether.folder / "forged").mkdir()
+    text, expected = {
+        "no list": (authority.file.read_text(), "has no revocation list"),
+        "damaged": (good + good[:60] + good[124:], "has a damaged revocation list"),
+        "other authority": (
+            Authority(tether.folder / "forged").revoke().read_text(),
+            "has a list that no certificate in remote.authority has signed",
+        ),
+        "missing": (None, "cannot read"),
+    }[flaw]
+    lists.unlink()
+    if text:
+        lists.write_text(text)
+    tether.daemon().signal(signal.SIGHUP)
+    wait_for(lambda: expected in (tether.home / "tetherd.log").read_text(), "the complaint")
+    assert "revoked" in tether("status", env=remote, code=1).err
 
 
 def test_plain_text_is_refused(tether, authority):

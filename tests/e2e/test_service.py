@@ -8,6 +8,7 @@ import socket
 import pytest
 
 from support import ROOT, announce, gate, need_root, sh, wait_for
+from support.certificates import Authority
 
 SAMPLE = ROOT / "config/tetherd.toml"
 
@@ -89,7 +90,8 @@ def test_the_sample_has_every_key_and_each_is_valid(tether):
 
     text = re.sub(r"(?m)^#(?=\S)", "", SAMPLE.read_text()).replace('= "tether"', '= "0"')
     tether.configure(text)
-    for name in ("daemon.pem", "daemon.key", "authority.pem"):
+    Authority(tether.home).revoke().rename(tether.home / "revoked.pem")
+    for name in ("daemon.pem", "daemon.key"):
         (tether.home / name).write_text("-----BEGIN ")
     assert "is valid" in tether.spawn("tetherd", "--check").finish().out
     tether.configure("")

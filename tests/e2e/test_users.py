@@ -1,5 +1,6 @@
 """One daemon, as root, for several users. Their ids need no accounts on this machine."""
 
+import contextlib
 import json
 import os
 import signal
@@ -281,6 +282,62 @@ def test_whoever_fills_the_history_makes_room_in_it(tether):
     host("stranger", "run", "--", "head", "-c", "2000000", "/dev/zero")
     wait_for(lambda: [group["id"] for group in tether.groups()] == [1], "the large one to go")
     assert host("owner", "logs", 1).out == "precious\n"
+
+
+SHARE = 4 << 20
+
+
+def log_bytes(tether, *groups):
+    sizes = []
+    for group in groups:
+        for path in (tether.home / f"groups/{group}").glob("*.*"):
+            with contextlib.suppress(FileNotFoundError):
+                sizes.append(path.stat().st_size)
+    return sum(sizes)
+
+
+def await_share(tether, *groups):
+    wait_for(lambda: log_bytes(tether, *groups) <= SHARE, "the logs to fit the share")
+
+
+def test_a_users_longest_logs_are_cut_to_the_share_and_no_others(tether):
+    host = Host(tether, 'log_space = "4M"\n')
+    loud = f"seq 1000000; {announce('loud-$TETHER_GROUP')}; {gate()}; seq 2000000; {gate('end')}"
+    host("owner", "submit", "--", *sh(f"seq 50000; {announce('quiet')}; {gate('end')}"))
+    host("owner", "submit", "--", *sh(loud))
+    host("owner", "submit", "--", *sh(loud))
+    host("stranger", "submit", "--", *sh(f"seq 400000; {announce('other')}; {gate('end')}"))
+    tether.submit("--", *sh(loud))
+    for name in ("quiet", "loud-2", "loud-3", "other", "loud-5"):
+        tether.await_file(name)
+    await_share(tether, 1, 2, 3)
+
+    tether.open_gate()
+    for group in (2, 3, 5):
+        wait_for(lambda g=group: tether("logs", g, "--tail", 1).out == "2000000\n", "the last line")
+    await_share(tether, 1, 2, 3)
+    assert log_bytes(tether, 2) > SHARE / 5 and "dropped" in host("owner", "logs", 2).err
+    for group, lines in ((1, 50000), (4, 400000), (5, 3000000)):
+        assert tether("logs", group).out.count("\n") == lines
+
+
+@pytest.mark.parametrize("found_by", ["this daemon", "the next daemon"])
+def test_ended_tasks_of_a_live_group_count_towards_the_share(tether, found_by):
+    host = Host(tether, 'log_space = "4M"\n' if found_by == "this daemon" else "")
+    (tether.folder / "items").write_text("10\n" + "100000\n" * 20 + "last\n")
+    script = f"[ $0 != last ] || {{ {announce()}; {gate()}; exit; }}; seq $0"
+    host("owner", "submit", "--each", "items", "-j1", "--", "sh", "-c", script)
+    tether.announced()
+    if found_by == "the next daemon":
+        assert log_bytes(tether, 1) > 2 * SHARE
+        tether("daemon", "stop", "--keep-tasks")
+        tether.configure(f'[users]\ngroup = "{USERS}"\nlog_space = "4M"\n')
+        tether.start_daemon()
+    await_share(tether, 1)
+    assert log_bytes(tether, 1) > SHARE / 3
+    assert host("owner", "logs", "1/job.0").out.count("\n") == 10
+    tether.open_gate()
+    assert tether.wait(1)["counts"]["succeeded"] == 22
 
 
 def test_one_user_cannot_take_all_ports_or_names_of_queues(tether):

@@ -32,6 +32,19 @@ class Authority:
             "TETHER_TLS_KEY": str(key),
         }
 
+    def revoke(self, *names: str) -> Path:
+        """Adds these to its revocation list, and returns the list's file."""
+        (self._folder / f"{self._name}.txt").touch()
+        settings = self._folder / f"{self._name}.cnf"
+        settings.write_text(f"[ca]\ndefault_ca = own\n[own]\ndatabase = {self._name}.txt\n")
+        command = f"openssl ca -config {settings.name} -md sha256"
+        command += f" -cert {self._name}.pem -keyfile {self._name}.key"
+        actions = [f"-revoke {name}.pem" for name in names]
+        for action in [*actions, f"-gencrl -crldays 3650 -out {self._name}.crl"]:
+            words = f"{command} {action}".split()
+            subprocess.run(words, cwd=self._folder, check=True, capture_output=True)
+        return self._folder / f"{self._name}.crl"
+
     def _run(self, command: str, name: str) -> None:
         words = f"{command} -subj /CN={name} -keyout {name}.key -out {name}.pem".split()
         subprocess.run(words, cwd=self._folder, check=True, capture_output=True)

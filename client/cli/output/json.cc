@@ -13,9 +13,11 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-std::string line_of(const Json& json) {
-  return json.dump(-1, ' ', false, Json::error_handler_t::replace) + '\n';
+std::string text_of(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
+
+std::string line_of(const Json& json) { return text_of(json) + '\n'; }
 
 template <typename T>
 Json or_null(const std::optional<T>& value) {
@@ -172,10 +174,9 @@ Json spec_object(const TaskSpec& task, const GroupSpec& group) {
           {"restart", files::name_of(task.restart)}};
 }
 
-Json group_object(const GroupStatus& group) {
-  Json object = summary_object(group);
-  Json& tasks = object["tasks"] = Json::array();
-  for (const TaskStatus& task : group.tasks) tasks.push_back(task_object(task));
+// The keys of a group that follow `tasks`.
+Json closing_object(const GroupStatus& group) {
+  Json object;
   Json& resources = object["resources"] = Json::array();
   for (const ResourceStatus& resource : group.resources) {
     resources.push_back(resource_object(resource));
@@ -267,12 +268,31 @@ Json stacks_array(const std::vector<Stacks>& stored) {
 
 }  // namespace
 
-std::string group_json(const GroupStatus& group) { return line_of(group_object(group)); }
+std::string GroupJson::add(const GroupStatus& page) {
+  std::string text;
+  if (closing_.empty()) {
+    text = text_of(summary_object(page));
+    text.replace(text.size() - 1, 1, ",\"tasks\":[");
+    closing_ = text_of(closing_object(page));
+    closing_ = "]," + closing_.substr(1, closing_.size() - 2);
+  }
+  for (const TaskStatus& task : page.tasks) {
+    if (std::exchange(has_task_, true)) text += ',';
+    text += text_of(task_object(task));
+  }
+  return text;
+}
 
-std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored) {
-  Json object = group_object(group);
-  object["stacks"] = stacks_array(stored);
-  return line_of(object);
+std::string GroupJson::finish() const { return closing_ + "}\n"; }
+
+std::string GroupJson::finish(const std::vector<Stacks>& stored) const {
+  return closing_ + ",\"stacks\":" + text_of(stacks_array(stored)) + "}\n";
+}
+
+std::string group_json(const GroupStatus& group) {
+  GroupJson json;
+  std::string text = json.add(group);
+  return text += json.finish();
 }
 
 std::string why_json(const LogReport& report) {
@@ -315,9 +335,12 @@ std::string profile_json(const Profile& profile) {
 }
 
 std::string whole_groups_json(const std::vector<GroupStatus>& groups) {
-  Json array = Json::array();
-  for (const GroupStatus& group : groups) array.push_back(group_object(group));
-  return line_of(array);
+  std::string text = "[";
+  for (const GroupStatus& group : groups) {
+    text += (text.size() > 1 ? "," : "") + group_json(group);
+    text.pop_back();
+  }
+  return text + "]\n";
 }
 
 std::string groups_json(const std::vector<GroupStatus>& groups) {

@@ -22,13 +22,25 @@ struct GroupResource {
   ResourceStatus resource;
 };
 
+// The object of one group, in pieces, so that its tasks need not all be in memory.
+class GroupJson {
+ public:
+  // The text for the next of Group::status_in_pages(). The first page gives all but the tasks.
+  std::string add(const GroupStatus& page);
+  // The rest, and the same with the key `stacks`.
+  std::string finish() const;
+  std::string finish(const std::vector<Stacks>& stored) const;
+
+ private:
+  std::string closing_;
+  bool has_task_ = false;
+};
+
 std::string group_json(const GroupStatus& group);
 // An array of objects without the keys `tasks` and `resources`.
 std::string groups_json(const std::vector<GroupStatus>& groups);
 // An array of objects with them.
 std::string whole_groups_json(const std::vector<GroupStatus>& groups);
-// A group with the key `stacks`.
-std::string why_json(const GroupStatus& group, const std::vector<Stacks>& stored);
 std::string why_json(const LogReport& report);
 std::string stacks_json(const Stacks& stacks);
 std::string stacks_json(const std::vector<Stacks>& stored);

@@ -90,7 +90,7 @@ std::vector<Row> abridged(std::vector<Row> rows) {
 
 }  // namespace
 
-std::string timeline(const std::vector<Event>& events, Time start) {
+std::string timeline(const std::vector<Event>& events, Time start, bool has_gap) {
   std::vector<Row> rows;
   const auto add = [&](const Event& event) {
     std::string what = what_happened(event);
@@ -111,6 +111,7 @@ std::string timeline(const std::vector<Event>& events, Time start) {
     table.add({"", offset(row.time - start), row.tasks.empty() ? "group" : name_list(row.tasks, 3),
                row.what});
   }
+  if (has_gap) table.add({"", "…", "", "these counts leave out some events; see `tether events`"});
   return table.render(stdout_width());
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <stop_token>
@@ -154,12 +155,18 @@ class Group : public Target {
 
   // With all its tasks and resources. Past 1,000 tasks, they are not all seen at the same moment.
   GroupStatus status() const;
+  // The same, for a group that is too large to hold: `on_page` gets it again and again, each time
+  // with the next tasks, at most 1,000.
+  void status_in_pages(const std::function<void(GroupStatus)>& on_page) const;
   // Without them, and so as quick for a large group as for a small one.
   GroupStatus summary() const;
   // The first `limit` of its tasks that are not pending, were not skipped and have not succeeded.
   std::vector<TaskStatus> troubled_tasks(std::size_t limit) const;
 
-  // With those tasks, at most 1,000, and what each uses now and has last printed.
+  // With only the first `limit` of the tasks that are troubled or have been retried.
+  GroupStatus notable_status(std::size_t limit) const;
+
+  // With its troubled tasks, at most 1,000, and what each uses now and has last printed.
   GroupStatus live_status(std::size_t limit) const;
 
   // Those taken at its last 8 stalls and timeouts, oldest first.
@@ -177,7 +184,7 @@ class Group : public Target {
   void pause() const;
   void resume() const;
 
-  // Forgets the group, which must have ended, and deletes its logs.
+  // Forgets the group, which must have ended, and has its logs deleted.
   void remove() const;
 
   void read_events(const EventOptions& options, const EventHandler& handler) const;

@@ -70,6 +70,9 @@ struct EventOptions {
   std::uint64_t since = 0;  // Only events whose number is greater.
   bool follow = false;      // Go on until the group has ended; for all groups, for ever.
   std::stop_token stop{};   // Ends the call with ErrorCode::cancelled.
+  // For one group, if not 0: without the starts and successes of tasks, only so many of the first
+  // events and so many of the last. At most 200. It excludes `since` and `follow`.
+  unsigned notable_ends = 0;
 };
 
 // The first batch comes at once, even if there are no events yet.

@@ -9,6 +9,7 @@
 
 #include <fmt/format.h>
 #include "client/src/connection/differences.h"
+#include "common/grpc/settings.h"
 #include "common/text.h"
 #include "common/unix_socket.h"
 #include "tether/error.h"
@@ -52,6 +53,7 @@ bool has_hung_up(const Link& link) { return common::peer_hangs_up(link.socket.ge
 grpc::ChannelArguments channel_arguments() {
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kLargestAnswer);
+  common::tune_grpc([&](const char* key, int value) { arguments.SetInt(key, value); });
   return arguments;
 }
 

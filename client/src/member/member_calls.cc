@@ -172,6 +172,7 @@ Membership::Grant Membership::acquire(std::string_view name, LockMode mode,
         *request.mutable_timeout() = to_wire(left);
         context.set_deadline(std::chrono::system_clock::now() + left + kAnswerTime);
       }
+      request.set_released(unstored_release_);
       grpc::Status status = stub.AcquireLock(&context, request, &response);
       may_be_granted = may_be_granted || status.error_code() == grpc::UNAVAILABLE ||
                        status.error_code() == grpc::CANCELLED ||
@@ -184,6 +185,8 @@ Membership::Grant Membership::acquire(std::string_view name, LockMode mode,
       throw Stopped{*stop_->wait({})};
     explain(error);
   }
+  std::uint64_t stored = request.released();
+  unstored_release_.compare_exchange_strong(stored, 0);
   return {.ticket = request.ticket(), .fence = response.fence()};
 }
 
@@ -192,6 +195,9 @@ void Membership::release_lock(std::uint64_t ticket) {
   v1::ReleaseLockRequest request;
   request.set_member(id_);
   request.set_ticket(ticket);
+  // One release at a time shares the commit of the next grant.
+  std::uint64_t none = 0;
+  request.set_answer_early(unstored_release_.compare_exchange_strong(none, ticket));
   if (connection().call_once(&Stub::ReleaseLock, request, {.stop = gone_.get_token()}).ok()) return;
   release_lock_later(ticket);
 }

@@ -124,6 +124,8 @@ void Membership::follow(v1::JoinRequest request, std::promise<void>& joined) {
       if (is_new) store_identity(state);
       if (is_first) connection().note_answer();
       if (is_first && !is_new) announce_guards_later();
+      if (const std::uint64_t ticket = is_first ? unstored_release_.load() : 0)
+        release_lock_later(ticket);
       take(state);
       if (is_new) joined.set_value();
     }

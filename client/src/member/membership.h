@@ -120,6 +120,8 @@ class Membership : public std::enable_shared_from_this<Membership> {
   HostedThreads threads_;
   Outbox outbox_;
   std::atomic<std::uint64_t> tickets_ = 0;
+  // A ticket whose release the daemon has answered, and may not have stored. 0 if there is none.
+  std::atomic<std::uint64_t> unstored_release_ = 0;
   // Triggered by a stop that begins in this process, such as leave(). It ends the waits for locks,
   // which the daemon does only for the stops that it knows of.
   std::stop_source own_stop_;

@@ -189,6 +189,11 @@ struct Task {
   // Whether users see it no more.
   bool has_left() const { return is_removed && has_ended(state); }
   bool needs_another_try() const { return state > TaskState::succeeded && !is_removed; }
+  // It runs, or has ended badly.
+  bool is_troubled() const {
+    return state != TaskState::pending && state != TaskState::skipped &&
+           state != TaskState::succeeded;
+  }
 };
 
 // The tasks of a group. One that has never been written to takes no memory, so that a batch pays
@@ -220,6 +225,8 @@ class TaskTable {
   bool is_written(TaskIndex index) const { return written_[index] != nullptr; }
   // Makes a pending task skipped, which does not count as writing to it.
   void skip(TaskIndex index);
+  // Undoes all writing to it.
+  void forget(TaskIndex index) { written_[index].reset(); }
 
  private:
   std::vector<std::unique_ptr<Task>> written_;

@@ -11,7 +11,7 @@
 #include <stdexcept>
 #include <thread>
 
-#include "common/grpc_log.h"
+#include "common/grpc/log.h"
 #include "common/text.h"
 #include "common/unix_socket.h"
 #include "common/variables.h"

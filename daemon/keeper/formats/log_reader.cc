@@ -11,6 +11,7 @@
 
 #include "common/fd.h"
 #include "daemon/keeper/formats/little_endian.h"
+#include "daemon/keeper/formats/log_pack.h"
 #include "daemon/keeper/formats/record.h"
 
 namespace tether::keeper {
@@ -46,6 +47,8 @@ class SegmentFile {
     if (!fd_ && errno != ENOENT) common::throw_errno("cannot open " + path);
     struct stat info {};
     if (fd_ && ::fstat(fd_.get(), &info) == 0) size_ = static_cast<std::uint64_t>(info.st_size);
+    if (!fd_ && number == 0) packed_ = read_packed_log(record_path);
+    if (packed_) size_ = packed_->size();
     std::string header;
     read(0, kSegmentHeaderSize, header);
     if (header.size() == kSegmentHeaderSize && header.starts_with(kLogMagic) &&
@@ -56,12 +59,13 @@ class SegmentFile {
     }
   }
 
-  bool exists() const { return static_cast<bool>(fd_); }
+  bool exists() const { return fd_ || packed_; }
   std::uint64_t first_offset() const { return first_offset_; }
 
   void read(std::uint64_t at, std::size_t size, std::string& into) const {
     into.resize(at < size_ ? std::min<std::uint64_t>(size, size_ - at) : 0);
     if (into.empty()) return;
+    if (packed_) return void(packed_->copy(into.data(), into.size(), at));
     const ssize_t got = ::pread(fd_.get(), into.data(), into.size(), static_cast<off_t>(at));
     into.resize(got > 0 ? static_cast<std::size_t>(got) : 0);
   }
@@ -89,6 +93,7 @@ class SegmentFile {
 
  private:
   common::Fd fd_;
+  std::optional<std::string> packed_;  // All of it, if it has no file of its own.
   std::uint64_t size_ = 0;
   std::uint64_t first_offset_ = 0;
 };
@@ -150,6 +155,7 @@ LogReader::Segments LogReader::segments() const {
   if (!record && (errno == EMFILE || errno == ENFILE)) {
     common::throw_errno("cannot open " + record_path_);
   }
+  if (!record && read_packed_log(record_path_)) return {0, 1};
   if (!record || record->next_segment() < record->first_segment()) return {};
   return {record->first_segment(), record->next_segment()};
 }

@@ -12,6 +12,7 @@ struct UsersConfig {
   std::string admin_group;
   std::uint64_t connections = 500;
   std::uint64_t calls = 2000;
+  std::uint64_t log_space = std::uint64_t{20} << 30;
 };
 
 // [remote] in tetherd.toml.
@@ -20,6 +21,7 @@ struct RemoteConfig {
   std::string certificate;
   std::string key;
   std::string authority;
+  std::string revocations;                   // Empty: no certificate is revoked.
   std::map<std::string, std::string> users;  // By the name in a certificate.
 };
 

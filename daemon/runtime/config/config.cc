@@ -178,10 +178,12 @@ Setters setters_for(Config& config) {
           {"users.ports", count(limits.per_user.ports, 65'535)},
           {"users.connections", count(config.users.connections, 1'000'000)},
           {"users.calls", count(config.users.calls, 1'000'000)},
+          {"users.log_space", size(config.users.log_space, 1 << 20, kHugeSize)},
           {"remote.listen", text(config.remote.listen)},
           {"remote.certificate", text(config.remote.certificate)},
           {"remote.key", text(config.remote.key)},
           {"remote.authority", text(config.remote.authority)},
+          {"remote.revocations", text(config.remote.revocations)},
           {"remote.lease", duration(limits.lease)},
           {"remote.users", names(config.remote.users)},
           {"history.max_age", duration(config.history.max_age)},
@@ -249,8 +251,8 @@ Config load_config(const std::string& path, Config defaults) {
   } catch (const toml::parse_error& error) {
     throw BadConfig{place(path, error.source()) + std::string{error.description()}};
   }
-  for (std::string* file :
-       {&config.remote.certificate, &config.remote.key, &config.remote.authority}) {
+  for (std::string* file : {&config.remote.certificate, &config.remote.key,
+                            &config.remote.authority, &config.remote.revocations}) {
     if (!file->empty() && !file->starts_with('/'))
       file->insert(0, path.substr(0, path.rfind('/') + 1));
   }

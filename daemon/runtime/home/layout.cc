@@ -55,6 +55,8 @@ std::string Layout::hook_folder(core::GroupId group) const {
   return fmt::format("{}/{}", hooks_root(), number(group));
 }
 
+std::string Layout::record_name(const core::AttemptKey& key) { return attempt_name(key); }
+
 std::string Layout::record(const core::AttemptKey& key) const {
   return (key.role == core::Role::hook ? hook_folder(key.group) : group_folder(key.group)) + "/" +
          attempt_name(key);

@@ -31,6 +31,7 @@ struct Layout {
   std::string hooks_root() const { return folder->pinned_path() + "/on_end"; }
   std::string group_folder(core::GroupId group) const;
   std::string hook_folder(core::GroupId group) const;
+  static std::string record_name(const core::AttemptKey& key);
   std::string record(const core::AttemptKey& key) const;
   // An empty file that exists if earlier attempts of the same task have been pruned.
   std::string pruning_mark(const core::AttemptKey& key) const;

@@ -5,9 +5,9 @@
 #include <algorithm>
 
 #include "common/text.h"
-#include "daemon/keeper/exec.h"
 #include "daemon/keeper/formats/channel.h"
 #include "daemon/keeper/formats/file_notice.h"
+#include "daemon/keeper/task/exec.h"
 #include "daemon/store/codec.h"
 
 namespace tether::runtime {

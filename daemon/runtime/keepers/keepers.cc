@@ -112,6 +112,7 @@ Keepers::Link* Keepers::find(const core::AttemptKey& key) {
 
 void Keepers::prepare(core::Launch launch) {
   const core::AttemptKey key = launch.key;
+  if (key.role == core::Role::task && !spares_.contains(key.group) && queued_.empty()) fork_early();
   links_.emplace(key, std::make_unique<Link>(loop_, std::move(launch)));
 }
 
@@ -185,6 +186,12 @@ void Keepers::acknowledge(const core::AttemptKey& key, std::uint64_t delivered) 
   order(key, command);
 }
 
+void Keepers::limit_log(const core::AttemptKey& key, std::uint64_t limit) {
+  Command command;
+  command.set_log_limit(limit);
+  order(key, command);
+}
+
 void Keepers::watch_output(const core::AttemptKey& key) {
   const Link* link = find(key);
   if (link == nullptr || link->orders.contains(Command::kWatchOutput)) return;
@@ -253,7 +260,8 @@ void Keepers::connect_queued() {
 // False if the spawner has no room now.
 bool Keepers::connect(Link& link) {
   try {
-    if (link.line = take_spare(link.launch); !link.line) {
+    if (link.line = take_spare(link.launch); !link.line) link.line = std::move(early_);
+    if (!link.line) {
       common::Fd connection = spawner_.fork_keeper();
       if (!connection) return false;
       link.line = std::make_unique<Line>(loop_, std::move(connection));
@@ -271,7 +279,28 @@ bool Keepers::connect(Link& link) {
 
 void Keepers::keep_spare(core::GroupId group, std::unique_ptr<Line> line) {
   spares_.emplace(group, std::move(line));
-  if (!spare_timeout_.due()) spare_timeout_.start(kSpareTime, [this] { spares_.clear(); });
+  drop_spares_soon();
+}
+
+// A fork takes about as long as a commit, and can go on beside it.
+void Keepers::fork_early() {
+  if (early_) return;
+  try {
+    if (common::Fd connection = spawner_.fork_keeper()) {
+      early_ = std::make_unique<Line>(loop_, std::move(connection));
+      drop_spares_soon();
+    }
+  } catch (const std::system_error&) {
+    // The launch will meet the same trouble, and tell of it.
+  }
+}
+
+void Keepers::drop_spares_soon() {
+  if (spare_timeout_.due()) return;
+  spare_timeout_.start(kSpareTime, [this] {
+    spares_.clear();
+    early_.reset();
+  });
 }
 
 std::unique_ptr<Keepers::Line> Keepers::take_spare(const core::Launch& launch) {
@@ -310,7 +339,7 @@ void Keepers::receive(const core::AttemptKey& key) {
     if (latest->stays() && !link->has_waited_to_write) keep_spare(key.group, std::move(link->line));
     if (link->unknown) return;
     on_report_(to_event(key, *latest, diagnoser_));
-    gone_.tell({}, key, latest->disk_bytes());
+    logs_.tell({}, {key, latest->disk_bytes(), true});
     link->keys.end_all(Keys::Outcome::not_running);
     return link->end_input(true);
   }
@@ -325,7 +354,9 @@ void Keepers::receive(const core::AttemptKey& key) {
   } else {
     on_broken(*link, "its keeper exits without a word", true);
   }
-  if (passes_on) on_report_(to_event(key, *latest, diagnoser_));
+  if (!passes_on) return;
+  on_report_(to_event(key, *latest, diagnoser_));
+  logs_.tell({}, {key, latest->disk_bytes()});
 }
 
 // After any break the launch is sent again, since the record says what became of the attempt.

@@ -23,6 +23,12 @@ class Command;
 
 namespace tether::runtime {
 
+struct LogSize {
+  core::AttemptKey key;
+  std::uint64_t disk_bytes = 0;
+  bool is_final = false;  // The attempt is gone.
+};
+
 // The connections to the keepers of all attempts that are not gone. What is asked of an attempt is
 // remembered, and said again on each new connection. Asking anything of one that is gone does
 // nothing.
@@ -55,6 +61,7 @@ class Keepers {
   void set_paused(const core::AttemptKey& key, bool paused);
   void resize(const core::AttemptKey& key, core::TerminalSize size);
   void acknowledge(const core::AttemptKey& key, std::uint64_t delivered);
+  void limit_log(const core::AttemptKey& key, std::uint64_t limit);
 
   // Asks for a report as soon as there is more output than the last one told of.
   void watch_output(const core::AttemptKey& key);
@@ -69,10 +76,12 @@ class Keepers {
   // asked and have reported, or after three seconds.
   void catch_up(core::GroupId group, std::optional<core::TaskIndex> task, Action done);
 
-  // `on_gone` is called when a keeper's last report has been passed on, with the size of its log.
-  Hold watch_gone(std::function<void(core::AttemptKey, std::uint64_t disk_bytes)> on_gone) {
-    return gone_.add({}, std::move(on_gone));
+  // `on_size` is called each time that a keeper's report has been passed on.
+  Hold watch_logs(std::function<void(LogSize)> on_size) {
+    return logs_.add({}, std::move(on_size));
   }
+
+  bool has(const core::AttemptKey& key) const { return links_.contains(key); }
 
   // An ancestor of all that is launched from now on. 0 if there is none.
   int spawner_pid() { return spawner_.pid(); }
@@ -85,6 +94,8 @@ class Keepers {
   void order(const core::AttemptKey& key, const keeper::Command& command);
   void connect_queued();
   bool connect(Link& link);
+  void fork_early();
+  void drop_spares_soon();
   void keep_spare(core::GroupId group, std::unique_ptr<Line> line);
   std::unique_ptr<Line> take_spare(const core::Launch& launch);
   void flush(Link& link);
@@ -103,8 +114,10 @@ class Keepers {
   std::deque<core::AttemptKey> queued_;  // They wait for room on the connection to the spawner.
   // Keepers that wait for the next item of their batch, until `spare_timeout_`.
   std::multimap<core::GroupId, std::unique_ptr<Line>> spares_;
+  // A keeper that was forked while a launch waited for its commit. It goes then too.
+  std::unique_ptr<Line> early_;
   Timer spare_timeout_;
-  Watchers<std::monostate, core::AttemptKey, std::uint64_t> gone_;
+  Watchers<std::monostate, LogSize> logs_;
   std::uint64_t last_query_ = 0;
 };
 

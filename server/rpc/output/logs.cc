@@ -6,8 +6,8 @@
 #include <tuple>
 
 #include "common/text.h"
-#include "daemon/runtime/home/log_merge.h"
-#include "daemon/runtime/home/log_turns.h"
+#include "daemon/runtime/logs/log_merge.h"
+#include "daemon/runtime/logs/log_turns.h"
 #include "server/convert/to_proto.h"
 #include "server/rpc/ending.h"
 #include "server/rpc/handlers.h"
@@ -18,7 +18,7 @@ namespace {
 
 using core::Target;
 
-// Counts alone are sent no more often than this.
+// Counts alone are sent this long after they have changed, so a short run is spared them.
 constexpr auto kProgressInterval = std::chrono::milliseconds{100};
 // A large batch is gone through in steps of this many tasks, and the loop turns between them.
 constexpr core::TaskIndex kTasksPerTurn = 2000;
@@ -275,8 +275,15 @@ class Follower : public std::enable_shared_from_this<Follower> {
   }
 
   bool has_progress() const {
-    return call_.request.progress() &&
-           (!notices_.empty() || (progress_of(counts_) != told_ && !pace_.due()));
+    return call_.request.progress() && (!notices_.empty() || are_counts_due_);
+  }
+
+  void pace_counts() {
+    if (!call_.request.progress() || progress_of(counts_) == told_ || pace_.due()) return;
+    pace_.start(kProgressInterval, [this] {
+      are_counts_due_ = progress_of(counts_) != told_;
+      read_soon();
+    });
   }
 
   void on_change(const core::Group& group, std::optional<core::TaskIndex> task) {
@@ -310,7 +317,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
     if (!has_unread()) {
       if (is_complete_ || !has_answered_ || has_progress()) return send({});
       is_busy_ = false;
-      return;
+      return pace_counts();
     }
     if (turns_ && !has_more_) {
       for (auto& [key, extent] : turns_->take(kTasksPerTurn)) news_[key] = std::move(extent);
@@ -340,9 +347,9 @@ class Follower : public std::enable_shared_from_this<Follower> {
     response.set_acknowledge(batch.wants_acknowledgement);
     to_proto(counts_, *response.mutable_counts());
     const bool is_worth_sending = !batch.chunks.empty() || has_progress();
-    if (is_worth_sending && told_ != progress_of(counts_)) {
+    if (is_worth_sending || !has_answered_) {
       told_ = progress_of(counts_);
-      pace_.start(kProgressInterval, [this] { read_soon(); });
+      are_counts_due_ = false;
     }
     for (const std::string& notice : std::exchange(notices_, {}))
       response.add_notices(common::to_utf8(notice));
@@ -394,6 +401,7 @@ class Follower : public std::enable_shared_from_this<Follower> {
   std::vector<std::string> notices_;
   core::TaskCounts counts_;
   Progress told_;
+  bool are_counts_due_ = false;
   runtime::Timer pace_{daemon_.supervisor.loop()};
   std::uint32_t task_count_ = 0;
   bool may_grow_ = false;
@@ -412,16 +420,18 @@ class Follower : public std::enable_shared_from_this<Follower> {
 
 void serve(const Daemon& daemon, ReadLogsCall& call) {
   const Target target = Target::parse(call.request.target());
-  daemon.supervisor.with_group(call, target, [&, target](const core::Group& group) {
+  // A follower's last answer describes the other tasks too.
+  const runtime::TaskChoice choice{.name = call.request.follow() ? "" : target.task};
+  daemon.supervisor.with_tasks(call, target, choice, [&, target](const core::Group& group, auto) {
     std::make_shared<Follower>(daemon, call, group, target.task)->start(group);
   });
 }
 
 void serve(const Daemon& daemon, AcknowledgeLogsCall& call) {
   const Target target = Target::parse_group(call.request.group());
-  daemon.supervisor.with_group(call, target, [&](const core::Group& group) {
+  daemon.supervisor.with_run(call, target, [&](const core::GroupRun& run) {
     for (const v1::LogCursor& cursor : call.request.delivered()) {
-      daemon.supervisor.keepers().acknowledge(key_of(group.id(), cursor), cursor.offset());
+      daemon.supervisor.keepers().acknowledge(key_of(run.id, cursor), cursor.offset());
     }
     call.finish();
   });

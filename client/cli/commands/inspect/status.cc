@@ -207,9 +207,13 @@ int status(Invocation& invocation) {
     // The groups of a queue that has been removed are still in the history.
     if (groups.empty() && !queue.empty()) known_queue(client, queue);
     print(invocation.json() ? groups_json(groups) : groups_table(groups));
+  } else if (invocation.json()) {
+    GroupJson json;
+    invocation.whole_group().status_in_pages(
+        [&](const GroupStatus& page) { print(json.add(page)); });
+    print(json.finish());
   } else {
-    const GroupStatus group = invocation.whole_group().status();
-    print(invocation.json() ? group_json(group) : group_page(group));
+    print(group_page(invocation.whole_group().status()));
   }
   return 0;
 }

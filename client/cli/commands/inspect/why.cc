@@ -18,6 +18,39 @@ namespace {
 constexpr std::size_t kMostMoments = 8;
 constexpr std::size_t kLongestLine = 200;
 constexpr std::size_t kMostRowsPerLabel = 3;
+// Of a larger batch, only some of the tasks that went wrong are fetched, and some of the events.
+constexpr unsigned kLargestWholeBatch = 1000;
+constexpr unsigned kNotableTasks = 50;
+constexpr unsigned kNotableEnds = 100;
+
+bool is_large_batch(const GroupStatus& group) {
+  return group.batch && group.counts.total > kLargestWholeBatch;
+}
+
+// With the first of the tasks that went wrong, and the first of those that were retried.
+GroupStatus notable_part(const Group& group, const GroupStatus& summary) {
+  // Those that are running or were interrupted may come before all that have failed.
+  const std::size_t limit = kNotableTasks + summary.counts.running + summary.counts.interrupted;
+  GroupStatus status = group.notable_status(limit);
+  if (status.tasks.size() < limit) return status;
+  const unsigned last = status.tasks.back().index;
+  const bool has_all_failed = std::ranges::none_of(
+      status.tasks, [](const TaskStatus& task) { return task.state == TaskState::succeeded; });
+  if (has_all_failed || status.counts.failed == 0) return status;
+  for (TaskStatus& task : group.troubled_tasks(limit)) {
+    if (task.index > last) status.tasks.push_back(std::move(task));
+  }
+  return status;
+}
+
+bool lists_culprit(const GroupStatus& group) {
+  return group.cause && std::ranges::count(group.tasks, group.cause->task, &TaskStatus::name) > 0;
+}
+
+// Whether more tasks may have gone wrong than it has.
+bool is_cut_short(const GroupStatus& group) {
+  return is_large_batch(group) && group.tasks.size() >= kNotableTasks;
+}
 
 std::string headline(const GroupStatus& group) {
   return fmt::format("{}{}\n", outcome_line(group),
@@ -25,12 +58,16 @@ std::string headline(const GroupStatus& group) {
 }
 
 // Adds the first few of `rows` under one label, and says how many more there are.
-void add_rows(Table& table, const std::string& label, const std::vector<std::string>& rows) {
-  for (std::size_t i = 0; i < std::min(rows.size(), kMostRowsPerLabel); ++i) {
+void add_rows(Table& table, const std::string& label, const std::vector<std::string>& rows,
+              std::size_t unlisted = 0, bool is_count_exact = true) {
+  const std::size_t shown = std::min(rows.size(), kMostRowsPerLabel);
+  for (std::size_t i = 0; i < shown; ++i) {
     table.add({"", i == 0 ? label : "", common::shorten(rows[i], kLongestLine)});
   }
-  if (rows.size() > kMostRowsPerLabel)
-    table.add({"", "", fmt::format("… {} more", rows.size() - kMostRowsPerLabel)});
+  if (const std::size_t more = rows.size() - shown + unlisted; more > 0) {
+    table.add({"", shown == 0 ? label : "",
+               fmt::format("… {}{} more", is_count_exact ? "" : "at least ", more)});
+  }
 }
 
 void add_other_tasks(Table& table, const GroupStatus& group) {
@@ -56,8 +93,15 @@ void add_other_tasks(Table& table, const GroupStatus& group) {
   }
   if (!victims.empty()) table.add({"", "victims", name_list(victims, 8)});
   if (!victims_error.empty()) table.add({"", "", common::shorten(victims_error, kLongestLine)});
-  add_rows(table, group.cause ? "also failed" : "failed", failures);
-  add_rows(table, "retried", retries);
+  const bool lacks_culprit = group.cause && !group.cause->task.empty() && !lists_culprit(group);
+  const auto listed =
+      (lacks_culprit ? 1 : 0) + std::ranges::count_if(group.tasks, [](const TaskStatus& task) {
+        return task.state == TaskState::failed || task.state == TaskState::lost;
+      });
+  const std::size_t unlisted =
+      is_cut_short(group) ? std::max<std::int64_t>(group.counts.failed - listed, 0) : 0;
+  add_rows(table, group.cause ? "also failed" : "failed", failures, unlisted);
+  add_rows(table, "retried", retries, 0, !is_cut_short(group));
 }
 
 std::string cause_table(const GroupStatus& group) {
@@ -120,21 +164,23 @@ std::string last_lines_section(const Group& group, const GroupStatus& status,
     const LastLines last = last_lines_of(group, *status.cause, events);
     return section("Last lines of " + last.whose, indented(last.lines));
   } catch (const Error& error) {
-    // The culprit's node may have ended the group since it gave its status.
-    if (status.nodes.empty()) throw;
+    // The culprit's node may have ended the group since it gave its status, or it may be no task.
+    if (status.nodes.empty() && lists_culprit(status)) throw;
     return section("Last lines of " + status.cause->task, indented({error.what()}));
   }
 }
 
 std::string page(const Group& group, const GroupStatus& status, const std::vector<Stacks>& stacks) {
   std::vector<Event> events;
-  group.read_events({}, [&](const EventBatch& batch) {
+  const bool is_large = is_large_batch(status);
+  group.read_events({.notable_ends = is_large ? kNotableEnds : 0}, [&](const EventBatch& batch) {
     events.insert(events.end(), batch.events.begin(), batch.events.end());
   });
   std::string text = headline(status) + cause_table(status);
   // A member from outside may be the cause, and has no log.
-  if (status.cause && std::ranges::count(status.tasks, status.cause->task, &TaskStatus::name) > 0) {
-    text += last_lines_section(group, status, events);
+  if (lists_culprit(status) ||
+      (is_cut_short(status) && status.cause && !status.cause->task.empty())) {
+    text += last_lines_section(group, status, is_large ? std::vector<Event>{} : events);
   }
   if (!stacks.empty()) {
     text += section(fmt::format("Stacks at {} (in full: tether stacks {} --stored)",
@@ -142,7 +188,8 @@ std::string page(const Group& group, const GroupStatus& status, const std::vecto
                     stacks_in_brief(stacks.back()));
   }
   const Time start = status.created_at.value_or(Time{});
-  return text + section("Timeline, from " + local_time(start), timeline(events, start));
+  return text + section("Timeline, from " + local_time(start),
+                        timeline(events, start, is_large && events.size() == 2 * kNotableEnds));
 }
 
 std::string timeline_of(const LogReport& report) {
@@ -189,10 +236,23 @@ int why(Invocation& invocation) {
                      " is one argument too many for why; to read files, add --logs");
   }
   const Group group = invocation.whole_group();
-  const GroupStatus status = group.status();
-  const std::vector<Stacks> stacks =
-      status.stored_stacks > 0 ? group.stored_stacks() : std::vector<Stacks>{};
-  print(invocation.json() ? why_json(status, stacks) : page(group, status, stacks));
+  const auto stacks = [&](const GroupStatus& status) {
+    return status.stored_stacks > 0 ? group.stored_stacks() : std::vector<Stacks>{};
+  };
+  if (invocation.json()) {
+    GroupJson json;
+    std::optional<std::vector<Stacks>> stored;
+    group.status_in_pages([&](const GroupStatus& status) {
+      if (!stored) stored = stacks(status);
+      print(json.add(status));
+    });
+    print(json.finish(*stored));
+    return 0;
+  }
+  const GroupStatus summary = group.summary();
+  const GroupStatus status =
+      is_large_batch(summary) ? notable_part(group, summary) : group.status();
+  print(page(group, status, stacks(status)));
   return 0;
 }
 
