@@ -1,6 +1,5 @@
 #include "client/files/options.h"
 
-#include <fmt/chrono.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -75,9 +74,7 @@ struct StartTime {
     if (*time > now + common::kLongestDuration) value.fail("is more than ten years ahead");
     return *time;
   }
-  static std::string show(Time time) {
-    return fmt::format("{:%F %T}", fmt::localtime(std::chrono::system_clock::to_time_t(time)));
-  }
+  static std::string show(Time time) { return local_time(time); }
 };
 
 struct ExitCodes {
@@ -285,9 +282,9 @@ std::vector<SpecOption> make_table() {
       {task, "kind", not_shown(field(&TaskSpec::kind, Choice<TaskKind>{
           {"job", TaskKind::job}, {"service", TaskKind::service}, {"setup", TaskKind::setup}}))},
       {task, "replicas", field(&TaskSpec::replicas, PositiveCount{}),
-       {"replicas", 'n', "N", "Run N copies, or one for each gpu or cpu, with torchrun's variables"}},
+       {"replicas", 'n', "N", "Run N copies (or `gpu`, `cpu`: one for each) with torchrun's variables"}},
       {task, "each", items(),
-       {"each", 0, "FILE|-", "A task for each line, as {} or after CMD; twice: all pairs"}},
+       {"each", 0, "FILE|-", "Run CMD for each line, as {}; given twice, for every combination"}},
       {task, "null", {},
        {"null", '0', "", "With --each: NUL bytes separate the items"}},
       {task, "after", field(&TaskSpec::after, Names{})},
@@ -295,7 +292,7 @@ std::vector<SpecOption> make_table() {
       {group, "name", not_shown(field(&GroupSpec::name, GroupName{})),
        {"name", 0, "NAME", "Name the group"}},
       {.scope = group, .key = "jobs", .field = field(&GroupSpec::max_parallel, JobCount{}),
-       .flag = {"jobs", 'j', "N", "Run at most N jobs at once, or N% of the CPUs (--each: 100%)"},
+       .flag = {"jobs", 'j', "N", "Run at most N tasks at once, or N% of the CPUs (--each: one a CPU)"},
        .shown_after = "on_failure"},
       {group, "min_free_memory", field(&GroupSpec::min_free_memory, Size{}),
        {"min-free-memory", 0, "SIZE", "Start a task only while this much memory is free"}},
@@ -304,20 +301,20 @@ std::vector<SpecOption> make_table() {
       {group, "timeout", field(&GroupSpec::timeout, TimeLimit{}),
        {"timeout", 0, "D", "Fail the group when it has run this long"}},
       {group, "stall", stall(),
-       {"stall", 0, "D|auto|off", "Stop it after D of silence, or (auto) when it is stuck"}},
+       {"stall", 0, "D|auto|off", "Stop the group after D without output, or (auto) when no rank moves"}},
       {group, "stall_floor", field(&GroupSpec::stall_floor, TimeLimit{}),
        {"stall-floor", 0, "D", "With --stall auto: wait at least this long (5m)"}},
       {group, "stall_match", field(&GroupSpec::stall_match, Text{}),
-       {"stall-match", 0, "REGEX", "With --stall D: only matching lines count as life"}},
+       {"stall-match", 0, "REGEX", "With --stall D: only a line that matches ends a silence"}},
       {group, "on_stall", field(&GroupSpec::on_stall, Choice<OnStall>{
           {"stop", OnStall::stop}, {"warn", OnStall::warn}}),
        {"on-stall", 0, "stop|warn", "What a stall leads to (stop)"}},
       {group, "settle", field(&GroupSpec::settle, Delay{}),
-       {"settle", 0, "D", "Time for the culprit to show after a victim fails (5s)"}},
+       {"settle", 0, "D", "When a task fails because of a peer, wait this long for that one (5s)"}},
       {group, "max_restarts", field(&GroupSpec::max_restarts, Count{}),
        {"max-restarts", 0, "N", "Start the group again when it fails, at most N times"}},
       {group, "max_same_failures", field(&GroupSpec::max_same_failures, PositiveCount{}),
-       {"max-same-failures", 0, "N", "End restarts and retries at the Nth like error in a row"}},
+       {"max-same-failures", 0, "N", "Stop restarting once the same error has come N times in a row"}},
       {group, "queue", field(&GroupSpec::queue, Name{}),
        {"queue", 0, "NAME", "Wait for a slot in this queue"}},
       {group, "priority", field(&GroupSpec::priority, Integer{}),
@@ -339,11 +336,11 @@ std::vector<SpecOption> make_table() {
       {rendezvous, "node_rank", field(&Rendezvous::node_rank, Count{}),
        {"node-rank", 0, "R", "This node's place, from 0 (the order of arrival)"}},
       {rendezvous, "node_address", field(&Rendezvous::address, Text{}),
-       {"node-address", 0, "HOST", "Where the others reach this node (as etcd does)"}},
+       {"node-address", 0, "HOST", "The address at which the other nodes reach this one"}},
       {rendezvous, "rendezvous_timeout", field(&Rendezvous::timeout, TimeLimit{}),
        {"rendezvous-timeout", 0, "D", "Time for all nodes to arrive (10m)"}},
       {rendezvous, "rendezvous_lease", field(&Rendezvous::lease, TimeLimit{}),
-       {"rendezvous-lease", 0, "D", "A node is lost after this long without a word (30s)"}},
+       {"rendezvous-lease", 0, "D", "A node counts as lost after this long without contact (30s)"}},
 
       {.scope = any_task, .key = "env", .field = variables(),
        .flag = {"env", 'e', "KEY=VALUE", "Set a variable; may be repeated"},
@@ -357,13 +354,13 @@ std::vector<SpecOption> make_table() {
       {any_task, "watch", field(&TaskSpec::watch, Patterns{}),
        {"watch", 0, "PATTERN", "Restart a task when such a file changes; may be repeated"}},
       {.scope = any_task, .key = "timeout", .field = task_timeout(),
-       .flag = {"task-timeout", 0, "D", "Fail a task that has run this long, or 300% of the median"},
+       .flag = {"task-timeout", 0, "D", "Fail a task after this long; 300% means 3 times the median"},
        .top_key = "task_timeout"},
       {any_task, "heartbeat", field(&TaskSpec::heartbeat, TimeLimit{}),
-       {"heartbeat", 0, "D", "A task has stalled when it has not beaten for this long"}},
+       {"heartbeat", 0, "D", "A task has stalled if it sends no heartbeat for this long"}},
       {.scope = any_task, .key = "ready_timeout",
        .field = field(&TaskSpec::ready_timeout, TimeLimit{}),
-       .flag = {"ready-timeout", 0, "D", "Time for a task to be ready, or to beat first (60s)"},
+       .flag = {"ready-timeout", 0, "D", "Time for a task to be ready, or to send its first heartbeat (60s)"},
        .shown_after = "ready"},
       {any_task, "retries", retries(),
        {"retries", 0, "N", "Start a task again when it fails, at most N times"}},
@@ -380,9 +377,9 @@ std::vector<SpecOption> make_table() {
        {"stop-signal", 0, "SIG", "The signal that asks a task to stop (TERM)"}},
       {any_task, "stop_scope", field(&TaskSpec::stop_scope, Choice<StopScope>{
           {"auto", StopScope::automatic}, {"all", StopScope::all}, {"main", StopScope::main}}),
-       {"stop-scope", 0, "auto|all|main", "Who gets it at once (auto: all but a loader's workers)"}},
+       {"stop-scope", 0, "auto|all|main", "Which processes get that signal (auto: data loaders get it last)"}},
       {any_task, "gpus", field(&TaskSpec::gpus, Count{}),
-       {"gpus", 0, "N", "Wait for N GPUs of its own for each task"}},
+       {"gpus", 0, "N", "Give each task N GPUs to itself, and wait until they are free"}},
       {any_task, "numa_binding", field(&TaskSpec::numa_binding, Choice<std::string>{
           {"node", "node"}, {"socket", "socket"}, {"exclusive", "exclusive"},
           {"core-complex", "core-complex"}}),

@@ -1,5 +1,6 @@
 #include "client/files/start_time.h"
 
+#include <fmt/chrono.h>
 #include <re2/re2.h>
 
 #include <algorithm>
@@ -130,6 +131,13 @@ std::optional<Time> parse_start_time(std::string_view text, Time now) {
     }
   }
   return on_day(lower, {}, now);
+}
+
+std::string local_time(Time time) {
+  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
+  std::tm local{};
+  ::localtime_r(&seconds, &local);
+  return fmt::format("{:%F %T}", local);
 }
 
 }  // namespace tether::files

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "tether/status.h"
@@ -12,5 +13,8 @@ namespace tether::files {
 // ("tomorrow", "friday", "2026-12-31"), or a time of ISO 8601. It is local unless it ends in "Z" or
 // an offset. Without a date it is the first such time after `now`. Nothing for anything else.
 std::optional<Time> parse_start_time(std::string_view text, Time now);
+
+// "2026-12-25 10:49:16", in the caller's time zone.
+std::string local_time(Time time);
 
 }  // namespace tether::files

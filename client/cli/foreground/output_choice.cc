@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 #include "client/cli/args/arguments.h"
 #include "client/cli/output/console.h"
@@ -56,8 +55,7 @@ OutputChoice show_only(const std::vector<std::string>& lists, const GroupSpec& s
   if (lists.empty()) return {};
   std::set<std::string> shown;
   for (const std::string& list : lists) {
-    std::istringstream words{list + ","};
-    for (std::string word; std::getline(words, word, ',');) {
+    for (const std::string& word : common::split(list, ',')) {
       check_shown(word, spec, has_more_items);
       shown.insert(word);
     }

@@ -24,7 +24,7 @@ OutputForm OutputForm::from(const Arguments& arguments) {
 std::vector<Option> OutputForm::with_options(std::vector<Option> others) {
   others.insert(others.end(),
                 {{"group-output", 0, "", "Write each task's output in one piece when it ends"},
-                 {"keep-order", 0, "", "The same, in the order of the items or tasks"},
+                 {"keep-order", 0, "", "As --group-output, but in the order of the items or tasks"},
                  {"no-names", 0, "", "Write whole lines, without task names"},
                  {"raw", 0, "", "Pass bytes on as they come, even if lines then mix"}});
   return others;

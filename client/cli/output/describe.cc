@@ -31,13 +31,6 @@ std::string utc_time(Time time) {
                      milliseconds);
 }
 
-std::string local_time(Time time) {
-  const std::time_t seconds = std::chrono::system_clock::to_time_t(time);
-  std::tm local{};
-  ::localtime_r(&seconds, &local);
-  return fmt::format("{:%F %T}", local);
-}
-
 std::string future_time(Time time) {
   const auto left =
       std::chrono::ceil<std::chrono::seconds>(time - std::chrono::system_clock::now());

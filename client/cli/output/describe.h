@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "client/cli/output/table.h"
+#include "client/files/start_time.h"
 #include "tether/logs.h"
 #include "tether/status.h"
 
@@ -15,8 +16,7 @@ namespace tether::cli {
 // "2026-12-25T09:49:16.120Z".
 std::string utc_time(Time time);
 
-// "2026-12-25 10:49:16", in the caller's time zone.
-std::string local_time(Time time);
+using files::local_time;
 
 // "2026-12-26 02:00:00, in 15h11m".
 std::string future_time(Time time);

@@ -242,8 +242,8 @@ TaskSpec task_spec(const Arguments& arguments) {
 
 std::vector<Option> with_group_options(const std::vector<Option>& own) {
   std::vector<Option> options{
-      {"file", 'f', "FILE", "In place of CMD: *.toml or a Procfile; a later one overrides"},
-      {"only", 0, "TASK", "Only this task of the file, and what it comes after"}};
+      {"file", 'f', "FILE", "Read the tasks from a .toml file or a Procfile; may be repeated"},
+      {"only", 0, "TASK", "Only this task of the file, and the tasks that it depends on"}};
   for (const SpecOption& option : files::spec_options()) {
     if (!option.flag.name.empty()) options.push_back(option.flag);
     if (option.key != "null") continue;

@@ -46,7 +46,8 @@ Command attach_command() {
       .name = "attach",
       .summary = "Join the terminal of a task",
       .details =
-          "TARGET is GROUP/TASK, or GROUP if one task has a terminal (from -t or tty = true).\n"
+          "TARGET may be a whole group if only one of its tasks has a terminal (from -t or tty = "
+          "true).\n"
           "Every key goes to the task, Ctrl-C too, except Ctrl-], which detaches and leaves it\n"
           "running. If stdin is a pipe, it is typed, and its end detaches.",
       .operands = {"TARGET", 1, 1},

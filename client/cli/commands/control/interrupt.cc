@@ -71,7 +71,7 @@ Command interrupt_command() {
   return {
       .name = "interrupt",
       .summary = "Stop groups or tasks, and wait until they are gone",
-      .details = "TARGET is GROUP or GROUP/TASK. What has already ended is left as it is.",
+      .details = "What has already ended is left as it is.",
       .operands = {"[TARGET...]", 0, Operands::kMany},
       .options = {{"queue", 0, "NAME", "In place of TARGET: all your live groups in this queue"},
                   {"all-users", 0, "", "With --queue, for an admin: those of all users"},

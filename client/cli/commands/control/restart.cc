@@ -162,7 +162,7 @@ Command restart_command() {
       .name = "restart",
       .summary = "Start a group or task again",
       .details =
-          "TARGET is GROUP or GROUP/TASK. In a live group it is stopped and started again,\n"
+          "In a live group the target is stopped and started again,\n"
           "which fails nothing. A group that has ended is submitted again, with the\n"
           "surroundings that it had, and the new id is printed. Items keep their numbers.\n"
           "If --failed finds nothing left, the exit code is 0. The options for output need\n"
@@ -171,7 +171,7 @@ Command restart_command() {
       .options = OutputForm::with_options(
           {{"failed", 0, "", "Only the tasks that have ended and did not succeed"},
            {"chain", 0, "", "Also the groups that came --after it, directly or not"},
-           {"jobs", 'j', "N", "Run at most N jobs at once in the new group"},
+           {"jobs", 'j', "N", "Run at most N tasks at once in the new group"},
            {"foreground", 0, "", "Follow the new group, and exit, as `run` does"},
            {"quiet", 'q', "", "Print none of tether's own words but errors"},
            wait_ready_option()}),

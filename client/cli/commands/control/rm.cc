@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <sstream>
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/sharing/known_queue.h"
@@ -22,8 +21,7 @@ class GroupChoice {
         age_(invocation.duration("older-than")),
         all_users_(invocation.has("all-users")) {
     for (const std::string& list : invocation.all("state")) {
-      std::istringstream words{list + ","};
-      for (std::string word; std::getline(words, word, ',');) add_state(word);
+      for (const std::string& word : common::split(list, ',')) add_state(word);
     }
   }
 
@@ -134,8 +132,9 @@ Command rm_command() {
       .name = "rm",
       .summary = "Forget groups that have ended, and delete their logs",
       .details =
-          "In place of GROUP, options choose among your ended groups, and all must hold.\n"
-          "What --log-dir wrote stays.",
+          "In place of GROUP, options can choose those of your ended groups that match them all. "
+          "What --log-dir wrote stays. Large logs are deleted in the background; if the daemon "
+          "is stopped meanwhile, the next one deletes the rest.",
       .operands = {"[GROUP...]", 0, Operands::kMany},
       .options = {{"state", 0, "STATE", "succeeded, failed, interrupted or ended; may be repeated"},
                   {"older-than", 0, "D", "Those that ended at least this long ago"},

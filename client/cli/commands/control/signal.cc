@@ -16,7 +16,7 @@ int send_signal(Invocation& invocation) {
 Command signal_command() {
   return {.name = "signal",
           .summary = "Send a signal to running tasks",
-          .details = "TARGET is GROUP or GROUP/TASK. SIG is a name or a number: USR1, SIGUSR1, 10.",
+          .details = "SIG is a name or a number: USR1, SIGUSR1, 10.",
           .operands = {"TARGET SIG", 2, 2},
           .options = {{"all", 'a', "", "To every process of each task, not just the first"},
                       this_node_option()},

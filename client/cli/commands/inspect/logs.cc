@@ -156,7 +156,7 @@ int logs(Invocation& invocation) {
 Command logs_command() {
   return {.name = "logs",
           .summary = "Print the output of groups or tasks",
-          .details = "TARGET is GROUP or GROUP/TASK. What a task wrote to stderr goes to stderr.",
+          .details = "What a task wrote to stderr goes to stderr.",
           .operands = {"TARGET...", 1, Operands::kMany},
           .options = OutputForm::with_options(
               {{"follow", 'f', "", "Go on until it has ended"},

@@ -64,7 +64,7 @@ Command profile_command() {
       .name = "profile",
       .summary = "Find the rank that holds the others back",
       .details =
-          "TARGET is GROUP or GROUP/TASK. It samples the running job, which needs no change, and "
+          "It samples the running job, which needs no change, and "
           "shows how much of its time each rank works and waits for the others. Python frames need "
           "py-spy.",
       .operands = {"TARGET", 0, Operands::kMany},

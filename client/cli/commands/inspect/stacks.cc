@@ -46,7 +46,7 @@ Command stacks_command() {
       .name = "stacks",
       .summary = "Show what every process and thread is doing now",
       .details =
-          "TARGET is GROUP or GROUP/TASK. Tasks with equal stacks are shown once, and the odd "
+          "Tasks with equal stacks are shown once, and the odd "
           "one first. "
           "The processes run on. Python frames need py-spy.",
       .operands = {"TARGET", 0, Operands::kMany},

@@ -30,7 +30,7 @@ constexpr const char* kZshScript = R"zsh(#compdef tether
 _tether() {
   local -a found
   found=(${(f)"$(tether complete -- "${(@)words[2,CURRENT]}" 2>/dev/null)"})
-  if (($#found)); then compadd -a found; else _default; fi
+  if (($#found)); then compadd -a found; else compset -P 1 '--*='; _default; fi
 }
 if [[ $funcstack[1] == _tether ]]; then _tether "$@"; else compdef _tether tether; fi
 )zsh";
@@ -39,7 +39,9 @@ constexpr const char* kFishScript = R"(# fish completion for tether
 function __tether_complete
     set -l current (commandline -ct)
     tether complete -- (commandline -opc)[2..] "$current" 2>/dev/null
-    or __fish_complete_path "$current"
+    and return
+    set -l option (string match -r -- '^--[^=]*=' "$current"; or echo)
+    printf '%s\n' $option(__fish_complete_path (string replace -r -- '^--[^=]*=' '' "$current"))
 end
 complete -c tether -f -a '(__tether_complete)'
 )";
@@ -72,6 +74,22 @@ Candidates targets_like(Invocation& invocation, const std::string& word) {
   return found;
 }
 
+// What the option's value could be. With none, the shell offers files.
+Candidates values_of(Invocation& invocation, const Option& option, const std::string& word) {
+  if (option.value == "GROUP") return targets_like(invocation, word);
+  Candidates found;
+  if (option.name == "queue") {
+    for (const QueueStatus& queue : invocation.client({.start_daemon = false}).queues()) {
+      found.insert(queue.name);
+    }
+  }
+  // In "D|auto|off", the words in lower case stand for themselves.
+  for (const std::string& choice : common::split(option.value, '|')) {
+    if (!choice.empty() && choice[0] >= 'a' && choice[0] <= 'z') found.emplace(choice);
+  }
+  return found;
+}
+
 // `typed` is what follows the command's name. Its last word is the one to complete.
 Candidates after_name(Invocation& invocation, const Command& command,
                       const std::vector<std::string>& typed) {
@@ -83,7 +101,15 @@ Candidates after_name(Invocation& invocation, const Command& command,
   for (const Option& option : options) {
     if (option.needs_value() &&
         (before == "--" + option.name || before == std::string{'-', option.letter})) {
-      return option.value == "GROUP" ? targets_like(invocation, typed.back()) : Candidates{};
+      return values_of(invocation, option, typed.back());
+    }
+    if (const std::string start = "--" + option.name + "="; typed.back().starts_with(start)) {
+      found.clear();
+      for (const std::string& value :
+           values_of(invocation, option, typed.back().substr(start.size()))) {
+        found.insert(start + value);
+      }
+      return found;
     }
     found.insert("--" + option.name);
   }
@@ -114,10 +140,27 @@ Candidates candidates_after(Invocation& invocation, std::vector<std::string> wor
   return found;
 }
 
+// bash cuts the words of a command line at "=" and ":", and gives those as words of their own.
+std::vector<std::string> rejoined(const std::vector<std::string>& pieces) {
+  std::vector<std::string> words;
+  bool is_cut = false;
+  for (const std::string& piece : pieces) {
+    const bool is_mark = !words.empty() && (piece == "=" || piece == ":");
+    if (!is_mark && !is_cut) words.emplace_back();
+    words.back() += piece;
+    is_cut = is_mark;
+  }
+  return words;
+}
+
 int complete(Invocation& invocation) {
+  const std::vector<std::string> words = rejoined(invocation.program);
+  // The shell replaces only what follows its last cut.
+  const std::string& piece = invocation.program.back();
+  const std::size_t kept = words.back().size() - (piece == "=" || piece == ":" ? 0 : piece.size());
   std::string text;
-  for (const std::string& candidate : candidates_after(invocation, invocation.program)) {
-    if (candidate.starts_with(invocation.program.back())) text += candidate + "\n";
+  for (const std::string& candidate : candidates_after(invocation, words)) {
+    if (candidate.starts_with(words.back())) text += candidate.substr(kept) + "\n";
   }
   print(text);
   return text.empty() ? kExitFailed : 0;

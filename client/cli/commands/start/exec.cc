@@ -37,7 +37,7 @@ Command exec_command() {
       .name = "exec",
       .summary = "Run a command with a group's variables, ports and folder",
       .details =
-          "TARGET is GROUP, or GROUP/TASK for that task's own variables and folder too. CMD runs\n"
+          "If TARGET is a task, CMD also gets that task's own variables and folder. CMD runs\n"
           "in the foreground as a group of its own, so it never affects TARGET. It gets your\n"
           "stdin, and a terminal if you are at one.\n\n"
           "Exits with CMD's code, or 128+N for signal N; 125 if tether fails; 126 or 127 if CMD\n"

@@ -104,7 +104,7 @@ Command run_command() {
           "kills it, and Ctrl-Z pauses it. However `run` ends, no process is left.\n\n"
           "Exits with the code of the task to blame, or 128+N for signal N; 124 on a timeout;\n"
           "125 if tether fails; 126 or 127 if CMD cannot be run; 130 if it was interrupted.\n"
-          "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d.",
+          "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d. Defaults are in parentheses.",
       .takes_program = true,
       .passes_exit_code = true,
       .options = with_group_options(OutputForm::with_options(

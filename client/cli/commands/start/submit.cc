@@ -63,7 +63,7 @@ int submit(Invocation& invocation) {
 Command submit_command() {
   return {.name = "submit",
           .summary = "Run a group in the background, and print its id",
-          .details = "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d.",
+          .details = "D is a duration: 500ms, 30s, 1.5m, 1h30m, 2d. Defaults are in parentheses.",
           .takes_program = true,
           .options = with_group_options({wait_ready_option(), dry_run_option()}),
           .examples = {{"tether submit --name train -n 4 -- python train.py",
