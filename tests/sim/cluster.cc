@@ -57,12 +57,17 @@ class ClusterSimulation {
   }
 
  private:
+  // A convener, and how many runs it has convened before.
+  using Run = std::pair<core::NodeId, int>;
+
   struct Node {
     explicit Node(World& world) : site(world) {}
 
     Site site;
     core::WallTime served_since;
-    core::NodeId run{};
+    Run run;
+    std::optional<core::Roster> first_roster;  // As last seen, if it was in its first attempt.
+    bool has_lost_lease = false;               // For lack of a daemon.
     // It was cut off, or had no daemon for long enough to be taken for lost, or was forced to stop.
     bool may_disagree = false;
   };
@@ -113,6 +118,7 @@ class ClusterSimulation {
     node.site.kill_daemon();
     const Duration gap = chance_.up_to(chance_.pick<Duration>({5ms, 5ms, 1s, 1s, 10s, 3 * kLease}));
     node.may_disagree = node.may_disagree || gap > kLease / 2;
+    node.has_lost_lease = node.has_lost_lease || gap > kLease;
     world_.after(gap, [&] { node.site.start_daemon(); });
   }
 
@@ -147,9 +153,19 @@ class ClusterSimulation {
     }
   }
 
-  // Nodes that come too late, or miss the others, may make up a second run of the job.
-  static core::NodeId run_of(const core::Group& group) {
-    return group.roster() ? group.roster()->convener : core::NodeId{};
+  // Nodes that come too late, or miss the others, may make up a second run of the job. So may a
+  // convener that crashed before it had stored its roster, and stayed away until it was given up.
+  void note_run(Node& node, const core::Group& group) {
+    const std::optional<core::Roster>& roster = group.roster();
+    if (!roster) return void(node.run = {});
+    if (node.run.first == roster->convener) return;
+    const bool is_first_attempt = group.run.attempt.number == 1;
+    if (is_first_attempt && node.has_lost_lease && roster->convener == group.run.node->id &&
+        node.first_roster && node.first_roster->nodes != roster->nodes) {
+      ++earlier_runs_[roster->convener];
+    }
+    if (is_first_attempt) node.first_roster = roster;
+    node.run = {roster->convener, earlier_runs_[roster->convener]};
   }
 
   static bool may_be_spare(const core::Group& group) {
@@ -157,10 +173,10 @@ class ClusterSimulation {
   }
 
   void check_one_attempt_runs() {
-    std::map<core::NodeId, std::uint32_t> attempts;
+    std::map<Run, std::uint32_t> attempts;
     for (Node& node : nodes_) {
       if (node.site.is_served()) {
-        for (const auto& [id, group] : node.site.daemon->core().groups()) node.run = run_of(group);
+        for (const auto& [id, group] : node.site.daemon->core().groups()) note_run(node, group);
       }
       for (const auto& [key, attempt] : node.site.machine.keepers.attempts()) {
         if (key.role != core::Role::task || !attempt.is_alive() || attempt.unkillable) continue;
@@ -178,8 +194,9 @@ class ClusterSimulation {
 
   // What each task that has really run was told of its place.
   void check_ranks() {
-    std::set<std::pair<std::string, std::string>> ranks;
-    std::map<std::string, std::string> masters;  // By attempt.
+    using Round = std::pair<Run, std::string>;  // With the attempt.
+    std::set<std::pair<Round, std::string>> ranks;
+    std::map<Round, std::string> masters;
     for (Node& node : nodes_) {
       for (const auto& [key, attempt] : node.site.machine.keepers.attempts()) {
         if (key.role != core::Role::task || attempt.runs == 0) continue;
@@ -188,8 +205,7 @@ class ClusterSimulation {
           return *std::ranges::find_if(
               env, [&](const auto& entry) { return entry.starts_with(name + "="); });
         };
-        const std::string round =
-            std::to_string(number(node.run)) + value("TORCHELASTIC_RESTART_COUNT");
+        const Round round{node.run, value("TORCHELASTIC_RESTART_COUNT")};
         const std::string master =
             value("MASTER_ADDR") + value("MASTER_PORT") + value("WORLD_SIZE");
         if (!ranks.emplace(round, value("RANK")).second)
@@ -204,18 +220,19 @@ class ClusterSimulation {
   void check_outcomes() {
     check_ranks();
     const bool is_calm = std::ranges::none_of(nodes_, &Node::may_disagree);
-    std::map<core::NodeId, std::deque<core::Group>> runs;
+    std::map<Run, std::deque<core::Group>> runs;
     for (Node& node : nodes_) {
       core::Group group = ended_group(node).value();
-      runs[run_of(group)].push_back(std::move(group));
+      note_run(node, group);
+      runs[node.run].push_back(std::move(group));
     }
-    for (const core::Group& group : runs[core::NodeId{}]) {
+    for (const core::Group& group : runs[Run{}]) {
       const auto& verdict = group.run.attempt.nodes->verdict;
       const bool was_spare = verdict && !group.run.attempt.nodes->is_alone;
       world_.count(was_spare ? "spare node that was not needed" : "nodes that never met");
       require(was_spare || group.run.attempt.cause, "a node that has not met fails", group);
     }
-    runs.erase(core::NodeId{});
+    runs.erase(Run{});
     for (const auto& [run, groups] : runs) check_run(groups, is_calm);
   }
 
@@ -266,6 +283,7 @@ class ClusterSimulation {
   Chance& chance_;
   Etcd etcd_;
   std::deque<Node> nodes_;
+  std::map<core::NodeId, int> earlier_runs_;
 };
 
 }  // namespace
