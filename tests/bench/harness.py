@@ -16,8 +16,9 @@ from typing import Any
 class Bench:
     """A scratch folder with a home for tether, in which commands run."""
 
-    def __init__(self, programs: Path, folder: Path) -> None:
+    def __init__(self, programs: Path, build: Path, folder: Path) -> None:
         self.programs = programs
+        self.build = build  # It has the benchmarks that are written in C++.
         self.folder = folder
         self.env = {
             "PATH": f"{programs}:{os.environ['PATH']}",
@@ -134,9 +135,11 @@ def report(row: Row, costs: Costs) -> str:
             f"  {figure:<16}{'median ' + unit.name:>14}{'quartiles':>24}{'first / this':>16}"
         )
         for name, values in by_name.items():
-            if len(values) < 2:
+            if not values:
                 continue
-            low, median, high = statistics.quantiles(values, n=4, method="inclusive")
+            low, median, high = (
+                statistics.quantiles(values, n=4, method="inclusive") if values[1:] else values * 3
+            )
             spread = f"{low * unit.scale:.3f} to {high * unit.scale:.3f}"
             ratio = f"{first / median:.3f}" if median else "-"
             lines.append(f"    {name:<14}{median * unit.scale:>14.3f}{spread:>24}{ratio:>16}")

@@ -8,7 +8,7 @@ from .harness import Bench, Row, Unit
 
 def timed(*operation: str) -> Callable[[Bench], float]:
     def contender(bench: Bench) -> float:
-        bench.run(str(bench.programs.parent / "tests/bench/library_bench"), *operation)
+        bench.run(str(bench.build / "tests/bench/library_bench"), *operation)
         return float(bench.output())
 
     return contender
@@ -62,7 +62,7 @@ ROWS = [
     ),
     Row(
         "lock",
-        "an uncontended lock and unlock (at most 6 bare gRPC round trips)",
+        "an uncontended lock and unlock",
         {"tether": timed("lock"), "round trip": timed("round-trip")},
         Unit("µs", 1e6),
         rounds=15,

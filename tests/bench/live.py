@@ -21,9 +21,9 @@ def name_of(process: Path) -> str:
         return ""
 
 
-def pss(process: Path) -> int:
+def pss(process: Path, key: str = "Pss:") -> int:
     fields = (process / "smaps_rollup").read_text().split()
-    return int(fields[fields.index("Pss:") + 1]) * 1024
+    return int(fields[fields.index(key) + 1]) * 1024
 
 
 def cpu_seconds(processes: list[Path]) -> float:
@@ -43,6 +43,7 @@ def cost_at_rest(bench: Bench) -> dict[str, float]:
     before = cpu_seconds(own)
     time.sleep(WATCHED_SECONDS)
     costs = {"PSS": float(sum(map(pss, own))), "CPU": (cpu_seconds(own) - before) / WATCHED_SECONDS}
+    costs["PSS without files"] = sum(pss(process, "Pss_Anon:") for process in own)
     costs["PSS of the largest"] = max(map(pss, own))
     if keepers := [process for process in own if name_of(process) == "tether-keeper"]:
         costs["PSS of a keeper"] = sum(map(pss, keepers)) / len(keepers)
@@ -105,6 +106,7 @@ ROWS = [
         warms_up=False,
         units={
             "PSS": Unit("MiB", 2**-20),
+            "PSS without files": Unit("MiB", 2**-20),
             "PSS of the largest": Unit("MiB", 2**-20),
             "CPU": Unit("% core", 100),
             "PSS of a keeper": Unit("kB", 1e-3),

@@ -95,7 +95,7 @@ def torchrun(count: int, bench: Bench) -> dict[str, float]:
 
 
 def stand_ins(count: int, bench: Bench) -> dict[str, float]:
-    program = bench.programs.parent / "tests/bench/stand_in_nodes"
+    program = bench.build / "tests/bench/stand_in_nodes"
     before = counters(bench)
     endpoint = bench.env["ETCD"].removeprefix("http://")
     bench.run(str(program), endpoint, f"job{next(JOBS)}", str(count))

@@ -98,7 +98,7 @@ ROWS = [
         "500 MB of 100-byte lines to a task's log",
         {"tether": tether, "pipe": pipe, "supervisord": supervisord, "pueue": pueue},
         rounds=9,
-        slow=["supervisord", "pueue"],
+        slow=["supervisord"],
         scene=lines,
     ),
     Row(
