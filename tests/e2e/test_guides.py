@@ -19,6 +19,7 @@ RUN_WHOLE = [page for page in GUIDES if page not in ("training.md", "service.md"
 # The other examples of these pages are patterns, with programs that the reader supplies.
 OPEN_WITH_AN_EXAMPLE = [
     "commands.md",
+    "durability.md",
     "group-files.md",
     "locks.md",
     "old-logs.md",
@@ -74,6 +75,16 @@ def test_the_options_exist_also_in_commands_that_no_test_runs(tether, page):
 def test_the_first_example_of_a_reference_page(tether, page):
     copy_examples(tether)
     run_example(tether, examples(DOCS / page)[0])
+
+
+def test_the_commands_that_make_certificates_and_revoke_one(tether):
+    for example in examples(DOCS / "remote.md"):
+        run_example(tether, example)
+    names = {"certificate": "daemon.pem", "key": "daemon.key"}
+    names |= {"authority": "authority.pem", "revocations": "revoked.pem"}
+    files = "".join(f'{key} = "{tether.folder / name}"\n' for key, name in names.items())
+    tether.configure(f'[remote]\nlisten = "127.0.0.1:0"\n{files}')
+    assert "is valid" in tether.spawn("tetherd", "--check").finish().out
 
 
 def test_output_may_differ_from_a_guide_only_in_numbers_spaces_and_what_it_leaves_out():
