@@ -15,8 +15,8 @@ set(CMAKE_UNITY_BUILD_BATCH_SIZE 16)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "The type of build" FORCE)
 endif()
-# tether's time goes to the kernel and to its libraries, so -O2 would only slow the build. The few
-# targets that work through much data ask for it with tether_optimize().
+# Most of tether's time goes to the kernel and to its libraries, where -O2 would only slow the build.
+# The targets that run for each task, or work through much data, ask for it with tether_optimize().
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 
 function(tether_optimize)

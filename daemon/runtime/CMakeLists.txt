@@ -21,3 +21,4 @@ target_compile_definitions(tether_runtime PRIVATE SPDLOG_FMT_EXTERNAL)
 target_link_libraries(tether_runtime
                       PUBLIC tether_driver tether_diagnosis tether_store tether_os tether_keeper_formats
                       PRIVATE Boost::headers Threads::Threads)
+tether_optimize(tether_runtime)

@@ -60,9 +60,7 @@ bool StoredGroups::load_head(store::Reader& reader, core::GroupId id) {
   part_.reset();
   std::optional<core::StoredGroup> stored = reader.load_without_tasks(id);
   if (!stored) return false;
-  const core::TaskCounts counts = stored->run.counts;
-  part_ = std::make_shared<core::Group>(assemble(std::move(*stored)));
-  part_->run.counts = counts;
+  part_ = std::make_shared<core::Group>(assemble_for_reading(std::move(*stored)));
   return true;
 }
 

@@ -8,3 +8,4 @@ target_link_libraries(tether_codec PUBLIC tether_core)
 
 add_library(tether_store STATIC reader.cc schema.cc sqlite.cc store.cc)
 target_link_libraries(tether_store PUBLIC tether_codec PRIVATE SQLite::SQLite3)
+tether_optimize(tether_codec tether_store)

@@ -65,6 +65,11 @@ void pack(msgpack::packer<Output>& out, const T& value) {
   }
 }
 
+// Spares MessagePack a copy of each string. The input outlives what it makes of it.
+bool refer_to_input(msgpack::type::object_type /*type*/, std::size_t /*size*/, void* /*data*/) {
+  return true;
+}
+
 // Null if the map has no such key.
 const msgpack::object* find_key(const msgpack::object& map, std::string_view key) {
   if (map.type != msgpack::type::MAP) throw msgpack::type_error{};
@@ -86,6 +91,7 @@ void unpack(const msgpack::object& packed, T& value) {
     unpack(packed, value.emplace(typename T::value_type{}));
   } else if constexpr (kIsA<T, std::vector>) {
     if (packed.type != msgpack::type::ARRAY) throw msgpack::type_error{};
+    value.reserve(packed.via.array.size);
     for (const msgpack::object& item : std::span{packed.via.array.ptr, packed.via.array.size}) {
       unpack(item, value.emplace_back());
     }
@@ -114,7 +120,7 @@ std::optional<Row> decode(std::string_view bytes) {
   try {
     std::size_t used = 0;
     const msgpack::object_handle packed =
-        msgpack::unpack(bytes.data(), bytes.size(), used, nullptr, nullptr, limit);
+        msgpack::unpack(bytes.data(), bytes.size(), used, refer_to_input, nullptr, limit);
     if (used != bytes.size()) return std::nullopt;
     Row row;
     unpack(packed.get(), row);

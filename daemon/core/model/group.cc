@@ -221,6 +221,13 @@ TaskSet Group::select(std::string_view name) const {
 }
 
 Group assemble(StoredGroup stored) {
+  Group group = assemble_for_reading(std::move(stored));
+  group.index_tasks();
+  return group;
+}
+
+Group assemble_for_reading(StoredGroup stored) {
+  const TaskCounts counts = stored.run.counts;
   Group group{.spec = std::move(stored.spec), .run = std::move(stored.run)};
   group.run.port_names = group.spec.free_ports;
   TaskIndex next = 0;
@@ -240,7 +247,7 @@ Group assemble(StoredGroup stored) {
   for (TaskIndex task = 0; has_stopped && task < group.tasks.size(); ++task) {
     if (std::as_const(group).tasks[task].state == TaskState::pending) group.tasks.skip(task);
   }
-  group.index_tasks();
+  group.run.counts = counts;
   return group;
 }
 

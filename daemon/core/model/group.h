@@ -364,6 +364,8 @@ struct StoredGroup {
 };
 
 Group assemble(StoredGroup stored);
+// The same without the schedule, and with the counts as they were stored. Only for reading.
+Group assemble_for_reading(StoredGroup stored);
 
 // "group 7", for messages.
 std::string label(const Group& group);
